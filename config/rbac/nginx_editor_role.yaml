@@ -1,0 +1,12 @@
+# For people who create, change and delete Nginx resources.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: nginx-editor-role
+rules:
+- apiGroups: [demo.example.com]
+  resources: [nginxes]
+  verbs: [get, list, watch, create, update, patch, delete]
+- apiGroups: [demo.example.com]
+  resources: [nginxes/status]
+  verbs: [get]

@@ -1,0 +1,156 @@
+//! A loaded chart.
+
+mod archive;
+mod folder;
+mod ignore;
+mod metadata;
+mod package;
+mod source;
+
+use std::fmt;
+use std::path::Path;
+use std::sync::{Arc, OnceLock};
+
+use sprig::semver::{Constraints, Version};
+
+pub use metadata::Dependency;
+pub(crate) use metadata::{Import, Metadata};
+pub(crate) use package::{Content, Package};
+pub use source::Source;
+
+use crate::render::Renderer;
+use crate::{Error, Parts, Rendered, Request, Values, values};
+
+/// A chart with its subcharts. It never changes, and may be rendered by many threads at once.
+pub struct Chart {
+    package: Arc<Package>,
+    subcharts: Vec<Chart>,
+    values: OnceLock<Values>,
+    digest: OnceLock<[u8; 32]>,
+    renderer: OnceLock<Result<Renderer, Error>>,
+}
+
+impl Chart {
+    /// Reads a chart from a folder or a `.tgz` file. Templates are parsed on first use, or by [`Chart::check`].
+    pub fn load(path: &Path) -> Result<Self, Error> {
+        Source::read(path)?.load()
+    }
+
+    /// Reads a chart from the bytes of a `.tgz` file.
+    pub fn from_archive(bytes: &[u8]) -> Result<Self, Error> {
+        Source::from_archive("archive", bytes)?.load()
+    }
+
+    fn new(package: &Arc<Package>) -> Self {
+        Self {
+            package: Arc::clone(package),
+            subcharts: package.subcharts.iter().map(Self::new).collect(),
+            values: OnceLock::new(),
+            digest: OnceLock::new(),
+            renderer: OnceLock::new(),
+        }
+    }
+
+    /// Finds what would fail every render: a library chart, or a malformed template or schema in a chart that the
+    /// default values enable. Needs [`STACK_SIZE`](crate::STACK_SIZE) of stack.
+    pub fn check(&self) -> Result<(), Error> {
+        self.renderer()?.check()
+    }
+
+    /// Renders the chart. Needs [`STACK_SIZE`](crate::STACK_SIZE) of stack.
+    pub fn render(&self, request: &Request) -> Result<Rendered, Error> {
+        self.renderer()?.render(request)
+    }
+
+    /// Renders the chart into the text that `helm template` prints. Needs [`STACK_SIZE`](crate::STACK_SIZE) of stack.
+    pub fn template(&self, request: &Request, parts: Parts) -> Result<String, Error> {
+        self.renderer()?.template(request, parts)
+    }
+
+    fn renderer(&self) -> Result<&Renderer, Error> {
+        self.renderer.get_or_init(|| Renderer::new(&self.package)).as_ref().map_err(Error::clone)
+    }
+
+    /// The name in `Chart.yaml`.
+    pub fn name(&self) -> &str {
+        &self.package.metadata.name
+    }
+
+    /// The chart's version.
+    pub fn version(&self) -> &str {
+        &self.package.metadata.version
+    }
+
+    /// The application's version, which may be empty.
+    pub fn app_version(&self) -> &str {
+        &self.package.metadata.app_version
+    }
+
+    /// The description, which may be empty.
+    pub fn description(&self) -> &str {
+        &self.package.metadata.description
+    }
+
+    /// A SHA-256 of the names and contents of all files, those of subcharts too.
+    pub fn digest(&self) -> [u8; 32] {
+        *self.digest.get_or_init(|| {
+            let mut files: Vec<_> = self.files().collect();
+            files.sort_unstable();
+            let mut hash = aws_lc_rs::digest::Context::new(&aws_lc_rs::digest::SHA256);
+            hash.update(&(files.len() as u64).to_be_bytes());
+            for part in files.into_iter().flat_map(|(name, content)| [name.as_bytes(), content]) {
+                hash.update(&(part.len() as u64).to_be_bytes());
+                hash.update(part);
+            }
+            self.subcharts().for_each(|subchart| hash.update(&subchart.digest()));
+            hash.finish().as_ref().try_into().expect("a SHA-256 has 32 bytes")
+        })
+    }
+
+    /// The content of this chart's own `values.yaml`, with whole numbers as integers.
+    pub fn values(&self) -> &Values {
+        self.values.get_or_init(|| values::map_to_json(&self.package.defaults))
+    }
+
+    /// The names and contents of this chart's own files, from `Chart.yaml` to templates. Subcharts have theirs.
+    pub fn files(&self) -> impl Iterator<Item = (&str, &[u8])> {
+        self.package.files.iter().map(|(name, content)| (name.as_str(), content.bytes()))
+    }
+
+    /// Those of [`Chart::files`] that are under `templates/`.
+    pub fn templates(&self) -> impl Iterator<Item = (&str, &[u8])> {
+        self.package.templates().map(|(name, text)| (name, text.as_bytes()))
+    }
+
+    /// The text of `values.schema.json`.
+    pub fn schema(&self) -> Option<&[u8]> {
+        self.package.schema_text()
+    }
+
+    /// The dependencies that `Chart.yaml` or `requirements.yaml` declares.
+    pub fn dependencies(&self) -> &[Dependency] {
+        self.package.metadata.dependencies.as_deref().unwrap_or_default()
+    }
+
+    /// The names of declared dependencies that are not in `charts/`. A render goes ahead without them.
+    pub fn missing_dependencies(&self) -> Vec<&str> {
+        let names = self.dependencies().iter().map(|dependency| dependency.name.as_str());
+        names.filter(|name| self.subcharts().all(|subchart| subchart.name() != *name)).collect()
+    }
+
+    /// The charts in `charts/`.
+    pub fn subcharts(&self) -> impl Iterator<Item = &Chart> {
+        self.subcharts.iter()
+    }
+}
+
+impl fmt::Debug for Chart {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.debug_struct("Chart").field("name", &self.name()).field("version", &self.version()).finish_non_exhaustive()
+    }
+}
+
+/// Whether `version` meets a constraint such as `^1.2` or `>=1.20-0`. If either is malformed, it does not.
+pub fn version_matches(constraint: &str, version: &str) -> bool {
+    matches!((Constraints::parse(constraint), Version::parse(version)), (Ok(wanted), Ok(version)) if wanted.matches(&version))
+}

@@ -1,0 +1,36 @@
+//! Everything outside the chart and its values that a template can see.
+
+use go_template::Host as _;
+use jiff::Timestamp;
+
+use crate::Values;
+
+/// The world, as far as a render needs it.
+pub trait Host {
+    /// Answers the `lookup` function: one object, a list if `name` is empty, or an empty map if there is none.
+    fn lookup(&self, api_version: &str, kind: &str, namespace: &str, name: &str) -> Result<Values, String>;
+
+    /// The time for `now` and for the dates of certificates.
+    fn now(&self) -> Timestamp;
+
+    /// Fills `buf` with bytes that are fit for passwords.
+    fn fill_random(&self, buf: &mut [u8]);
+}
+
+/// The host of `helm template`: no cluster, and the system's clock and randomness.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Offline;
+
+impl Host for Offline {
+    fn lookup(&self, _: &str, _: &str, _: &str, _: &str) -> Result<Values, String> {
+        Ok(Values::new())
+    }
+
+    fn now(&self) -> Timestamp {
+        Timestamp::now()
+    }
+
+    fn fill_random(&self, buf: &mut [u8]) {
+        sprig::SystemHost.fill_random(buf);
+    }
+}

@@ -1,0 +1,41 @@
+//! Renders Helm charts as Helm 3.19 does, byte for byte, with no Helm, Go or cluster at hand.
+//!
+//! A [`Chart`] is loaded once and can then be rendered by many threads at a time. Whatever a template asks of the
+//! world goes through the [`Host`] that the caller hands in. `docs/charts.md` has the limits and the known differences.
+//!
+//! ```no_run
+//! use helm_chart::{Capabilities, Chart, Offline, Release, Request, Values};
+//!
+//! let chart = Chart::load("helm-charts/nginx".as_ref())?;
+//! let mut values = Values::new();
+//! helm_chart::strvals::set(&mut values, "replicaCount=3")?;
+//! let release = Release { name: "web".into(), namespace: "shop".into(), revision: 1, is_install: true };
+//! let capabilities = Capabilities::default();
+//! let rendered = chart.render(&Request { release: &release, values: &values, capabilities: &capabilities, host: &Offline })?;
+//! print!("{}", rendered.manifest);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+#![warn(missing_docs)]
+
+mod capabilities;
+mod chart;
+mod error;
+mod functions;
+mod glob;
+mod host;
+mod manifest;
+mod render;
+pub mod strvals;
+mod values;
+pub mod yaml;
+
+pub use capabilities::{Capabilities, KubeVersion};
+pub use chart::{Chart, Dependency, Source, version_matches};
+pub use error::Error;
+pub use functions::{expand_template, parse_duration};
+pub use go_template::STACK_SIZE;
+pub use host::{Host, Offline};
+pub use manifest::{Hook, install_order, select_templates, uninstall_order};
+pub use render::{Consulted, Crd, Parts, Release, Rendered, Request};
+pub use values::{Values, merge_values, parse_values};

@@ -1,0 +1,205 @@
+//! From the output of templates to a release's manifest and hooks.
+
+mod memo;
+mod order;
+
+use std::borrow::Cow;
+use std::ops::Range;
+
+use serde::{Deserialize, Serialize};
+
+pub(crate) use memo::Memo;
+use memo::Summary;
+pub use order::{install_order, uninstall_order};
+
+use crate::Error;
+use crate::glob::Pattern;
+use crate::yaml::{self, Document, Node};
+
+const EVENTS: [&str; 9] = [
+    "pre-install",
+    "post-install",
+    "pre-upgrade",
+    "post-upgrade",
+    "pre-rollback",
+    "post-rollback",
+    "pre-delete",
+    "post-delete",
+    "test",
+];
+
+/// A document with the annotation `helm.sh/hook`. The field names are those of Helm's release record.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Hook {
+    /// The object's name.
+    pub name: String,
+    /// The object's kind.
+    pub kind: String,
+    /// The template that rendered it.
+    pub path: String,
+    /// The document's text.
+    pub manifest: String,
+    /// When it runs, as in `pre-install`.
+    pub events: Vec<String>,
+    /// Lighter hooks run first.
+    pub weight: i64,
+    /// When it is deleted, as in `hook-succeeded`.
+    pub delete_policies: Vec<String>,
+}
+
+/// Sorts documents into hooks and ordinary resources.
+pub(crate) struct Sorter<'a> {
+    resources: Vec<Resource<'a>>,
+    hooks: Vec<Hook>,
+    /// What the documents may still weigh once loaded. Whoever applies them has to hold them all.
+    room: usize,
+    memo: &'a Memo,
+}
+
+struct Resource<'a> {
+    kind: String,
+    path: &'a str,
+    text: &'a str,
+}
+
+impl<'a> Sorter<'a> {
+    pub(crate) fn new(room: usize, memo: &'a Memo) -> Self {
+        Self { resources: Vec::new(), hooks: Vec::new(), room, memo }
+    }
+
+    /// Takes the output of one template. Documents of one kind keep the order in which they are added.
+    pub(crate) fn add(&mut self, path: &'a str, output: &'a [u8]) -> Result<(), Error> {
+        let fault = |offset: usize, line: usize, problem: &dyn std::fmt::Display| {
+            Error::output(path, output, memchr::memchr_iter(b'\n', &output[..offset]).count() + line, problem)
+        };
+        let output =
+            str::from_utf8(output).map_err(|error| fault(error.valid_up_to(), 1, &"the text is not valid UTF-8"))?;
+        for range in split(output) {
+            let text = &output[range.clone()];
+            let key = self.memo.key(text);
+            if let Some(summary) = key.and_then(|key| self.memo.get(key)) {
+                self.add_resource(summary, path, text)?;
+                continue;
+            }
+            let not_yaml = |error: yaml::Error| fault(range.start, error.line(), &error.problem());
+            let document = Document::parse(text).map_err(not_yaml)?;
+            document.check().map_err(not_yaml)?;
+            let head = Head::read(document.root()).map_err(|misfit| fault(range.start, misfit.line, &misfit))?;
+            if let Some(events) = head.annotation("helm.sh/hook") {
+                self.take_room(document.weight(), path)?;
+                self.hooks.extend(head.hook(events, path, text));
+            } else {
+                let summary = Summary { kind: head.kind.into_owned(), weight: document.weight() };
+                if let Some(key) = key {
+                    self.memo.insert(key, &summary);
+                }
+                self.add_resource(summary, path, text)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn add_resource(&mut self, Summary { kind, weight }: Summary, path: &'a str, text: &'a str) -> Result<(), Error> {
+        self.take_room(weight, path)?;
+        self.resources.push(Resource { kind, path, text });
+        Ok(())
+    }
+
+    fn take_room(&mut self, weight: usize, path: &str) -> Result<(), Error> {
+        let left = self.room.checked_sub(weight + path.len() + size_of::<Hook>());
+        self.room = left.ok_or_else(|| Error::file(path, "the rendered objects are too many or too large to load"))?;
+        Ok(())
+    }
+
+    /// The paths and texts of the resources, and the hooks, both in the order of installation.
+    pub(crate) fn finish(mut self) -> (Vec<(&'a str, &'a str)>, Vec<Hook>) {
+        let by_kind = |a: &str, b: &str| (install_order(a), a).cmp(&(install_order(b), b));
+        self.resources.sort_by(|a, b| by_kind(&a.kind, &b.kind));
+        self.hooks.sort_by(|a, b| by_kind(&a.kind, &b.kind));
+        (self.resources.iter().map(|resource| (resource.path, resource.text)).collect(), self.hooks)
+    }
+}
+
+/// Appends documents as Helm frames them, given their paths and texts.
+pub(crate) fn append<'a>(stream: &mut String, documents: impl Iterator<Item = (&'a str, &'a str)> + Clone) {
+    let pieces = documents.flat_map(|(path, text)| ["---\n# Source: ", path, "\n", text, "\n"]);
+    stream.reserve_exact(pieces.clone().map(str::len).sum());
+    stream.extend(pieces);
+}
+
+/// The documents of `stream` that came from the templates which `pattern` matches, as `helm template --show-only`
+/// picks them. A pattern is relative to the chart, as in `templates/*.yaml`.
+pub fn select_templates<'a>(stream: &'a str, pattern: &str) -> Vec<&'a str> {
+    let Some(pattern) = Pattern::for_paths(pattern) else { return Vec::new() };
+    let source = |document: &'a str| document.split_once("# Source: ")?.1.split_once('/')?.1.split('\n').next();
+    let documents = split(stream).map(|range| &stream[range]);
+    documents.filter(|document| source(document).is_some_and(|path| pattern.matches(path))).collect()
+}
+
+/// Where the documents are, by Helm's rule, which is not YAML's: any line that starts with `---` separates, even in
+/// `---x`, unless it directly follows another separator.
+fn split(text: &str) -> impl Iterator<Item = Range<usize>> {
+    let end = text.trim_end().len();
+    let after_separator = move |at: usize| end - text[at + 3..end].trim_ascii_start().len();
+    let mut at = end - text[..end].trim_start().len();
+    if text[at..].starts_with("---") {
+        at = after_separator(at);
+    }
+    std::iter::from_fn(move || {
+        if at == end {
+            return None;
+        }
+        let start = at;
+        let separator = memchr::memmem::find(&text.as_bytes()[at..end], b"\n---").map(|len| at + len);
+        at = separator.map_or(end, |separator| after_separator(separator + 1));
+        let document = text[start..separator.unwrap_or(end)].trim_end();
+        Some(start + document.len() - document.trim_start().len()..start + document.len())
+    })
+}
+
+/// What Helm reads of each document. It refuses a release in which these have the wrong type.
+struct Head<'a> {
+    kind: Cow<'a, str>,
+    name: Cow<'a, str>,
+    annotations: Vec<(Cow<'a, str>, Cow<'a, str>)>,
+}
+
+impl<'a> Head<'a> {
+    fn read(root: Node<'a>) -> Result<Self, yaml::Misfit> {
+        let root = root.expect_mapping("the document")?;
+        root.text_field("apiVersion")?;
+        let metadata = root.field("metadata").map(|node| node.expect_mapping("metadata")).transpose()?;
+        Ok(Self {
+            kind: root.text_field("kind")?,
+            name: metadata.map(|node| node.text_field("name")).transpose()?.unwrap_or_default(),
+            annotations: metadata
+                .map(|node| node.text_map_field("annotations"))
+                .transpose()?
+                .flatten()
+                .unwrap_or_default(),
+        })
+    }
+
+    fn annotation(&self, name: &str) -> Option<&str> {
+        self.annotations.iter().rfind(|(key, _)| key == name).map(|(_, value)| &**value)
+    }
+
+    /// Helm drops a document that names any event that it doesn't know, such as Helm 2's `crd-install`.
+    fn hook(&self, events: &str, path: &str, text: &str) -> Option<Hook> {
+        let words = |list: &str| list.split(',').map(|word| word.trim().to_lowercase()).collect::<Vec<_>>();
+        let known = |event: String| match event.as_str() {
+            "test-success" => Some("test".to_owned()),
+            name => EVENTS.contains(&name).then_some(event),
+        };
+        Some(Hook {
+            events: words(events).into_iter().map(known).collect::<Option<_>>()?,
+            name: self.name.to_string(),
+            kind: self.kind.to_string(),
+            path: path.to_owned(),
+            manifest: text.to_owned(),
+            weight: self.annotation("helm.sh/hook-weight").and_then(|weight| weight.parse().ok()).unwrap_or(0),
+            delete_policies: self.annotation("helm.sh/hook-delete-policy").map(words).unwrap_or_default(),
+        })
+    }
+}

@@ -1,0 +1,176 @@
+//! Runs the templates of a plan, and carries out the functions that need to know which render they are in.
+
+use std::cell::RefCell;
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use go_template::{Args, Evaluator, Map, Str, Value};
+use memchr::memmem;
+
+use super::objects::{self, Reads, VALUES};
+use super::plan::Plan;
+use super::{Consulted, Request};
+use crate::{Error, values};
+
+/// The file name that errors give for the text of a `tpl` call.
+pub(crate) const TPL_NAME: &str = "gotpl";
+
+/// Helm's bound on how often one template may be inside its own `include`.
+const MAX_RECURSION: usize = 1_000;
+
+/// A lookup is a round trip to a cluster, and is charged so that a render can make a few thousand.
+const LOOKUP_STEPS: usize = 10_000;
+
+/// Beyond this many different questions, a render counts as having read the whole list of APIs.
+const MAX_API_QUESTIONS: usize = 256;
+const MAX_API_NAME_LEN: usize = 512;
+
+pub(super) struct Output<'a> {
+    /// The path and the text of each template that is not a partial, ordered by path.
+    pub(super) texts: Vec<(&'a str, Str)>,
+    pub(super) consulted: Consulted,
+}
+
+pub(super) fn run<'a>(plan: &'a Plan, values: Map, request: &Request) -> Result<Output<'a>, Error> {
+    let session =
+        Session { request, reads: Arc::default(), consulted: RefCell::default(), includes: RefCell::default() };
+    let scopes = scopes(plan, values, &session);
+    let mut evaluator = Evaluator::new(&plan.templates, &session, plan.limits.evaluation);
+    let (mut texts, mut printed) = (Vec::with_capacity(plan.jobs.len()), 0);
+    for job in &plan.jobs {
+        let base_path = Value::from(&plan.members[job.member].base_path);
+        let template: Map = [("BasePath", base_path), ("Name", job.path.as_str().into())].into_iter().collect();
+        let scope = &scopes[job.member];
+        scope.insert("Template", template.with_type(&VALUES));
+        let text = evaluator.execute(&job.path, scope.with_type(&VALUES).into()).map_err(Error::template)?;
+        printed += text.len();
+        if printed > plan.limits.output {
+            let problem = format!("the chart prints more than its limit of {} MiB", plan.limits.output >> 20);
+            return Err(Error::file(&job.path, problem));
+        }
+        texts.push((job.path.as_str(), without_no_value(text)));
+    }
+    drop(evaluator);
+    let mut consulted = session.consulted.into_inner();
+    session.reads.add_to(&mut consulted);
+    texts.sort_by_key(|&(path, _)| path);
+    Ok(Output { texts, consulted })
+}
+
+/// The dot of each member's templates.
+fn scopes(plan: &Plan, values: Map, session: &Session) -> Vec<Map> {
+    let release = objects::release(session.request.release);
+    let capabilities = objects::capabilities(session.request.capabilities, &session.reads);
+    let mut scopes = Vec::<(Map, Map, Map)>::with_capacity(plan.members.len());
+    for member in &plan.members {
+        let parent = member.parent.map(|parent| &scopes[parent]);
+        let own = parent.map_or(Some(values.clone()), |(_, values, _)| values::table(values, &member.name));
+        let (own, subcharts) = (own.unwrap_or_default(), Map::new());
+        let entries = [
+            ("Capabilities", capabilities.clone()),
+            ("Chart", member.chart.clone()),
+            ("Files", member.files.clone()),
+            ("Release", release.clone()),
+            ("Subcharts", subcharts.clone().into()),
+            ("Values", own.with_type(&VALUES).into()),
+        ];
+        let scope: Map = entries.into_iter().collect();
+        if let Some((_, _, siblings)) = parent {
+            siblings.insert(member.name.as_str(), scope.clone());
+        }
+        scopes.push((scope, own, subcharts));
+    }
+    scopes.into_iter().map(|(scope, ..)| scope).collect()
+}
+
+/// Helm erases what Go prints for a missing value, wherever in the text it came from.
+fn without_no_value(text: Str) -> Str {
+    const NO_VALUE: &[u8] = b"<no value>";
+    let (mut kept, mut start) = (Vec::new(), 0);
+    for at in memmem::find_iter(&text, NO_VALUE) {
+        kept.extend_from_slice(&text[start..at]);
+        start = at + NO_VALUE.len();
+    }
+    if start == 0 {
+        return text;
+    }
+    kept.extend_from_slice(&text[start..]);
+    kept.into()
+}
+
+struct Session<'a> {
+    request: &'a Request<'a>,
+    reads: Arc<Reads>,
+    consulted: RefCell<Consulted>,
+    /// The names of the `include` calls under way.
+    includes: RefCell<Vec<Str>>,
+}
+
+type Outcome = Result<Value, go_template::Error>;
+
+impl go_template::Host for Session<'_> {
+    fn now(&self) -> SystemTime {
+        self.consulted.borrow_mut().clock = true;
+        self.request.host.now().into()
+    }
+
+    fn fill_random(&self, bytes: &mut [u8]) {
+        self.consulted.borrow_mut().randomness = true;
+        self.request.host.fill_random(bytes);
+    }
+
+    fn call(&self, name: &str, evaluator: &mut Evaluator<'_>, args: Args<'_>) -> Outcome {
+        match name {
+            "include" => self.include(evaluator, args.str(0), &args[1]),
+            "lookup" => self.lookup(evaluator, args),
+            "Has" => Ok(self.has_api(&args.str(1).to_string_lossy()).into()),
+            _ => Err(go_template::Error::new(format!("{name} is not a function of the host"))),
+        }
+    }
+}
+
+impl Session<'_> {
+    fn include(&self, evaluator: &mut Evaluator, name: &Str, dot: &Value) -> Outcome {
+        let mut includes = self.includes.borrow_mut();
+        if includes.len() > MAX_RECURSION {
+            evaluator.budget().spend(includes.len() / 16)?;
+            if includes.iter().filter(|running| *running == name).count() > MAX_RECURSION {
+                let message =
+                    format!("rendering template has a nested reference name: {name}: unable to execute template");
+                return Err(go_template::Error::limit(message));
+            }
+        }
+        includes.push(name.clone());
+        drop(includes);
+        let text = evaluator.execute(name, dot.clone());
+        self.includes.borrow_mut().pop();
+        text.map(Value::from)
+    }
+
+    fn lookup(&self, evaluator: &mut Evaluator, args: Args) -> Outcome {
+        evaluator.budget().spend(LOOKUP_STEPS)?;
+        let [api_version, kind, namespace, name] = [0, 1, 2, 3].map(|index| args.str(index).to_string_lossy());
+        let found =
+            self.request.host.lookup(&api_version, &kind, &namespace, &name).map_err(go_template::Error::new)?;
+        let found = values::map_from_json(&found).map_err(go_template::Error::limit)?.into();
+        evaluator.budget().admit(&found)?;
+        Ok(found)
+    }
+
+    fn has_api(&self, api: &str) -> bool {
+        let answer = self.request.capabilities.has(api);
+        let mut consulted = self.consulted.borrow_mut();
+        if consulted.api_versions.len() < MAX_API_QUESTIONS && api.len() <= MAX_API_NAME_LEN {
+            consulted.api_versions.insert(api.to_owned(), answer);
+            self.reads.explain_api_read();
+        } else {
+            consulted.all_api_versions = true;
+        }
+        answer
+    }
+}
+
+/// The `tpl` function.
+pub(crate) fn tpl(evaluator: &mut Evaluator, args: Args) -> Outcome {
+    evaluator.execute_text(TPL_NAME, args.str(0), args[1].clone()).map(|text| without_no_value(text).into())
+}

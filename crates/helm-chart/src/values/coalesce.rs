@@ -1,0 +1,117 @@
+//! Fills values in from the defaults of a chart and its subcharts.
+//!
+//! This works on shared maps, as Helm does, because the sharing shows. A subchart gets copies of only the first two
+//! levels of `global`, so its default for `global.a.b.c` lands in a map that its parent and siblings read too.
+
+use go_template::{Budget, Limits, Map, Str, Value};
+
+use super::table;
+use crate::Error;
+use crate::chart::Import;
+
+const GLOBAL: &str = "global";
+
+/// The defaults of a chart, under the name by which its parent knows it, and those of its subcharts.
+#[derive(Debug, Clone)]
+pub(crate) struct Layer {
+    pub(crate) name: Str,
+    pub(crate) defaults: Map,
+    pub(crate) children: Vec<Layer>,
+}
+
+/// What a null does to the default that it covers.
+#[derive(Clone, Copy, PartialEq)]
+enum Nulls {
+    /// Both go. A null that covers nothing stays.
+    Delete,
+    Keep,
+}
+
+impl Layer {
+    /// Completes `values` in place. They share no map with the defaults afterwards.
+    pub(crate) fn coalesce(&self, values: &Map) -> Result<(), Error> {
+        self.apply(values, Nulls::Delete)
+    }
+
+    fn apply(&self, values: &Map, nulls: Nulls) -> Result<(), Error> {
+        for (key, default) in self.defaults.deep_copy().entries().iter() {
+            // A subchart's nulls must live until they meet its own defaults.
+            let is_subchart = self.children.iter().any(|child| child.name == *key);
+            fill_key(values, key, default, nulls, if is_subchart { Nulls::Keep } else { nulls });
+        }
+        for child in &self.children {
+            let own = match values.get(&child.name) {
+                Some(Value::Map(own)) => own,
+                Some(other) => {
+                    let found = if other.is_nil() { "null" } else { other.kind() };
+                    let name = &child.name;
+                    return Err(Error::invalid(format!(
+                        "type mismatch on {name}: a subchart's values must be a map, not {found}"
+                    )));
+                }
+                None => {
+                    let own = Map::new();
+                    values.insert(&child.name, own.clone());
+                    own
+                }
+            };
+            pass_globals(values, &own);
+            child.apply(&own, nulls)?;
+        }
+        Ok(())
+    }
+}
+
+/// The defaults of `layer` with those of its subcharts merged in, and then with what it imports from them.
+pub(crate) fn import<'a>(layer: &Layer, imports: impl Iterator<Item = (&'a str, &'a Import)>) -> Result<Map, Error> {
+    let (merged, imported) = (Map::new(), Map::new());
+    layer.apply(&merged, Nulls::Keep)?;
+    for (subchart, Import { child, parent }) in imports {
+        let Some(source) = table(&merged, &format!("{subchart}.{child}")) else { continue };
+        let keys = parent.rsplit('.').filter(|_| parent != ".");
+        let placed = keys.take(super::MAX_DEPTH).fold(source, |inner, key| [(key, inner.into())].into_iter().collect());
+        fill(&imported, &placed, Nulls::Keep);
+        // Imports share their maps with the subchart's values, so importing one map into itself makes a cycle.
+        if Budget::new(Limits::default()).admit(&imported.clone().into()).is_err() {
+            return Err(Error::invalid(format!("import-values of {subchart} puts {child} inside itself")));
+        }
+    }
+    let defaults = merged.deep_copy();
+    fill(&defaults, &imported, Nulls::Keep);
+    Ok(defaults)
+}
+
+fn fill(values: &Map, defaults: &Map, nulls: Nulls) {
+    for (key, default) in defaults.entries().iter() {
+        fill_key(values, key, default, nulls, nulls);
+    }
+}
+
+fn fill_key(values: &Map, key: &Str, default: &Value, nulls: Nulls, nulls_below: Nulls) {
+    match (values.get(key), default) {
+        (None, _) => drop(values.insert(key, default.clone())),
+        (Some(Value::Nil), _) if nulls == Nulls::Delete => drop(values.remove(key)),
+        (Some(Value::Map(inner)), Value::Map(defaults)) => fill(&inner, defaults, nulls_below),
+        _ => {}
+    }
+}
+
+/// The parent's globals win over the subchart's, except where only one of the two has a map.
+fn pass_globals(parent: &Map, child: &Map) {
+    let globals = |values: &Map| values.get(GLOBAL).map_or_else(|| Some(Map::new()), |value| value.as_map().cloned());
+    let (Some(given), Some(own)) = (globals(parent), globals(child)) else { return };
+    for (key, value) in given.entries().iter() {
+        let passed = match (value, own.get(key)) {
+            (Value::Map(map), None) => map.shallow_copy().into(),
+            (Value::Map(map), Some(Value::Map(weaker))) => {
+                let copy = map.shallow_copy();
+                fill(&copy, &weaker, Nulls::Keep);
+                copy.into()
+            }
+            (Value::Map(_), Some(_)) | (_, Some(Value::Map(_))) => continue,
+            _ => value.clone(),
+        };
+        own.insert(key, passed);
+    }
+    child.insert(GLOBAL, own);
+}

@@ -1,0 +1,88 @@
+//! `values.schema.json`.
+
+mod dialect;
+mod shape;
+
+use boon::{Compiler, ErrorKind, SchemaIndex, Schemas, ValidationError};
+use serde_json::Value;
+
+use crate::Error;
+use crate::error::Violation;
+
+/// The address under which Helm compiles a schema, and so the base of its relative references.
+const URL: &str = "file:///values.schema.json";
+
+/// `boon` has no switch for its check against the metaschema, but spares documents under this host.
+const UNCHECKED_URL: &str = "https://json-schema.org/chart/values.schema.json";
+
+pub(crate) struct Schema {
+    schemas: Schemas,
+    root: SchemaIndex,
+}
+
+impl Schema {
+    pub(crate) fn compile(path: &str, text: &[u8]) -> Result<Self, Error> {
+        let mut document =
+            serde_json::from_slice(text).map_err(|error| Error::at_line(path, text, error.line(), error))?;
+        let (mut compiler, mut schemas) = (Compiler::new(), Schemas::new());
+        dialect::adapt(&mut document, &mut compiler);
+        let url = if shape::is_plainly_sound(&document) { UNCHECKED_URL } else { URL };
+        let unusable = |error| {
+            Error::file(path, format!("{error:#}").replace(url, "").split_whitespace().collect::<Vec<_>>().join(" "))
+        };
+        compiler.add_resource(url, document).map_err(unusable)?;
+        let root = compiler.compile(url, &mut schemas).map_err(unusable)?;
+        Ok(Self { schemas, root })
+    }
+
+    /// Adds what is wrong with the `values` of `chart` to `violations`, ordered by path.
+    pub(crate) fn validate(&self, chart: &str, values: &Value, violations: &mut Vec<Violation>) {
+        let Err(error) = self.schemas.validate(values, self.root) else { return };
+        let mut found = Vec::new();
+        collect(&error, &mut found);
+        found.sort();
+        found.dedup();
+        violations.extend(found.into_iter().map(|(pointer, problem)| Violation {
+            chart: chart.to_owned(),
+            pointer,
+            problem,
+        }));
+    }
+}
+
+fn collect(error: &ValidationError, found: &mut Vec<(String, String)>) {
+    let pointer = error.instance_location.to_string();
+    match &error.kind {
+        ErrorKind::AnyOf | ErrorKind::OneOf(None) => {
+            let mut reasons = Vec::new();
+            error.causes.iter().for_each(|cause| collect(cause, &mut reasons));
+            let reasons = reasons
+                .into_iter()
+                .map(|(at, problem)| if at == pointer { problem } else { format!("at '{at}': {problem}") });
+            let problem = format!("fits none of the allowed forms ({})", reasons.collect::<Vec<_>>().join("; "));
+            found.push((pointer, problem));
+        }
+        ErrorKind::Group | ErrorKind::Schema { .. } | ErrorKind::Reference { .. } | ErrorKind::AllOf
+            if !error.causes.is_empty() =>
+        {
+            error.causes.iter().for_each(|cause| collect(cause, found));
+        }
+        kind => found.push((pointer, describe(kind))),
+    }
+}
+
+/// Says what is wrong without quoting a string from the values, which may be a password.
+fn describe(kind: &ErrorKind) -> String {
+    match kind {
+        ErrorKind::Type { got, want } => {
+            format!("got {got}, want {}", want.iter().map(|it| it.to_string()).collect::<Vec<_>>().join(" or "))
+        }
+        ErrorKind::Pattern { want, .. } => format!("does not match pattern '{want}'"),
+        ErrorKind::Format { want, .. } => format!("is not a valid {want}"),
+        ErrorKind::ContentEncoding { want, .. } | ErrorKind::ContentMediaType { want, .. } => {
+            format!("is not valid {want}")
+        }
+        ErrorKind::FalseSchema => "is not allowed".to_owned(),
+        other => other.to_string(),
+    }
+}

@@ -1,0 +1,170 @@
+//! Charts on disk, rendered by us and by Helm.
+
+use std::path::Path;
+use std::process::Command;
+use std::sync::{LazyLock, Once};
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use fastrand::Rng;
+use helm_chart::{Capabilities, Chart, Error, Host, Offline, Parts, Release, Rendered, Request, Values, strvals};
+use tempfile::TempDir;
+
+static RELEASE: LazyLock<Release> =
+    LazyLock::new(|| Release { name: "rel".into(), namespace: "default".into(), revision: 1, is_install: true });
+static CAPABILITIES: LazyLock<Capabilities> = LazyLock::new(Capabilities::default);
+
+/// A chart called `top` in a temporary folder.
+pub struct Fixture(TempDir);
+
+impl Fixture {
+    pub fn new() -> Self {
+        Self(TempDir::new().unwrap()).chart("", "top", "")
+    }
+
+    /// A chart whose only template is `text`.
+    pub fn of(text: &str) -> Self {
+        Self::new().file("templates/it.yaml", text)
+    }
+
+    /// Writes the `Chart.yaml` in `folder`, which is empty or ends with a slash.
+    pub fn chart(self, folder: &str, name: &str, more: &str) -> Self {
+        self.file(&format!("{folder}Chart.yaml"), format!("apiVersion: v2\nname: {name}\nversion: 1.0.0\n{more}"))
+    }
+
+    pub fn file(self, name: &str, content: impl AsRef<[u8]>) -> Self {
+        let path = self.path().join(name);
+        std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+        std::fs::write(path, content).unwrap();
+        self
+    }
+
+    pub fn path(&self) -> &Path {
+        self.0.path()
+    }
+
+    pub fn load(&self) -> Chart {
+        Chart::load(self.path()).unwrap()
+    }
+
+    pub fn render(&self, values: serde_json::Value) -> Result<Rendered, Error> {
+        render(&Chart::load(self.path())?, values.as_object().unwrap(), &Offline)
+    }
+
+    /// Asserts that we print what `helm template` prints, or fail where it fails. Returns that output.
+    #[track_caller]
+    pub fn agrees(&self, flags: &[&str]) -> Option<String> {
+        match (template(self.path(), flags), helm_template(self.path(), flags)) {
+            (Ok(ours), Ok(helms)) if ours == helms => Some(ours),
+            (Err(_), Err(_)) => None,
+            (ours, helms) => {
+                let [ours, helms] =
+                    [ours, helms].map(|outcome| outcome.unwrap_or_else(|error| format!("FAILED: {error}")));
+                panic!("flags: {flags:?}\n{}\nours:\n{ours}\nHelm's:\n{helms}", self.listing())
+            }
+        }
+    }
+
+    /// Asserts that each template text prints the same bytes here as in Helm. All run in one call of `helm`.
+    #[track_caller]
+    pub fn agrees_on_each(self, texts: &[String], describe: impl Fn(usize) -> String) {
+        let cases = texts.iter().enumerate().map(|(index, text)| {
+            format!("{{{{ define \"{index}\" }}}}{text}{{{{ end }}}}# ={{{{ include \"{index}\" . | b64enc }}}}\n")
+        });
+        let fixture = self.file("templates/cases.yaml", cases.collect::<String>());
+        let results = |output: String| -> Vec<Vec<u8>> {
+            output
+                .lines()
+                .filter_map(|line| line.strip_prefix("# ="))
+                .map(|it| BASE64_STANDARD.decode(it).unwrap())
+                .collect()
+        };
+        let helms = results(helm_template(fixture.path(), &[]).unwrap_or_else(|error| panic!("Helm failed: {error}")));
+        let ours = results(template(fixture.path(), &[]).unwrap_or_else(|error| panic!("we failed: {error}")));
+        assert_eq!((ours.len(), helms.len()), (texts.len(), texts.len()));
+        let differences = (0..texts.len()).filter(|&index| ours[index] != helms[index]).map(|index| {
+            let [ours, helms] = [&ours[index], &helms[index]].map(|bytes| String::from_utf8_lossy(bytes));
+            format!("{}\n  ours:   {ours:?}\n  Helm's: {helms:?}\n", describe(index))
+        });
+        let differences: Vec<_> = differences.collect();
+        assert!(
+            differences.is_empty(),
+            "{} cases differ:\n{}",
+            differences.len(),
+            differences[..differences.len().min(12)].concat()
+        );
+    }
+
+    fn listing(&self) -> String {
+        let Ok(source) = helm_chart::Source::read(self.path()) else { return String::new() };
+        source.files().map(|(name, bytes)| format!("== {name}\n{}\n", String::from_utf8_lossy(bytes))).collect()
+    }
+}
+
+pub fn render(chart: &Chart, values: &Values, host: &(dyn Host + Sync)) -> Result<Rendered, Error> {
+    on_large_stack(|| chart.render(&Request { release: &RELEASE, values, capabilities: &CAPABILITIES, host }))
+}
+
+pub fn on_large_stack<T: Send>(work: impl FnOnce() -> T + Send) -> T {
+    std::thread::scope(|scope| {
+        let thread = std::thread::Builder::new().stack_size(helm_chart::STACK_SIZE).spawn_scoped(scope, work);
+        thread.unwrap().join().unwrap()
+    })
+}
+
+/// What `helm template --include-crds` would print, by our renderer. `flags` come in the order that Helm applies them.
+pub fn template(chart: &Path, flags: &[&str]) -> Result<String, String> {
+    let mut values = Values::new();
+    for [flag, argument] in flags.as_chunks().0 {
+        let applied = match *flag {
+            "--set" => strvals::set(&mut values, argument),
+            "--set-string" => strvals::set_string(&mut values, argument),
+            "--set-json" => strvals::set_json(&mut values, argument),
+            _ => {
+                let file = helm_chart::parse_values(argument, &std::fs::read(argument).unwrap());
+                helm_chart::merge_values(&mut values, file.map_err(|error| error.report())?);
+                Ok(())
+            }
+        };
+        applied.map_err(|error| error.to_string())?;
+    }
+    let request = || Request { release: &RELEASE, values: &values, capabilities: &CAPABILITIES, host: &Offline };
+    let printed = on_large_stack(|| Chart::load(chart)?.template(&request(), Parts { crds: true, hooks: true }));
+    printed.map_err(|error| error.report())
+}
+
+pub fn helm_template(chart: &Path, flags: &[&str]) -> Result<String, String> {
+    helm(&[&["template", "rel", chart.to_str().unwrap(), "--include-crds", "--kube-version=1.34.0"], flags].concat())
+}
+
+/// Runs `helm` with no cluster, and returns its output or its complaint.
+pub fn helm(args: &[&str]) -> Result<String, String> {
+    fn run(args: &[&str]) -> Result<String, String> {
+        let output =
+            Command::new("helm").args(args).env("KUBECONFIG", "/dev/null").env_remove("HELM_NAMESPACE").output();
+        let output = output.expect("these tests need Helm 3.19 on PATH; `make test` provides it");
+        let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
+        if output.status.success() { Ok(text(&output.stdout)) } else { Err(text(&output.stderr)) }
+    }
+    static VERSION_CHECK: Once = Once::new();
+    VERSION_CHECK.call_once(|| {
+        let version = run(&["version", "--short"]).unwrap();
+        assert!(version.starts_with("v3.19."), "these tests need Helm 3.19 on PATH, not {version}");
+    });
+    run(args)
+}
+
+/// One generator for each round of a property test, `usual` of them unless `ROUNDS` asks for a multiple.
+pub fn rounds(usual: u64) -> impl Iterator<Item = Rng> {
+    let setting = |name, default| std::env::var(name).map_or(default, |text| text.parse::<u64>().expect(name));
+    let mut seeds = Rng::with_seed(setting("SEED", 0));
+    (0..usual * setting("ROUNDS", 1)).map(move |_| seeds.fork())
+}
+
+pub fn pick<T: Copy>(rng: &mut Rng, choices: &[T]) -> T {
+    choices[rng.usize(..choices.len())]
+}
+
+/// Up to `most` of `pieces`, joined.
+pub fn soup(rng: &mut Rng, pieces: &[&str], most: usize) -> String {
+    (0..rng.usize(..=most)).map(|_| pick(rng, pieces)).collect()
+}

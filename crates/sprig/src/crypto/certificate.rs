@@ -1,0 +1,155 @@
+//! X.509 certificates, with the fields and extensions that Sprig gives them.
+
+use std::time::{Duration, SystemTime};
+
+use go_template::{Args, Budget, Error, Evaluator, Object, Str, Value, fmt};
+use rcgen::ExtendedKeyUsagePurpose::{ClientAuth, ServerAuth};
+use rcgen::KeyUsagePurpose::{DigitalSignature, KeyCertSign, KeyEncipherment};
+use rcgen::{BasicConstraints, CertificateParams, DistinguishedName, DnType, IsCa, Issuer, SanType, SerialNumber};
+
+use super::key::{Key, USE_STEPS, to_pem};
+use crate::encoding::decode_base64;
+use crate::{Outcome, random};
+
+/// Go counts a lifetime in nanoseconds, which overflow after this many days.
+const MAX_DAYS: u64 = 106_751;
+
+#[derive(Debug)]
+struct Certificate {
+    cert: Str,
+    key: Str,
+}
+
+impl Object for Certificate {
+    fn type_name(&self) -> &'static str {
+        "sprig.certificate"
+    }
+
+    fn fields(&self) -> Vec<(&'static str, Value)> {
+        vec![("Cert", (&self.cert).into()), ("Key", (&self.key).into())]
+    }
+}
+
+/// `buildCustomCert`.
+pub(super) fn custom(evaluator: &mut Evaluator<'_>, args: Args<'_>) -> Outcome {
+    evaluator.budget().spend(args.str(0).len() + args.str(1).len())?;
+    let cert = decode_base64(args.str(0)).map_err(|_| Error::new("unable to decode base64 certificate"))?;
+    let key = decode_base64(args.str(1)).map_err(|_| Error::new("unable to decode base64 private key"))?;
+    parse(&cert, evaluator.budget())?;
+    Key::parse(evaluator, &key, "error parsing private key")?;
+    Ok(Value::object(Certificate { cert: cert.into(), key: key.into() }))
+}
+
+/// `genCA NAME DAYS [KEY]`.
+pub(super) fn authority(evaluator: &mut Evaluator<'_>, args: Args<'_>) -> Outcome {
+    let mut params = base_params(evaluator, args.str(0), args.int(1))?;
+    params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+    params.key_usages.push(KeyCertSign);
+    let key = subject_key(evaluator, args.get(2))?;
+    bundle(params.self_signed(&key.pair), key)
+}
+
+/// `genSelfSignedCert NAME IPS HOSTS DAYS [KEY]`.
+pub(super) fn self_signed(evaluator: &mut Evaluator<'_>, args: Args<'_>) -> Outcome {
+    let params = leaf_params(evaluator, args)?;
+    let key = subject_key(evaluator, args.get(4))?;
+    bundle(params.self_signed(&key.pair), key)
+}
+
+/// `genSignedCert NAME IPS HOSTS DAYS CA [KEY]`.
+pub(super) fn signed(evaluator: &mut Evaluator<'_>, args: Args<'_>) -> Outcome {
+    let authority = args.object::<Certificate>(4);
+    let parent = parse(&authority.cert, evaluator.budget())?;
+    let signer = Key::parse(evaluator, &authority.key, "error parsing private key")?;
+    let mut params = leaf_params(evaluator, args)?;
+    if parent.public_key != signer.pair.public_key_raw() {
+        return Err(creation_failed("x509: provided PrivateKey doesn't match parent's PublicKey"));
+    }
+    params.use_authority_key_identifier_extension = parent.has_key_identifier;
+    let issuer = Issuer::from_ca_cert_der(&parent.der.into(), signer.pair).map_err(creation_failed)?;
+    let key = subject_key(evaluator, args.get(5))?;
+    bundle(params.signed_by(&key.pair, &issuer), key)
+}
+
+fn creation_failed(cause: impl std::fmt::Display) -> Error {
+    Error::new(format!("error creating certificate: {cause}"))
+}
+
+fn bundle(certificate: Result<rcgen::Certificate, rcgen::Error>, key: Key) -> Outcome {
+    let cert = to_pem("CERTIFICATE", certificate.map_err(creation_failed)?.der());
+    Ok(Value::object(Certificate { cert: cert.into(), key: key.pem.into() }))
+}
+
+fn subject_key(evaluator: &Evaluator<'_>, given: Option<&Value>) -> Result<Key, Error> {
+    match given.and_then(Value::as_str) {
+        Some(text) => Key::parse(evaluator, text, "parsing private key"),
+        None => Key::default_rsa(evaluator),
+    }
+}
+
+struct Parsed {
+    der: Vec<u8>,
+    public_key: Vec<u8>,
+    has_key_identifier: bool,
+}
+
+fn parse(text: &[u8], budget: &Budget) -> Result<Parsed, Error> {
+    budget.spend(text.len())?;
+    budget.reserve(32 * text.len())?;
+    let der = pem::parse(text).map_err(|_| Error::new("unable to decode certificate"))?.into_contents();
+    let (_, certificate) = x509_parser::parse_x509_certificate(&der)
+        .map_err(|cause| Error::new(format!("error parsing certificate: {cause}")))?;
+    let public_key = certificate.public_key().subject_public_key.data.to_vec();
+    let identifier = certificate.get_extension_unique(&x509_parser::oid_registry::OID_X509_EXT_SUBJECT_KEY_IDENTIFIER);
+    let has_key_identifier = matches!(identifier, Ok(Some(_)));
+    Ok(Parsed { der, public_key, has_key_identifier })
+}
+
+fn base_params(evaluator: &Evaluator<'_>, name: &Str, days: i64) -> Result<CertificateParams, Error> {
+    evaluator.budget().spend(USE_STEPS)?;
+    evaluator.budget().reserve(8 * name.len())?;
+    let mut params = CertificateParams::default();
+    params.distinguished_name = DistinguishedName::new();
+    if !name.is_empty() {
+        params.distinguished_name.push(DnType::CommonName, name.to_string());
+    }
+    params.serial_number = Some(SerialNumber::from_slice(&random::array::<16>(evaluator.host())));
+    let now = evaluator.host().now().duration_since(SystemTime::UNIX_EPOCH).map_err(creation_failed)?;
+    let lifetime = Duration::from_hours(24 * days.unsigned_abs().min(MAX_DAYS));
+    params.not_before = rcgen::date_time_ymd(1970, 1, 1) + now;
+    params.not_after = if days < 0 { params.not_before - lifetime } else { params.not_before + lifetime };
+    params.is_ca = IsCa::ExplicitNoCa;
+    params.key_usages = vec![DigitalSignature, KeyEncipherment];
+    params.extended_key_usages = vec![ServerAuth, ClientAuth];
+    Ok(params)
+}
+
+fn leaf_params(evaluator: &Evaluator<'_>, args: Args<'_>) -> Result<CertificateParams, Error> {
+    let budget = evaluator.budget();
+    let addresses = names(&args[1], "error parsing ip", budget, |text| {
+        text.parse().map(SanType::IpAddress).map_err(|_| Error::new(format!("error parsing ip: {text}")))
+    })?;
+    let hosts = names(&args[2], "error processing alternate dns name", budget, |text| {
+        text.try_into().map(SanType::DnsName).map_err(creation_failed)
+    })?;
+    let mut params = base_params(evaluator, args.str(0), args.int(3))?;
+    params.subject_alt_names = [hosts, addresses].concat();
+    Ok(params)
+}
+
+fn names(
+    list: &Value,
+    context: &str,
+    budget: &Budget,
+    read: fn(&str) -> Result<SanType, Error>,
+) -> Result<Vec<SanType>, Error> {
+    let items = list.as_list().map_or(&[][..], |list| list);
+    // Encoding and signing copy each name several times.
+    budget.reserve(items.iter().map(|item| 128 + 4 * item.as_str().map_or(0, |text| text.len())).sum())?;
+    budget.spend(8 * items.len())?;
+    let read_item = |item: &Value| match item {
+        Value::String(text) => read(&text.to_string_lossy()),
+        other => Err(Error::new(format!("{context}: {} is not a string", fmt::to_str(other, budget)?))),
+    };
+    items.iter().map(read_item).collect()
+}

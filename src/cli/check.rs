@@ -1,0 +1,28 @@
+//! `check`.
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anstream::{eprintln, println};
+use anstyle::AnsiColor;
+
+use super::{Outcome, runtime};
+use crate::scaffold::{self, Findings};
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[arg(long, value_name = "FILE", default_value = "watches.yaml")]
+    watches_file: PathBuf,
+}
+
+pub fn run(args: &Args) -> Outcome {
+    let Findings { problems, warnings } = runtime::with_stack(|| scaffold::check(&args.watches_file))?;
+    let (red, yellow) = (AnsiColor::Red.on_default().bold(), AnsiColor::Yellow.on_default().bold());
+    warnings.iter().for_each(|warning| eprintln!("{yellow}Warning:{yellow:#} {warning}"));
+    problems.iter().for_each(|problem| eprintln!("{red}Error:{red:#} {}", problem.trim_end()));
+    if !problems.is_empty() {
+        return Ok(ExitCode::FAILURE);
+    }
+    println!("The watches, charts, samples, CRDs and RBAC agree.");
+    Ok(ExitCode::SUCCESS)
+}

@@ -1,0 +1,86 @@
+//! The command line: one file per command, each of which parses arguments, calls the library and prints.
+
+mod bundle;
+mod check;
+mod completion;
+mod create;
+mod diff;
+mod init;
+mod render;
+mod run;
+mod runtime;
+mod status;
+mod template;
+mod version;
+
+use std::error::Error;
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+/// How a command ends: with an exit status of its own, or with an error for the user to read.
+type Outcome = Result<ExitCode, Box<dyn Error + Send + Sync>>;
+
+#[derive(Parser)]
+#[command(name = "helm-operator", version, about)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run the operator
+    Run(run::Args),
+    /// Render a chart, as `helm template` does
+    Template(template::Args),
+    /// Show releases, or one release with its objects and history
+    Status(status::Args),
+    /// Print the version
+    Version,
+    /// Start an operator's project in this folder
+    Init(init::Args),
+    /// Add to the project in this folder
+    #[command(subcommand)]
+    Create(create::Command),
+    /// Check that the project's watches, charts, samples, CRDs and RBAC agree
+    Check(check::Args),
+    /// Print what the operator would apply for these resources, with no cluster
+    Render(render::Args),
+    /// Show what applying these resources would change. Exits 1 if anything would, and 2 on a failure
+    Diff(render::Resources),
+    /// Write an OLM bundle from the manifests on standard input; `make bundle` runs this
+    Bundle(bundle::Args),
+    /// Print a shell's completion script
+    Completion(completion::Args),
+}
+
+pub fn main() -> ExitCode {
+    let is_diff = std::env::args_os().nth(1).is_some_and(|command| command == "diff");
+    let failure = if is_diff { diff::FAILURE.into() } else { ExitCode::FAILURE };
+    let cli = match Cli::try_parse() {
+        Ok(cli) => cli,
+        Err(usage) => {
+            // A closed pipe leaves nobody to tell.
+            let _ = usage.print();
+            return if usage.use_stderr() { failure } else { ExitCode::SUCCESS };
+        }
+    };
+    let outcome = match cli.command {
+        Command::Run(args) => run::run(args),
+        Command::Template(args) => template::run(args),
+        Command::Status(args) => status::run(args),
+        Command::Version => version::run(),
+        Command::Init(args) => init::run(args),
+        Command::Create(command) => create::run(command),
+        Command::Check(args) => check::run(&args),
+        Command::Render(args) => render::run(&args),
+        Command::Diff(resources) => diff::run(&resources),
+        Command::Bundle(args) => bundle::run(&args),
+        Command::Completion(args) => completion::run(&args),
+    };
+    outcome.unwrap_or_else(|error| {
+        eprintln!("Error: {error}");
+        failure
+    })
+}

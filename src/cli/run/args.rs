@@ -1,0 +1,213 @@
+//! The flags and variables of `run`: the Go operator's, and two of our own.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::{ArgAction, ValueEnum};
+use tracing::Level;
+
+use crate::controller::Options;
+use crate::digest::Digest;
+use crate::telemetry::log::{Encoder, Format, TimeEncoding};
+
+const NAMESPACE_FILE: &str = "/var/run/secrets/kubernetes.io/serviceaccount/namespace";
+/// Passes mostly wait for the API server, so even a Pod with half a core is better off with a few.
+const FEWEST_DEFAULT_WORKERS: usize = 4;
+
+/// A flag may be repeated, as the image's entrypoint does with one; the last wins.
+#[derive(clap::Args)]
+#[command(args_override_self = true, about = "Run the operator", long_about = None)]
+#[command(mut_args = as_in_go)]
+pub struct Args {
+    /// The file that maps kinds to charts
+    #[arg(long, value_name = "FILE", default_value = "./watches.yaml")]
+    pub watches_file: PathBuf,
+    /// How often to check what no watch reports; 0 for never
+    #[arg(long, value_name = "DURATION", default_value = "1m", value_parser = duration)]
+    reconcile_period: Duration,
+    /// Passes at once for each kind [default: the number of CPUs, and at least 4]
+    #[arg(long, value_name = "N")]
+    max_concurrent_reconciles: Option<u16>,
+    /// Serve only the resources that match this label selector
+    #[arg(long, value_name = "SELECTOR", default_value = "", hide_default_value = true)]
+    watch_label_selector: String,
+    /// Requests a second to each API server; 0 for no limit
+    #[arg(long, value_name = "N", default_value_t = 0.0, allow_negative_numbers = true)]
+    pub kube_api_qps: f64,
+    /// Show **** for the values of overrideValues in Events
+    #[arg(long)]
+    suppress_override_values: bool,
+
+    /// Where to serve /metrics; 0 for nowhere [default: :8080]
+    #[arg(long, value_name = "ADDRESS")]
+    metrics_bind_address: Option<String>,
+    #[arg(long, hide = true, conflicts_with = "metrics_bind_address")]
+    metrics_addr: Option<String>,
+    /// Serve metrics over HTTPS
+    #[arg(long)]
+    pub metrics_secure: bool,
+    /// Serve metrics only to those whom RBAC allows to get /metrics
+    #[arg(long)]
+    pub metrics_require_rbac: bool,
+    /// Offer HTTP/2 on the metrics port
+    #[arg(long)]
+    pub enable_http2: bool,
+    /// Where to serve /healthz and /readyz; 0 for nowhere
+    #[arg(long, value_name = "ADDRESS", default_value = ":8081")]
+    pub health_probe_bind_address: String,
+
+    /// Work only while holding a Lease, so that several replicas can run
+    #[arg(long)]
+    leader_elect: bool,
+    #[arg(long, hide = true, conflicts_with = "leader_elect")]
+    enable_leader_election: bool,
+    /// The name of the Lease
+    #[arg(long, value_name = "NAME")]
+    leader_election_id: Option<String>,
+    /// The namespace of the Lease [default: the Pod's own]
+    #[arg(long, value_name = "NAMESPACE")]
+    leader_election_namespace: Option<String>,
+
+    /// Log for a person: console encoding, debug level, stack traces from warnings up
+    #[arg(long)]
+    zap_devel: bool,
+    /// The shape of log lines [default: json]
+    #[arg(long, value_name = "ENCODER", ignore_case = true)]
+    zap_encoder: Option<Encoder>,
+    /// debug, info, error, or a number above 0 for debug [default: info]
+    #[arg(long, value_name = "LEVEL", value_parser = level)]
+    zap_log_level: Option<Level>,
+    /// The level from which lines carry a stack trace [default: panic]
+    #[arg(long, value_name = "LEVEL", ignore_case = true)]
+    zap_stacktrace_level: Option<Stacktrace>,
+    /// The form of times in the log
+    #[arg(long, value_name = "ENCODING", default_value = "rfc3339", ignore_case = true)]
+    zap_time_encoding: TimeEncoding,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Stacktrace {
+    Info,
+    Error,
+    Panic,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("--metrics-require-rbac needs --metrics-secure, or tokens would travel in the clear")]
+    RbacWithoutTls,
+    #[error("--leader-elect needs --leader-election-id, the name of the Lease")]
+    NoLeaseName,
+    #[error("--leader-elect needs --leader-election-namespace outside a cluster")]
+    NoLeaseNamespace,
+    #[error("WATCH_NAMESPACE holds {0:?}, which is not the name of a namespace")]
+    Namespace(String),
+}
+
+/// Go's boolean flags may be given a value, as in `--metrics-secure=false`.
+fn as_in_go(arg: clap::Arg) -> clap::Arg {
+    if !matches!(arg.get_action(), ArgAction::SetTrue) {
+        return arg;
+    }
+    let arg = arg.action(ArgAction::Set).num_args(0..=1).require_equals(true).value_name("BOOL");
+    arg.default_value("false").default_missing_value("true").hide_default_value(true).value_parser(boolean)
+}
+
+fn boolean(text: &str) -> Result<bool, &'static str> {
+    match text {
+        "1" | "t" | "T" | "true" | "True" | "TRUE" => Ok(true),
+        "0" | "f" | "F" | "false" | "False" | "FALSE" => Ok(false),
+        _ => Err("it must be true or false"),
+    }
+}
+
+fn duration(text: &str) -> Result<Duration, &'static str> {
+    crate::watches::parse_duration(text).ok_or("it must be a duration such as 30s or 1h5m")
+}
+
+fn level(text: &str) -> Result<Level, &'static str> {
+    match text.to_lowercase().as_str() {
+        "info" => Ok(Level::INFO),
+        "error" | "panic" => Ok(Level::ERROR),
+        other if other == "debug" || other.parse::<u32>().is_ok_and(|verbosity| verbosity > 0) => Ok(Level::DEBUG),
+        _ => Err("it must be debug, info, error or a number above 0"),
+    }
+}
+
+fn pod_namespace() -> Option<String> {
+    std::fs::read_to_string(NAMESPACE_FILE).ok().map(|name| name.trim().to_owned())
+}
+
+impl Args {
+    pub fn log_format(&self) -> Format {
+        Format {
+            encoder: self.zap_encoder.unwrap_or(if self.zap_devel { Encoder::Console } else { Encoder::Json }),
+            level: self.zap_log_level.unwrap_or(if self.zap_devel { Level::DEBUG } else { Level::INFO }),
+            stacktrace: match self.zap_stacktrace_level {
+                Some(Stacktrace::Info) => Some(Level::INFO),
+                Some(Stacktrace::Error) => Some(Level::ERROR),
+                Some(Stacktrace::Panic) => None,
+                None => self.zap_devel.then_some(Level::WARN),
+            },
+            time: self.zap_time_encoding,
+        }
+    }
+
+    pub fn warn_of_deprecations(&self) {
+        let used = [
+            (self.metrics_addr.is_some(), "--metrics-addr", "--metrics-bind-address"),
+            (self.enable_leader_election, "--enable-leader-election", "--leader-elect"),
+            (std::env::var_os("OPERATOR_NAME").is_some(), "OPERATOR_NAME", "--leader-election-id"),
+        ];
+        used.iter()
+            .filter(|(is_used, ..)| *is_used)
+            .for_each(|(_, old, new)| tracing::warn!("{old} is deprecated; use {new}"));
+    }
+
+    pub fn metrics_address(&self) -> Result<&str, Error> {
+        if self.metrics_require_rbac && !self.metrics_secure {
+            return Err(Error::RbacWithoutTls);
+        }
+        let given = self.metrics_bind_address.as_deref().or(self.metrics_addr.as_deref());
+        Ok(given.filter(|address| !address.is_empty()).unwrap_or(":8080"))
+    }
+
+    /// The namespace and name of the Lease. Each shard gets its own from one `--leader-election-id`.
+    pub fn lease(&self) -> Result<Option<(String, String)>, Error> {
+        if !self.leader_elect && !self.enable_leader_election {
+            return Ok(None);
+        }
+        let given = |text: &Option<String>| text.clone().filter(|text| !text.is_empty());
+        let name = given(&self.leader_election_id)
+            .or_else(|| given(&std::env::var("OPERATOR_NAME").ok()))
+            .ok_or(Error::NoLeaseName)?;
+        let namespace = given(&self.leader_election_namespace).or_else(pod_namespace).ok_or(Error::NoLeaseNamespace)?;
+        Ok(Some(match self.watch_label_selector.trim() {
+            "" => (namespace, name),
+            shard => (namespace, format!("{name}-{}", &Digest::of([shard]).to_string()[..8])),
+        }))
+    }
+
+    /// `context_namespace` stands in for the Pod's own outside a cluster.
+    pub fn options(&self, context_namespace: &str) -> Result<Options, Error> {
+        let listed = std::env::var("WATCH_NAMESPACE").unwrap_or_default();
+        let mut namespaces: Vec<String> =
+            listed.split(',').map(str::trim).filter(|name| !name.is_empty()).map(Into::into).collect();
+        namespaces.sort();
+        namespaces.dedup();
+        if let Some(invalid) = namespaces.iter().find(|name| !crate::watches::is_label(name)) {
+            return Err(Error::Namespace(invalid.clone()));
+        }
+        let cpus = std::thread::available_parallelism().map_or(1, usize::from);
+        Ok(Options {
+            namespaces,
+            shard: self.watch_label_selector.trim().into(),
+            own_namespace: pod_namespace().unwrap_or_else(|| context_namespace.into()),
+            period: self.reconcile_period,
+            workers: self
+                .max_concurrent_reconciles
+                .map_or(cpus.max(FEWEST_DEFAULT_WORKERS), |given| given.max(1).into()),
+            hide_overrides: self.suppress_override_values,
+        })
+    }
+}

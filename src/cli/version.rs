@@ -1,0 +1,16 @@
+//! `helm-operator version`.
+
+use std::env::consts::{ARCH, OS};
+use std::io::Write;
+use std::process::ExitCode;
+
+use super::Outcome;
+
+pub fn run() -> Outcome {
+    let (version, commit) = (env!("CARGO_PKG_VERSION"), option_env!("GIT_COMMIT").unwrap_or("unknown"));
+    writeln!(
+        std::io::stdout(),
+        r#"helm-operator version: "v{version}", commit: "{commit}", os: "{OS}", arch: "{ARCH}""#
+    )?;
+    Ok(ExitCode::SUCCESS)
+}

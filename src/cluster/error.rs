@@ -1,0 +1,121 @@
+//! How a request fails, and whether asking again can help.
+
+use std::time::Duration;
+
+use serde_json::Value;
+
+use crate::json;
+
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum ApiError {
+    #[error("{}", .0.message)]
+    Status(Box<Status>),
+    #[error("cannot reach {address}: {cause}{}", advice(address))]
+    Unreachable { address: String, cause: String },
+    #[error("the API server's reply is not what was asked for: {0}")]
+    Garbled(String),
+    #[error("this replica can no longer be sure that it is the leader")]
+    NotLeader,
+}
+
+/// A reply of the server that says no.
+#[derive(Clone, Debug)]
+pub struct Status {
+    pub code: u16,
+    pub message: String,
+    /// The kind and name that the reply is about. For a missing namespace they are not those of the request.
+    pub subject: (String, String),
+    pub retry_after: Option<Duration>,
+}
+
+impl ApiError {
+    pub(super) fn from_reply(code: u16, body: &[u8], retry_after: Option<Duration>) -> Self {
+        let status: Value = serde_json::from_slice(body).unwrap_or_default();
+        let message = match status["message"].as_str() {
+            Some(message) => without_patched_object(message),
+            None => format!("the API server answered {code}: {}", String::from_utf8_lossy(body).trim()),
+        };
+        let detail = |key: &str| json::text(&status["details"][key]).to_owned();
+        Self::Status(Box::new(Status { code, message, subject: (detail("kind"), detail("name")), retry_after }))
+    }
+
+    /// For a reply that the caller will not hold.
+    pub fn too_large(limit: usize) -> Self {
+        let message = format!("the reply is larger than {} MiB", limit >> 20);
+        Self::Status(Box::new(Status { code: 413, message, subject: Default::default(), retry_after: None }))
+    }
+
+    pub fn status(&self) -> Option<&Status> {
+        match self {
+            Self::Status(status) => Some(status),
+            _ => None,
+        }
+    }
+
+    pub fn is(&self, code: u16) -> bool {
+        self.status().is_some_and(|status| status.code == code)
+    }
+
+    pub fn retry_after(&self) -> Option<Duration> {
+        self.status()?.retry_after
+    }
+
+    /// Whether the server turned the request itself down, so that only a change elsewhere can let it through.
+    pub fn is_refusal(&self) -> bool {
+        self.status().is_some_and(|status| match status.code {
+            401 | 408 | 409 | 410 | 429 => false,
+            400..500 => true,
+            // An object that etcd cannot hold comes back as a fault of the server.
+            _ => status.message.contains("request is too large") || status.message.contains("larger than max"),
+        })
+    }
+}
+
+impl From<serde_json::Error> for ApiError {
+    fn from(error: serde_json::Error) -> Self {
+        Self::Garbled(error.to_string())
+    }
+}
+
+/// For a value of the wrong type the server quotes the whole patched object, Secret data and all, ahead of the cause.
+fn without_patched_object(message: &str) -> String {
+    let Some((_, quoted)) = message.split_once("patch: Invalid value: \"") else { return message.to_owned() };
+    let mut escaped = false;
+    let end = quoted.find(|c| {
+        let is_end = c == '"' && !escaped;
+        escaped = c == '\\' && !escaped;
+        is_end
+    });
+    format!("the object is invalid{}", end.map_or("", |end| &quoted[end + 1..]))
+}
+
+fn advice(address: &str) -> &'static str {
+    let host = address.parse::<http::Uri>().ok().and_then(|uri| uri.host().map(str::to_owned));
+    match host.as_deref() {
+        Some("0.0.0.0") => {
+            ". 0.0.0.0 works only on the machine that runs that cluster: a Pod needs the server's real name"
+        }
+        _ => "",
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_unspecified_address_gets_advice() {
+        let message =
+            |address: &str| ApiError::Unreachable { address: address.into(), cause: "refused".into() }.to_string();
+        assert!(message("https://0.0.0.0:6443").ends_with("a Pod needs the server's real name"));
+        assert_eq!(message("https://10.0.0.0:6443"), "cannot reach https://10.0.0.0:6443: refused");
+    }
+
+    #[test]
+    fn only_answers_about_the_request_itself_are_refusals() {
+        let refused = |code, body: &str| ApiError::from_reply(code, body.as_bytes(), None).is_refusal();
+        assert!([400, 403, 404, 413, 422].iter().all(|code| refused(*code, "")));
+        assert!([401, 409, 429, 500, 503].iter().all(|code| !refused(*code, "")));
+        assert!(refused(500, r#"{"message": "etcdserver: request is too large"}"#));
+    }
+}

@@ -1,0 +1,91 @@
+//! Merging lists: item by item where items have an identity, and whole where they don't.
+
+use std::collections::{HashMap, HashSet};
+
+use serde_json::Value;
+
+use super::without_nulls;
+use crate::cluster::schema::{Identity, Schema, Shape};
+use crate::json;
+
+pub fn merge(old: &[&Value], new: &[Value], live: &[Value], schema: &Schema) -> Vec<Value> {
+    let (item, identity) = match &schema.shape {
+        Shape::List { item, identity } => (&**item, identity),
+        _ => (Schema::unknown(), &Identity::None),
+    };
+    let old: Vec<&[Value]> = old.iter().map(|old| json::items(old)).collect();
+    by_identity(&old, new, live, item, identity).unwrap_or_else(|| whole(&old, new, live, item))
+}
+
+/// The live list stays if the manifest's is unchanged and the live one only adds fields to it, as defaults do.
+fn whole(old: &[&[Value]], new: &[Value], live: &[Value], item: &Schema) -> Vec<Value> {
+    let covers = |(new, live): (&Value, &Value)| super::merge(&[new], new, live, item) == *live;
+    if old.iter().all(|old| *old == new) && new.len() == live.len() && new.iter().zip(live).all(covers) {
+        live.to_vec()
+    } else {
+        new.iter().map(without_nulls).collect()
+    }
+}
+
+/// `None` if some list has two items of one identity, such as two env vars of one name.
+fn by_identity(
+    old: &[&[Value]],
+    new: &[Value],
+    live: &[Value],
+    item: &Schema,
+    identity: &Identity,
+) -> Option<Vec<Value>> {
+    let (new_keys, live_keys) = (keys(new, identity)?, keys(live, identity)?);
+    let mut earlier: HashMap<String, Vec<&Value>> = HashMap::new();
+    for old in old {
+        for (key, value) in keys(old, identity)?.into_iter().zip(*old) {
+            earlier.entry(key).or_default().push(value);
+        }
+    }
+    let current: HashMap<&String, &Value> = live_keys.iter().zip(live).collect();
+    let ours: HashSet<&String> = new_keys.iter().collect();
+    let restored: Vec<&Value> =
+        new_keys.iter().zip(new).filter(|(key, _)| !current.contains_key(key)).map(|(_, new)| new).collect();
+
+    // Ours come in the manifest's order, which matters for env vars. Others' stay behind the item that they followed.
+    let (mut followers, mut leader) = (HashMap::<Option<&String>, Vec<Value>>::new(), None);
+    for (key, value) in live_keys.iter().zip(live) {
+        if ours.contains(key) {
+            leader = Some(key);
+        } else if !earlier.contains_key(key) && !is_renumbered_port(value, &restored, identity) {
+            followers.entry(leader).or_default().push(value.clone());
+        }
+    }
+    let mut merged = followers.remove(&None).unwrap_or_default();
+    for (key, new) in new_keys.iter().zip(new) {
+        merged.push(match current.get(key) {
+            Some(live) => super::merge(earlier.get(key).map_or(&[], Vec::as_slice), new, live, item),
+            None => without_nulls(new),
+        });
+        merged.extend(followers.remove(&Some(key)).unwrap_or_default());
+    }
+    Some(merged)
+}
+
+fn keys(items: &[Value], identity: &Identity) -> Option<Vec<String>> {
+    let key = |item: &Value| match identity {
+        Identity::None => None,
+        Identity::Value => Some(item.to_string()),
+        Identity::Keys(fields) => {
+            let value = |(name, default): &(String, Value)| {
+                item.get(name).filter(|v| !v.is_null() && *v != "").unwrap_or(default).to_string()
+            };
+            Some(fields.iter().map(value).collect::<Vec<_>>().join(","))
+        }
+    };
+    let keys: Vec<String> = items.iter().map(key).collect::<Option<_>>()?;
+    (keys.iter().collect::<HashSet<_>>().len() == keys.len()).then_some(keys)
+}
+
+/// A port is keyed by its number, so one whose number was edited looks like somebody else's. Keeping it beside ours
+/// would give two of one name, which the server refuses.
+fn is_renumbered_port(live: &Value, restored: &[&Value], identity: &Identity) -> bool {
+    let Identity::Keys(fields) = identity else { return false };
+    let same_name = || restored.iter().any(|ours| ours["name"] == live["name"]);
+    fields.iter().any(|(key, _)| key == "port" || (key == "containerPort" && live["name"].is_string())) && same_name()
+}

@@ -1,0 +1,173 @@
+//! Reduces an object, straight from the server's bytes, to the little that decisions need.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+use serde_json::Value;
+use serde_json::value::RawValue;
+
+use super::health::{self, Health, Verdict};
+use super::{ObjectId, Resource};
+use crate::digest::{Digest, Hasher};
+
+pub const RELEASE_NAME: &str = "meta.helm.sh/release-name";
+pub const RELEASE_NAMESPACE: &str = "meta.helm.sh/release-namespace";
+pub const RESOURCE_POLICY: &str = "helm.sh/resource-policy";
+
+/// Prefixes of annotations that the cluster's own controllers write in the ordinary course of things.
+const CONTROLLERS_NOTES: [&str; 6] = [
+    "control-plane.alpha.kubernetes.io/leader",
+    "deployment.kubernetes.io/",
+    "deprecated.daemonset.template.generation",
+    "pv.kubernetes.io/",
+    "volume.beta.kubernetes.io/storage-provisioner",
+    "volume.kubernetes.io/",
+];
+
+/// A hash of what a manifest can set. Equal fingerprints mean no drift; different ones mean that it is worth a look.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Fingerprint(pub u64);
+
+impl Fingerprint {
+    pub const ABSENT: Self = Self(0);
+    /// Equals that of no object.
+    pub const UNKNOWN: Self = Self(1);
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Summary {
+    pub fingerprint: Fingerprint,
+    pub health: Verdict,
+    /// The release that Helm's annotations name, as `release_mark` has it.
+    pub release: u64,
+    pub keep: bool,
+}
+
+pub fn release_mark(namespace: &str, name: &str) -> u64 {
+    Digest::of([namespace, name]).short()
+}
+
+pub fn is_keep(policy: &str) -> bool {
+    policy.trim().eq_ignore_ascii_case("keep")
+}
+
+/// Resource versions of one kind rise with time. One that is no number sorts first.
+pub fn version_number(version: &str) -> u64 {
+    version.parse().unwrap_or(0)
+}
+
+#[derive(Deserialize, Default)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Metadata {
+    pub name: String,
+    pub namespace: String,
+    pub uid: String,
+    pub resource_version: String,
+    pub generation: i64,
+    pub creation_timestamp: Option<jiff::Timestamp>,
+    pub deletion_timestamp: Option<jiff::Timestamp>,
+    pub labels: BTreeMap<String, String>,
+    pub annotations: BTreeMap<String, String>,
+    pub finalizers: Vec<String>,
+    pub owner_references: Vec<Value>,
+}
+
+impl Metadata {
+    pub fn of(object: &[u8]) -> serde_json::Result<Self> {
+        #[derive(Deserialize)]
+        struct Object {
+            metadata: Metadata,
+        }
+        serde_json::from_slice::<Object>(object).map(|object| object.metadata)
+    }
+
+    pub fn version(&self) -> u64 {
+        version_number(&self.resource_version)
+    }
+
+    pub fn annotation(&self, name: &str) -> &str {
+        self.annotations.get(name).map_or("", String::as_str)
+    }
+
+    pub fn label(&self, name: &str) -> &str {
+        self.labels.get(name).map_or("", String::as_str)
+    }
+}
+
+/// An object whose top-level fields are still the server's text, which is the same in a list, a watch and a reply.
+pub struct Raw<'a> {
+    pub metadata: Metadata,
+    fields: BTreeMap<String, &'a RawValue>,
+}
+
+impl<'a> Raw<'a> {
+    pub fn parse(object: &'a [u8]) -> serde_json::Result<Self> {
+        let mut fields: BTreeMap<String, &RawValue> = serde_json::from_slice(object)?;
+        let metadata = serde_json::from_str(fields.remove("metadata").map_or("{}", RawValue::get))?;
+        Ok(Self { metadata, fields })
+    }
+
+    pub fn id(&self, resource: &Resource) -> ObjectId {
+        ObjectId::new(resource.group(), &resource.kind, &self.metadata.namespace, &self.metadata.name)
+    }
+
+    pub fn summary(&self, resource: &Resource) -> Summary {
+        let metadata = &self.metadata;
+        Summary {
+            fingerprint: self.fingerprint(),
+            health: health::judge(resource, metadata, self.field("spec"), self.field("status")),
+            release: release_mark(metadata.annotation(RELEASE_NAMESPACE), metadata.annotation(RELEASE_NAME)),
+            keep: is_keep(metadata.annotation(RESOURCE_POLICY)),
+        }
+    }
+
+    /// Whether the object is degraded, leaving aside that it may be on its way out.
+    pub fn has_failed(&self, resource: &Resource) -> bool {
+        health::judge(resource, &Metadata::default(), self.field("spec"), self.field("status")).health
+            == Health::Degraded
+    }
+
+    fn field(&self, name: &str) -> &str {
+        self.fields.get(name).map_or("null", |raw| raw.get())
+    }
+
+    fn fingerprint(&self) -> Fingerprint {
+        let mut hasher = Hasher::new();
+        // Items of a list come without their apiVersion and kind.
+        for (name, value) in
+            self.fields.iter().filter(|(name, _)| !["apiVersion", "kind", "status"].contains(&name.as_str()))
+        {
+            hasher.part(name);
+            hasher.part(value.get());
+        }
+        let Metadata { labels, annotations, owner_references, .. } = &self.metadata;
+        let annotations =
+            annotations.iter().filter(|(name, _)| !CONTROLLERS_NOTES.iter().any(|note| name.starts_with(note)));
+        hasher.part(crate::json::bytes(&(labels, annotations.collect::<Vec<_>>(), owner_references)));
+        Fingerprint(hasher.finish().short())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn fingerprint(object: Value) -> Fingerprint {
+        Raw::parse(&crate::json::bytes(&object)).unwrap().fingerprint()
+    }
+
+    #[test]
+    fn only_what_a_manifest_can_set_moves_the_fingerprint() {
+        let plain = fingerprint(json!({"metadata": {"name": "x"}, "spec": {"a": 1}}));
+        let metadata =
+            json!({"name": "x", "resourceVersion": "7", "annotations": {"deployment.kubernetes.io/revision": "2"}});
+        assert_eq!(
+            plain,
+            fingerprint(json!({"kind": "K", "metadata": metadata, "spec": {"a": 1}, "status": {"b": 1}}))
+        );
+        assert_ne!(plain, fingerprint(json!({"metadata": {"name": "x"}, "spec": {"a": 2}})));
+        assert_ne!(plain, fingerprint(json!({"metadata": {"name": "x", "labels": {"a": "b"}}, "spec": {"a": 1}})));
+    }
+}

@@ -1,0 +1,111 @@
+//! Small operations on JSON trees that the other modules share.
+
+use serde::Serialize;
+use serde_json::{Map, Value};
+
+pub type Object = Map<String, Value>;
+
+pub fn bytes(value: &impl Serialize) -> Vec<u8> {
+    serde_json::to_vec(value).expect("our types have string keys and no failing serialiser")
+}
+
+pub fn string(value: &impl Serialize) -> String {
+    serde_json::to_string(value).expect("our types have string keys and no failing serialiser")
+}
+
+pub fn tree(value: &impl Serialize) -> Value {
+    serde_json::to_value(value).expect("our types have string keys and no failing serialiser")
+}
+
+/// The string in `value`, or an empty one.
+pub fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+/// The list in `value`, or an empty one.
+pub fn items(value: &Value) -> &[Value] {
+    value.as_array().map_or(&[], Vec::as_slice)
+}
+
+/// The map at `path`, which is made where it is missing or holds something else.
+pub fn map_at<'a>(value: &'a mut Value, path: &[&str]) -> &'a mut Object {
+    if !value.is_object() {
+        *value = Value::Object(Object::new());
+    }
+    let map = value.as_object_mut().expect("just made a map");
+    match path.split_first() {
+        Some((key, rest)) => map_at(map.entry(*key).or_insert(Value::Null), rest),
+        None => map,
+    }
+}
+
+/// The JSON merge patch (RFC 7386) that turns `from` into `to`.
+pub fn merge_patch(from: &Value, to: &Value) -> Value {
+    let (Value::Object(from), Value::Object(to)) = (from, to) else { return to.clone() };
+    let removed = from.keys().filter(|key| !to.contains_key(*key)).map(|key| (key.clone(), Value::Null));
+    let changed = to.iter().filter_map(|(key, value)| match from.get(key) {
+        Some(old) if old == value => None,
+        Some(old) => Some((key.clone(), merge_patch(old, value))),
+        None => Some((key.clone(), value.clone())),
+    });
+    Value::Object(removed.chain(changed).collect())
+}
+
+/// The first few places where two versions of an object differ. It names fields and never their values.
+pub fn differences(from: &Value, to: &Value) -> String {
+    fn collect(patch: &Value, path: &str, found: &mut Vec<String>) {
+        match patch.as_object().filter(|fields| !fields.is_empty()) {
+            Some(fields) => fields.iter().for_each(|(name, inner)| collect(inner, &format!("{path}/{name}"), found)),
+            None => found.push(path.into()),
+        }
+    }
+    let mut found = Vec::new();
+    collect(&merge_patch(from, to), "", &mut found);
+    let bookkeeping = ["/metadata/managedFields", "/metadata/resourceVersion", "/metadata/generation"];
+    found.retain(|path| !bookkeeping.contains(&path.as_str()));
+    found.truncate(3);
+    found.join(", ")
+}
+
+/// Lays `over` on `base`: maps merge key by key, and anything else is replaced whole.
+pub fn overlay(base: &mut Object, over: &Object) {
+    for (key, value) in over {
+        match (base.get_mut(key), value) {
+            (Some(Value::Object(base)), Value::Object(over)) => overlay(base, over),
+            _ => drop(base.insert(key.clone(), value.clone())),
+        }
+    }
+}
+
+/// Calls `visit` with every string in the tree, keys aside.
+pub fn each_string<'a>(value: &'a Value, visit: &mut impl FnMut(&'a str)) {
+    match value {
+        Value::String(text) => visit(text),
+        Value::Array(items) => items.iter().for_each(|item| each_string(item, visit)),
+        Value::Object(map) => map.values().for_each(|item| each_string(item, visit)),
+        _ => {}
+    }
+}
+
+/// Cuts `text` to about `limit` bytes, and says so.
+pub fn shorten(mut text: String, limit: usize) -> String {
+    if text.len() > limit {
+        text.truncate(text.floor_char_boundary(limit));
+        text.push_str("...");
+    }
+    text
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_merge_patch_holds_only_what_differs() {
+        let from = json!({"same": 1, "gone": 2, "map": {"same": 1, "list": [1]}});
+        let to = json!({"same": 1, "new": 3, "map": {"same": 1, "list": [1, 2]}});
+        assert_eq!(merge_patch(&from, &to), json!({"gone": null, "new": 3, "map": {"list": [1, 2]}}));
+    }
+}

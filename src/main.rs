@@ -1,0 +1,20 @@
+//! Turns a Helm chart into a Kubernetes operator. `docs/architecture.md` is the map of this code.
+
+mod cli;
+mod cluster;
+mod controller;
+mod digest;
+mod json;
+mod owner;
+mod preview;
+mod release;
+mod scaffold;
+mod sync;
+mod telemetry;
+mod watches;
+
+use std::process::ExitCode;
+
+fn main() -> ExitCode {
+    cli::main()
+}

@@ -1,0 +1,65 @@
+//! Each value of a release, with the layer that it came from.
+
+use helm_chart::{Chart, Values};
+use serde_json::Value;
+
+use super::Proposal;
+use crate::release::desired::Desired;
+use crate::{json, scaffold};
+
+/// One line of YAML: a key, with its value and that value's layer unless more keys follow beneath it.
+pub struct Line {
+    pub text: String,
+    pub layer: Option<&'static str>,
+}
+
+/// The merged values as YAML. A list is one value, since layers replace it whole.
+pub fn origins(proposal: &Proposal, sourced: &Values) -> Vec<Line> {
+    let layers = Desired::layers(&proposal.watch, sourced, &proposal.spec);
+    let layers: Vec<_> = layers.into_iter().map(|(name, values)| (name, Value::Object(values.clone()))).collect();
+    let mut merged = defaults(&proposal.watch.chart);
+    let defaults = Value::Object(merged.clone());
+    json::overlay(&mut merged, &proposal.desired(sourced).values);
+
+    let mut lines = Vec::new();
+    let layers: Vec<_> = layers.iter().map(|(name, values)| (*name, values)).collect();
+    describe(&merged, &defaults, &layers, 0, &mut lines);
+    lines
+}
+
+/// The chart's values, over those of its subcharts.
+fn defaults(chart: &Chart) -> Values {
+    let mut values = Values::new();
+    for subchart in chart.subcharts() {
+        let declared = chart.dependencies().iter().filter(|dependency| dependency.name == subchart.name());
+        let mut keys: Vec<_> =
+            declared.map(|it| if it.alias.is_empty() { it.name.as_str() } else { &it.alias }).collect();
+        if keys.is_empty() {
+            keys.push(subchart.name());
+        }
+        values.extend(keys.into_iter().map(|key| (key.to_owned(), defaults(subchart).into())));
+    }
+    json::overlay(&mut values, chart.values());
+    values
+}
+
+fn describe(merged: &Values, defaults: &Value, layers: &[(&'static str, &Value)], depth: usize, lines: &mut Vec<Line>) {
+    for (key, value) in merged {
+        let setting: Vec<_> = layers.iter().filter_map(|(name, values)| Some((*name, values.get(key)?))).collect();
+        let layer = setting.last().map_or("chart", |(name, _)| name);
+        let (indent, name) = ("  ".repeat(depth), scaffold::scalar(key));
+        let head = format!("{indent}{name}:");
+        let mut push = |text, layer| lines.push(Line { text, layer });
+        match value {
+            Value::Object(inner) if !inner.is_empty() => {
+                push(head, None);
+                describe(inner, &defaults[key], &setting, depth + 1, lines);
+            }
+            Value::Null if !setting.is_empty() && defaults.get(key).is_some() => {
+                push(format!("{indent}# {name} is removed"), Some(layer));
+            }
+            Value::String(text) => push(format!("{head} {}", scaffold::scalar(text)), Some(layer)),
+            other => push(format!("{head} {other}"), Some(layer)),
+        }
+    }
+}

@@ -1,0 +1,151 @@
+//! Changes to a project's files, gathered in memory and then written all together or not at all.
+
+use std::collections::BTreeMap;
+use std::fs::{self, Permissions};
+use std::io::{self, ErrorKind, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use super::Error;
+
+pub struct Changes {
+    root: PathBuf,
+    files: BTreeMap<String, Change>,
+    /// Files that were to be created, and exist with other content.
+    conflicts: Vec<String>,
+}
+
+struct Change {
+    /// `None` for a new file.
+    before: Option<Vec<u8>>,
+    after: Vec<u8>,
+}
+
+/// A file that was written, by its path in the project.
+#[derive(Debug, PartialEq, Eq)]
+pub enum Written {
+    Created(String),
+    Edited(String),
+}
+
+impl Changes {
+    pub fn new(root: &Path) -> Self {
+        Self { root: root.to_owned(), files: BTreeMap::new(), conflicts: Vec::new() }
+    }
+
+    pub fn root(&self) -> &Path {
+        &self.root
+    }
+
+    /// A file's text, with the changes so far.
+    pub fn read(&self, path: &str) -> Result<Option<String>, Error> {
+        let bytes = match self.files.get(path) {
+            Some(change) => Some(change.after.clone()),
+            None => self.on_disk(path)?,
+        };
+        bytes.map(String::from_utf8).transpose().map_err(|error| Error::malformed(path, error))
+    }
+
+    /// Adds a file. If one with other content is there, [`Self::write`] will refuse.
+    pub fn create(&mut self, path: &str, content: impl Into<Vec<u8>>) -> Result<(), Error> {
+        let after = content.into();
+        match self.on_disk(path)? {
+            Some(before) if before == after => {}
+            Some(_) => self.conflicts.push(path.to_owned()),
+            None => drop(self.files.insert(path.to_owned(), Change { before: None, after })),
+        }
+        Ok(())
+    }
+
+    /// Sets the text of a file, which the caller has derived from [`Self::read`].
+    pub fn edit(&mut self, path: &str, text: String) -> Result<(), Error> {
+        let change = Change { before: self.on_disk(path)?, after: text.into_bytes() };
+        if change.before.as_ref() != Some(&change.after) {
+            self.files.insert(path.to_owned(), change);
+        }
+        Ok(())
+    }
+
+    pub fn write(self) -> Result<Vec<Written>, Error> {
+        if !self.conflicts.is_empty() {
+            return Err(Error::WouldOverwrite(self.conflicts));
+        }
+        let mut undo = Undo::default();
+        for (path, change) in &self.files {
+            let path = self.root.join(path);
+            if let Err(error) = undo.write(&path, change) {
+                undo.run();
+                return Err(Error::io(path)(error));
+            }
+        }
+        let written = |(path, change): (String, Change)| match change.before {
+            Some(_) => Written::Edited(path),
+            None => Written::Created(path),
+        };
+        Ok(self.files.into_iter().map(written).collect())
+    }
+
+    fn on_disk(&self, path: &str) -> Result<Option<Vec<u8>>, Error> {
+        match fs::read(self.root.join(path)) {
+            Ok(bytes) => Ok(Some(bytes)),
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+            Err(error) => Err(Error::io(path)(error)),
+        }
+    }
+}
+
+/// What has been done to the disk so far.
+#[derive(Default)]
+struct Undo<'a> {
+    folders: Vec<PathBuf>,
+    files: Vec<(PathBuf, Option<&'a [u8]>)>,
+}
+
+impl<'a> Undo<'a> {
+    fn write(&mut self, path: &Path, change: &'a Change) -> io::Result<()> {
+        let missing: Vec<_> = path.ancestors().skip(1).take_while(|folder| !folder.exists()).collect();
+        for folder in missing.into_iter().rev() {
+            fs::create_dir(folder)?;
+            self.folders.push(folder.to_owned());
+        }
+        let is_new = change.before.is_none();
+        let mut file = fs::File::options().write(true).create_new(is_new).truncate(!is_new).open(path)?;
+        self.files.push((path.to_owned(), change.before.as_deref()));
+        file.write_all(&change.after)?;
+        if is_new && change.after.starts_with(b"#!") {
+            file.set_permissions(Permissions::from_mode(0o755))?;
+        }
+        Ok(())
+    }
+
+    /// Goes on past failures: the error that led here is the one to report.
+    fn run(self) {
+        for (path, before) in self.files {
+            let _ = before.map_or_else(|| fs::remove_file(&path), |bytes| fs::write(&path, bytes));
+        }
+        for folder in self.folders.iter().rev() {
+            let _ = fs::remove_dir(folder);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_failed_write_puts_everything_back() {
+        let dir = tempfile::tempdir().unwrap();
+        fs::write(dir.path().join("edited"), "old").unwrap();
+        let mut changes = Changes::new(dir.path());
+        changes.edit("edited", "new".into()).unwrap();
+        changes.create("folder/created", "new").unwrap();
+        changes.create("raced", "new").unwrap();
+        fs::write(dir.path().join("raced"), "theirs").unwrap();
+
+        assert!(changes.write().is_err());
+        assert_eq!(fs::read_to_string(dir.path().join("edited")).unwrap(), "old");
+        assert_eq!(fs::read_to_string(dir.path().join("raced")).unwrap(), "theirs");
+        assert!(!dir.path().join("folder").exists());
+    }
+}

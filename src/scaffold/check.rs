@@ -1,0 +1,223 @@
+//! `check`: whether the watches, charts, samples, CRDs and RBAC of the project in the working directory agree.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use helm_chart::{Capabilities, Rendered};
+use serde_json::Value;
+
+use super::crd::misfits;
+use super::rbac::{Needs, Rules, Verb};
+use super::text::indent;
+use crate::json::{items, text};
+use crate::preview::{self, Input, Proposal};
+use crate::watches::{self, CrdPolicy, Grant, Watch};
+
+const CRDS: &str = "config/crd/bases";
+const RBAC: &str = "config/rbac";
+const SAMPLES: &str = "config/samples";
+
+/// Each entry starts with the file that it is about.
+#[derive(Default)]
+pub struct Findings {
+    pub problems: Vec<String>,
+    pub warnings: Vec<String>,
+}
+
+/// Needs a render's stack.
+pub fn check(watches_file: &Path) -> Findings {
+    let mut findings = Findings::default();
+    let (loaded, broken) = watches::load_each(watches_file).unwrap_or_else(|all| (Default::default(), all.0));
+    findings.warnings.extend(loaded.warnings.iter().map(ToString::to_string));
+    findings.problems.extend(broken.iter().map(ToString::to_string));
+    let watches: Vec<_> = loaded.watches.into_iter().map(Arc::new).collect();
+    let [mut crds, rbac, samples] = [CRDS, RBAC, SAMPLES].map(|folder| findings.read(folder));
+    crds.retain(|crd| crd.object["kind"] == "CustomResourceDefinition");
+    let granted = granted(&rbac);
+
+    let mut renders: Vec<(Arc<Watch>, Rendered)> = Vec::new();
+    for sample in &samples {
+        // The watch of a sample or a CRD may be among the broken ones, which are reported already.
+        renders.extend(findings.sample(sample, &watches, &crds, &samples, broken.is_empty()));
+    }
+    for crd in crds.iter().filter(|crd| broken.is_empty() && !watches.iter().any(|watch| defines(crd, watch))) {
+        findings.problem(&crd.file, format!("no watch is for the kind {}", text(&crd.object["spec"]["names"]["kind"])));
+    }
+    findings.listed(&crds);
+
+    let mut own = Rules::default();
+    own.add("", "secrets", Verb::MANAGE);
+    own.add("", "events", &[Verb::Create]);
+    own.add("", "namespaces", &[Verb::Get]);
+    findings.rights("the operator itself", &own, &granted);
+    for watch in &watches {
+        let place = format!("{}:{}", watches_file.display(), watch.line);
+        let missing = watch.chart.missing_dependencies().join(", ");
+        if !missing.is_empty() {
+            let path = watch.chart_path.display();
+            findings.problem(
+                &place,
+                format!("{path} lacks the dependencies {missing}; run `helm dependency build {path}`"),
+            );
+        }
+        let crd = crds.iter().find(|crd| defines(crd, watch));
+        match crd {
+            Some(crd) => findings.crd(crd, watch),
+            None => findings
+                .problem(&place, format!("no CRD in {CRDS} defines {} in the group {}", watch.kind, watch.group)),
+        }
+        let renders: Vec<_> = renders.extract_if(.., |(of, _)| Arc::ptr_eq(of, watch)).map(|(_, it)| it).collect();
+        let plural = crd.map(|crd| text(&crd.object["spec"]["names"]["plural"]));
+        findings.rights(&watch.kind, &needed(watch, plural, &renders), &granted);
+    }
+    findings
+}
+
+impl Findings {
+    fn problem(&mut self, place: &str, what: impl AsRef<str>) {
+        self.problems.push(format!("{place}: {}", what.as_ref()));
+    }
+
+    fn read(&mut self, folder: &str) -> Vec<Input> {
+        let files = preview::files_in(folder.as_ref()).unwrap_or_default();
+        let read =
+            |file: &std::path::PathBuf| preview::read(file).map_err(|error| self.problems.push(error.to_string())).ok();
+        files.iter().filter_map(read).flatten().collect()
+    }
+
+    fn sample(
+        &mut self,
+        sample: &Input,
+        watches: &[Arc<Watch>],
+        crds: &[Input],
+        samples: &[Input],
+        knows_all_watches: bool,
+    ) -> Option<(Arc<Watch>, Rendered)> {
+        let Input { file, object } = sample;
+        let (api_version, kind) = (text(&object["apiVersion"]), text(&object["kind"]));
+        let Some(proposal) = self.or_report(Proposal::new(sample, watches, "default"))? else {
+            // What a resource refers to, such as a Secret of values, may lie beside it.
+            if knows_all_watches && api_version != "v1" {
+                self.problem(file, format!("no watch is for the kind {kind} ({api_version})"));
+            }
+            return None;
+        };
+        self.warnings.extend(proposal.settings.warnings.iter().map(|warning| format!("{file}: {warning}")));
+        if !proposal.is_selected {
+            self.problem(file, "the operator would ignore it, as the watch's selector does not match its labels");
+        }
+        if let Some(crd) = crds.iter().find(|crd| defines(crd, &proposal.watch)) {
+            match served(crd, api_version.rsplit('/').next().unwrap_or_default()) {
+                Some(version) => {
+                    let schema = &version["schema"]["openAPIV3Schema"]["properties"]["spec"];
+                    misfits(schema, &object["spec"], "spec").iter().for_each(|misfit| self.problem(file, misfit));
+                }
+                None => self.problem(file, format!("{} does not serve {api_version}", crd.file)),
+            }
+        }
+        let sourced = self.or_report(proposal.sourced_values(samples, &mut Default::default()))?;
+        let rendered = self.or_report(proposal.render(&sourced, &Capabilities::default()))?;
+        Some((proposal.watch, rendered))
+    }
+
+    fn or_report<T>(&mut self, result: Result<T, preview::Error>) -> Option<T> {
+        result.map_err(|error| self.problems.push(error.to_string())).ok()
+    }
+
+    fn crd(&mut self, crd: &Input, watch: &Watch) {
+        let Some(version) = served(crd, &watch.version) else {
+            return self
+                .problem(&crd.file, format!("it does not serve {}, which is the version watched", watch.version));
+        };
+        if !version["subresources"]["status"].is_object() {
+            self.problem(&crd.file, "the operator needs the status subresource: add `subresources: {status: {}}`");
+        }
+        let root = &version["schema"]["openAPIV3Schema"];
+        let keeps_all = |schema: &Value| schema["x-kubernetes-preserve-unknown-fields"] == true;
+        let [spec, status] = ["spec", "status"].map(|field| root["properties"].get(field).unwrap_or(root));
+        if !keeps_all(status) {
+            self.problem(&crd.file, "the status would be pruned: give it `x-kubernetes-preserve-unknown-fields: true`");
+        }
+        // A schema may hide values from the kind's users on purpose.
+        let defaults = Value::Object(watch.chart.values().clone());
+        let misfits = misfits(spec, &defaults, "spec").into_iter();
+        self.warnings.extend(misfits.map(|misfit| format!("{}: of the chart's defaults, {misfit}", crd.file)));
+    }
+
+    /// A CRD that its kustomization leaves out is never installed.
+    fn listed(&mut self, crds: &[Input]) {
+        const FILE: &str = "config/crd/kustomization.yaml";
+        let Some(kustomization) = self.or_report(preview::read(FILE.as_ref())).and_then(|mut all| all.pop()) else {
+            return;
+        };
+        let listed: Vec<_> =
+            items(&kustomization.object["resources"]).iter().map(|it| Path::new("config/crd").join(text(it))).collect();
+        for crd in crds.iter().filter(|crd| !listed.iter().any(|path| Path::new(&crd.file).starts_with(path))) {
+            self.problem(FILE, format!("its resources leave out {}", crd.file));
+        }
+        for path in listed.iter().filter(|path| path.starts_with(CRDS) && !path.exists()) {
+            self.problem(FILE, format!("it lists {}, which does not exist", path.display()));
+        }
+    }
+
+    fn rights(&mut self, whose: &str, needed: &Rules, granted: &[Value]) {
+        let (delegating, lacking) = needed.beyond(granted).partition_delegating();
+        let advice = |rules: &Rules| indent(&rules.to_yaml(), 2);
+        if !lacking.is_empty() {
+            self.problem(
+                &format!("{RBAC}/role.yaml"),
+                format!("{whose} needs these rules as well:\n{}", advice(&lacking)),
+            );
+        }
+        if !delegating.is_empty() {
+            self.warnings.push(format!(
+                "{RBAC}/role.yaml: unless the operator holds every right that the roles of {whose} grant, it needs:\n{}",
+                advice(&delegating).trim_end()
+            ));
+        }
+    }
+}
+
+fn defines(crd: &Input, watch: &Watch) -> bool {
+    crd.object["spec"]["group"] == watch.group && crd.object["spec"]["names"]["kind"] == watch.kind
+}
+
+fn served<'a>(crd: &'a Input, name: &str) -> Option<&'a Value> {
+    items(&crd.object["spec"]["versions"]).iter().find(|version| version["name"] == name && version["served"] == true)
+}
+
+/// The rules of the roles that are bound to a service account, apart from that for leader election, which holds only
+/// in the operator's own namespace.
+fn granted(rbac: &[Input]) -> Vec<Value> {
+    let objects = || rbac.iter().map(|input| &input.object);
+    let binds_account =
+        |binding: &&Value| items(&binding["subjects"]).iter().any(|subject| subject["kind"] == "ServiceAccount");
+    let is_bound = |role: &&Value| {
+        let (kind, name) = (&role["kind"], &role["metadata"]["name"]);
+        let refers = |binding: &Value| (&binding["roleRef"]["kind"], &binding["roleRef"]["name"]) == (kind, name);
+        !text(name).contains("leader-election") && objects().filter(binds_account).any(refers)
+    };
+    objects().filter(is_bound).flat_map(|role| items(&role["rules"])).cloned().collect()
+}
+
+/// What one watch asks of the operator's account. `plural` is unknown for a kind with no CRD.
+fn needed(watch: &Watch, plural: Option<&str>, renders: &[Rendered]) -> Rules {
+    let mut rules = match watch.service_account {
+        Some(_) => Rules::default(),
+        None => Needs::of(&watch.chart, renders, watch.crds != CrdPolicy::Skip).rules,
+    };
+    if let Some(plural) = plural {
+        rules.add(&watch.group, plural, &[Verb::Get, Verb::List, Verb::Watch, Verb::Patch]);
+        rules.add(&watch.group, &format!("{plural}/status"), &[Verb::Patch]);
+        rules.add(&watch.group, &format!("{plural}/finalizers"), &[Verb::Update]);
+    }
+    if watch.service_account.is_some() {
+        rules.add("", "serviceaccounts", &[Verb::Impersonate]);
+    } else if watch.create_namespace {
+        rules.add("", "namespaces", &[Verb::Create]);
+    }
+    if watch.allow.contains(&Grant::ValuesFrom) {
+        rules.add("", "configmaps", Verb::FOLLOW);
+    }
+    rules
+}

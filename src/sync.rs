@@ -1,0 +1,48 @@
+//! Helpers for state that tasks share.
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use crate::digest::Digest;
+
+/// Locks `mutex`. A panic in one release's work must not take every other release with it.
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// A task that ends when its owner goes.
+pub struct Task(tokio::task::AbortHandle);
+
+impl Task {
+    pub fn spawn(work: impl Future<Output = ()> + Send + 'static) -> Self {
+        Self(tokio::spawn(work).abort_handle())
+    }
+}
+
+impl Drop for Task {
+    fn drop(&mut self) {
+        self.0.abort();
+    }
+}
+
+/// Runs work that needs much CPU or stack away from the async thread.
+pub async fn offload<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
+    match tokio::task::spawn_blocking(work).await {
+        Ok(result) => result,
+        Err(error) => match error.try_into_panic() {
+            Ok(panic) => std::panic::resume_unwind(panic),
+            // The runtime is shutting down, and is about to drop this task too.
+            Err(_) => std::future::pending().await,
+        },
+    }
+}
+
+/// Up to a tenth less than `delay`, so that timers set together do not fire together.
+pub fn jitter(delay: Duration) -> Duration {
+    delay.mul_f64(1.0 - (Digest::random().short() % 1000) as f64 / 10_000.0)
+}
+
+/// The delay after `failures` failures in a row: `first`, doubling up to `longest`.
+pub fn backoff(first: Duration, longest: Duration, failures: u32) -> Duration {
+    jitter(first.saturating_mul(1 << failures.saturating_sub(1).min(24)).min(longest))
+}

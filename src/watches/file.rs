@@ -1,0 +1,332 @@
+//! Reads watches.yaml.
+
+use std::fmt::Display;
+use std::num::NonZeroUsize;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use helm_chart::{Chart, Values, yaml};
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use super::{Ignored, Watch, is_label, is_subdomain, nearest, overrides, parse_duration};
+use crate::digest::Digest;
+use crate::json::{self, Object};
+
+const KEYS: [&str; 25] = [
+    "group",
+    "version",
+    "kind",
+    "chart",
+    "watchDependentResources",
+    "reconcilePeriod",
+    "selector",
+    "dryRunOption",
+    "overrideValues",
+    "values",
+    "maxHistory",
+    "timeout",
+    "wait",
+    "crds",
+    "selfHeal",
+    "prune",
+    "maxConcurrentUpgrades",
+    "ignoreDifferences",
+    "syncWaves",
+    "statusManifest",
+    "targetNamespace",
+    "createNamespace",
+    "serviceAccountName",
+    "policy",
+    "allow",
+];
+
+/// Something wrong with the file, and where.
+#[derive(Debug, thiserror::Error)]
+#[error("{}{}: {cause}", path.display(), line.map(|line| format!(":{line}")).unwrap_or_default())]
+pub struct Problem {
+    path: PathBuf,
+    line: Option<usize>,
+    cause: String,
+}
+
+/// Every problem that stops the file from loading.
+#[derive(Debug, thiserror::Error)]
+#[error("{}", .0.iter().map(ToString::to_string).collect::<Vec<_>>().join("\n"))]
+pub struct Problems(pub Vec<Problem>);
+
+#[derive(Default)]
+pub struct Loaded {
+    pub watches: Vec<Watch>,
+    pub warnings: Vec<Problem>,
+}
+
+/// Loads the file and its charts, whose paths are relative to the working directory. Needs a render's stack.
+pub fn load(path: &Path) -> Result<Loaded, Problems> {
+    let (loaded, problems) = load_each(path)?;
+    if problems.is_empty() { Ok(loaded) } else { Err(Problems(problems)) }
+}
+
+/// As `load`, but a bad watch does not take the good ones with it.
+pub fn load_each(path: &Path) -> Result<(Loaded, Vec<Problem>), Problems> {
+    let whole = |line, cause: String| Problems(vec![Problem { path: path.into(), line, cause }]);
+    let bytes = std::fs::read(path).map_err(|error| whole(None, format!("cannot read it: {error}")))?;
+    let text = yaml::decode(&bytes).map_err(|error| whole(None, error.to_string()))?;
+    let parsed = yaml::parse(&text).map_err(|error| whole(Some(error.line()), error.problem().to_string()))?;
+    let entries = match &parsed {
+        Value::Array(entries) if !entries.is_empty() => entries,
+        Value::Array(_) | Value::Null => {
+            return Err(whole(None, "it has no watches; add one with `helm-operator create api`".into()));
+        }
+        _ => return Err(whole(Some(1), "it must be a list: start each watch with `- group:`".into())),
+    };
+    let (mut loaded, mut problems) = (Loaded { watches: Vec::new(), warnings: Vec::new() }, Vec::new());
+    if yaml::documents(&text).is_ok_and(|documents| documents.len() > 1) {
+        loaded.warnings.extend(whole(None, "only the first YAML document is read; remove the later `---`".into()).0);
+    }
+    for (index, fields) in entries.iter().enumerate() {
+        let empty = Object::new();
+        let entry = Entry { path, text: &text, index: index.to_string(), fields: fields.as_object().unwrap_or(&empty) };
+        loaded.warnings.extend(entry.unknown_keys());
+        let same = |a: &Watch, b: &Watch| (&a.group, &a.version, &a.kind) == (&b.group, &b.version, &b.kind);
+        match entry.watch() {
+            Ok(watch) if loaded.watches.iter().any(|earlier| same(earlier, &watch)) => {
+                problems.push(
+                    entry.problem("kind", format!("duplicate GVK: {}, Kind={}", watch.api_version(), watch.kind)),
+                );
+            }
+            Ok(watch) => loaded.watches.push(watch),
+            Err(problem) => problems.push(problem),
+        }
+    }
+    Ok((loaded, problems))
+}
+
+struct Entry<'a> {
+    path: &'a Path,
+    text: &'a str,
+    index: String,
+    fields: &'a Object,
+}
+
+impl Entry<'_> {
+    fn watch(&self) -> Result<Watch, Problem> {
+        let (version, kind) = (self.required("version")?, self.required("kind")?);
+        let chart_path = PathBuf::from(self.required("chart")?);
+        let chart = Chart::load(&chart_path).and_then(|chart| chart.check().map(|()| chart));
+        let chart = chart.map_err(|error| self.problem("chart", error.report()))?;
+        let mut values = Value::Object(self.get("values")?.unwrap_or_default());
+        overrides::expand_strings(&mut values);
+        let values: Values = std::mem::take(json::map_at(&mut values, &[]));
+        let overrides = overrides::expand(&self.get("overrideValues")?.unwrap_or_default())
+            .map_err(|error| self.problem_at("overrideValues", Some(&error.key), &error))?;
+        let crds = self.get("crds")?.unwrap_or_default();
+        let digest = Digest::of([&chart.digest()[..], &json::bytes(&(&values, &overrides.values, crds))]);
+        // Accepted for the Go operator's sake. `lookup` is always live here.
+        self.text("dryRunOption")?;
+        Ok(Watch {
+            group: self.text("group")?.unwrap_or_default(),
+            version,
+            kind,
+            line: yaml::line_of(self.text, &[&self.index]).unwrap_or(1),
+            chart_path,
+            chart,
+            watch_dependents: self.get("watchDependentResources")?.unwrap_or(true),
+            reconcile_period: self.duration("reconcilePeriod")?,
+            selector: self.selector()?,
+            values,
+            overrides,
+            max_history: self.get("maxHistory")?.map_or(3, NonZeroUsize::get),
+            timeout: self.duration("timeout")?.unwrap_or(Duration::from_secs(300)),
+            wait: self.get("wait")?.unwrap_or(false),
+            crds,
+            self_heal: self.get("selfHeal")?.unwrap_or(true),
+            prune: self.get("prune")?.unwrap_or(true),
+            max_concurrent_upgrades: self.get("maxConcurrentUpgrades")?.map(NonZeroUsize::get),
+            ignore_differences: self.ignored()?,
+            sync_waves: self.get("syncWaves")?.unwrap_or(false),
+            status_manifest: self.get("statusManifest")?.unwrap_or_default(),
+            target_namespace: self.name("targetNamespace", is_label)?,
+            create_namespace: self.get("createNamespace")?.unwrap_or(false),
+            service_account: self.name("serviceAccountName", is_subdomain)?,
+            policy: self.get("policy")?,
+            allow: self.get("allow")?.unwrap_or_default(),
+            digest,
+        })
+    }
+
+    /// Keys match in any case, as they do in Go's JSON decoder.
+    fn field(&self, key: &str) -> Option<(&String, &Value)> {
+        self.fields.iter().rfind(|(name, value)| name.eq_ignore_ascii_case(key) && !value.is_null())
+    }
+
+    fn get<T: DeserializeOwned>(&self, key: &str) -> Result<Option<T>, Problem> {
+        self.field(key).map(|(_, value)| T::deserialize(value).map_err(|error| self.problem(key, error))).transpose()
+    }
+
+    fn text(&self, key: &str) -> Result<Option<String>, Problem> {
+        let text = |value| overrides::scalar(value).ok_or_else(|| self.problem(key, "it must be text"));
+        Ok(self.field(key).map(|(_, value)| text(value)).transpose()?.filter(|text| !text.is_empty()))
+    }
+
+    fn required(&self, key: &str) -> Result<String, Problem> {
+        self.text(key)?
+            .ok_or_else(|| self.problem(key, "it must not be empty; each watch needs a version, a kind and a chart"))
+    }
+
+    fn name(&self, key: &str, is_valid: fn(&str) -> bool) -> Result<Option<String>, Problem> {
+        match self.text(key)? {
+            Some(name) if !is_valid(&name) => Err(self.problem(key, format!("{name:?} is not a valid name"))),
+            name => Ok(name),
+        }
+    }
+
+    /// Zero means the default.
+    fn duration(&self, key: &str) -> Result<Option<Duration>, Problem> {
+        let parse = |text: String| {
+            parse_duration(&text)
+                .ok_or_else(|| self.problem(key, format!("{text} is not a duration such as 30s or 1h5m")))
+        };
+        Ok(self.text(key)?.map(parse).transpose()?.filter(|duration| !duration.is_zero()))
+    }
+
+    fn ignored(&self) -> Result<Vec<Ignored>, Problem> {
+        let ignored: Vec<Ignored> = self.get("ignoreDifferences")?.unwrap_or_default();
+        match ignored.iter().flat_map(|entry| &entry.json_pointers).find(|pointer| !pointer.starts_with('/')) {
+            Some(pointer) => {
+                Err(self
+                    .problem("ignoreDifferences", format!("{pointer:?} is not a JSON pointer such as /spec/replicas")))
+            }
+            None => Ok(ignored),
+        }
+    }
+
+    fn selector(&self) -> Result<String, Problem> {
+        let Some((_, selector)) = self.field("selector") else { return Ok(String::new()) };
+        let problem = |cause: &dyn Display| self.problem("selector", cause);
+        let mut selector = Selector::deserialize(lowercase_keys(selector, 3)).map_err(|error| problem(&error))?;
+        let labels = selector.matchlabels.take().unwrap_or_default().into_iter();
+        let labels = labels.map(|(key, value)| Requirement { key, operator: "In".into(), values: Some(vec![value]) });
+        let terms = labels.chain(selector.matchexpressions.unwrap_or_default()).map(Requirement::into_term);
+        Ok(terms.collect::<Result<Vec<_>, _>>().map_err(|cause| problem(&cause))?.join(","))
+    }
+
+    fn unknown_keys(&self) -> Vec<Problem> {
+        let unknown = self.fields.keys().filter(|name| !KEYS.iter().any(|key| name.eq_ignore_ascii_case(key)));
+        unknown
+            .map(|name| self.problem(name, format!("unknown key, ignored; did you mean {}?", nearest(name, KEYS))))
+            .collect()
+    }
+
+    fn problem(&self, key: &str, cause: impl Display) -> Problem {
+        self.problem_at(key, None, cause)
+    }
+
+    fn problem_at(&self, key: &str, inner: Option<&str>, cause: impl Display) -> Problem {
+        let written = self.field(key).map_or(key, |(name, _)| name);
+        let steps: Vec<&str> = [&self.index, written].into_iter().chain(inner).collect();
+        let line = (1..=steps.len()).rev().find_map(|length| yaml::line_of(self.text, &steps[..length]));
+        Problem { path: self.path.into(), line, cause: format!("{key}: {cause}") }
+    }
+}
+
+/// A misspelt key here would select every resource, so it is an error.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Selector {
+    matchlabels: Option<Object>,
+    matchexpressions: Option<Vec<Requirement>>,
+}
+
+#[derive(Deserialize)]
+struct Requirement {
+    key: String,
+    operator: String,
+    values: Option<Vec<Value>>,
+}
+
+impl Requirement {
+    fn into_term(self) -> Result<String, String> {
+        let is_word = |text: &str| text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_./".contains(&byte));
+        let values = self.values.iter().flatten().map(|value| overrides::scalar(value).filter(|text| is_word(text)));
+        let (key, values) = (self.key, values.collect::<Option<Vec<_>>>());
+        let values = values
+            .filter(|_| is_word(&key) && !key.is_empty())
+            .ok_or(format!("{key:?} or its value is not a valid label"))?;
+        match (self.operator.as_str(), values.is_empty()) {
+            ("In", false) => Ok(format!("{key} in ({})", values.join(","))),
+            ("NotIn", false) => Ok(format!("{key} notin ({})", values.join(","))),
+            ("Exists", true) => Ok(key),
+            ("DoesNotExist", true) => Ok(format!("!{key}")),
+            _ => Err(format!("{key}: the operator must be In or NotIn with values, or Exists or DoesNotExist without")),
+        }
+    }
+}
+
+/// Lowers the case of a selector's own keys, but not of the labels in it.
+fn lowercase_keys(value: &Value, depth: usize) -> Value {
+    match value {
+        Value::Object(fields) if depth > 0 => {
+            let inner = |key: &str| if key.eq_ignore_ascii_case("matchExpressions") { depth - 1 } else { 0 };
+            fields.iter().map(|(key, value)| (key.to_lowercase(), lowercase_keys(value, inner(key)))).collect()
+        }
+        Value::Array(items) if depth > 0 => items.iter().map(|item| lowercase_keys(item, depth - 1)).collect(),
+        _ => value.clone(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const HEAD: &str =
+        concat!("- version: v1\n  kind: A\n  chart: ", env!("CARGO_MANIFEST_DIR"), "/helm-charts/nginx\n");
+
+    fn read(bytes: &[u8]) -> Result<Loaded, Problems> {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, bytes).unwrap();
+        load(file.path())
+    }
+
+    #[test]
+    fn problems_name_their_line_and_cause() {
+        for (rest, expected) in [
+            ("  watchDependentResources: 'false'", ":4: watchDependentResources: invalid type"),
+            ("  reconcilePeriod: 5", ":4: reconcilePeriod: 5 is not a duration"),
+            ("  overrideValues:\n    a: 1\n    b: {c: d}", ":6: overrideValues: b: "),
+            ("  crds: update", ":4: crds: unknown variant `update`"),
+            ("  allow: [everything]", ":4: allow: unknown variant"),
+            ("  policy: {namespace: [a]}", ":4: policy: unknown field `namespace`"),
+            ("  selector: {app: a}", ":4: selector: unknown field `app`"),
+            ("  maxHistory: 0", ":4: maxHistory: "),
+            ("- kind: B", ":4: version: it must not be empty"),
+            (HEAD, ":5: kind: duplicate GVK"),
+            ("  a: b: c", ":4: "),
+        ] {
+            let error = read(format!("{HEAD}{rest}\n").as_bytes()).err().unwrap().to_string();
+            assert!(error.contains(expected), "{rest}: {error}");
+        }
+    }
+
+    #[test]
+    fn an_unknown_key_gets_the_nearest_known_one() {
+        let warnings = read(format!("{HEAD}  overideValues: {{}}\n").as_bytes()).unwrap().warnings;
+        assert!(
+            warnings[0].to_string().ends_with(":4: overideValues: unknown key, ignored; did you mean overrideValues?")
+        );
+    }
+
+    #[test]
+    fn files_as_people_save_them_read_the_same() {
+        let clean = format!(
+            "{HEAD}  Selector:\n    matchLabels: {{Tier: 1}}\n    matchExpressions: [{{Key: a, operator: Exists}}]\n"
+        );
+        let utf16 = format!("\u{feff}{clean}").encode_utf16().flat_map(u16::to_le_bytes).collect();
+        let json = json::bytes(&yaml::parse(&clean).unwrap());
+        let texts = [format!("\u{feff}{clean}"), clean.replace('\n', "\r\n"), format!("# note\n---\n{clean}"), clean];
+        for bytes in texts.map(String::into_bytes).into_iter().chain([utf16, json]) {
+            assert_eq!(read(&bytes).unwrap().watches[0].selector, "Tier in (1),a");
+        }
+    }
+}

@@ -1,0 +1,134 @@
+//! watches.yaml and a resource's annotations, validated into the settings of one release.
+
+mod file;
+mod overrides;
+mod policy;
+mod settings;
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use helm_chart::{Chart, Values};
+use serde::{Deserialize, Serialize};
+
+pub use file::{load, load_each};
+pub use policy::{Policy, Violation};
+pub use settings::{Dependency, Grant, PREFIX, Refusal, Settings, SourceKind, ValuesSource};
+
+use crate::digest::Digest;
+
+/// One entry of watches.yaml, with its chart loaded.
+pub struct Watch {
+    pub group: String,
+    pub version: String,
+    pub kind: String,
+    /// Where the entry starts in the file.
+    pub line: usize,
+    pub chart_path: PathBuf,
+    pub chart: Chart,
+    pub watch_dependents: bool,
+    pub reconcile_period: Option<Duration>,
+    /// In the server's syntax. Empty for everything.
+    pub selector: String,
+    pub values: Values,
+    pub overrides: Overrides,
+    pub max_history: usize,
+    pub timeout: Duration,
+    pub wait: bool,
+    pub crds: CrdPolicy,
+    pub self_heal: bool,
+    pub prune: bool,
+    pub max_concurrent_upgrades: Option<usize>,
+    pub ignore_differences: Vec<Ignored>,
+    pub sync_waves: bool,
+    pub status_manifest: StatusManifest,
+    pub target_namespace: Option<String>,
+    pub create_namespace: bool,
+    pub service_account: Option<String>,
+    pub policy: Option<Policy>,
+    pub allow: Vec<Grant>,
+    /// Covers the chart and whatever here shapes a release. When it changes, the whole fleet is due.
+    pub digest: Digest,
+}
+
+impl Watch {
+    pub fn api_version(&self) -> String {
+        if self.group.is_empty() { self.version.clone() } else { format!("{}/{}", self.group, self.version) }
+    }
+}
+
+/// `overrideValues`, expanded.
+#[derive(Default)]
+pub struct Overrides {
+    /// Each key with its text, as Events show them.
+    pub flat: Vec<(String, String)>,
+    pub values: Values,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum CrdPolicy {
+    #[default]
+    Create,
+    Upgrade,
+    Skip,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum StatusManifest {
+    #[default]
+    Redacted,
+    Full,
+    None,
+}
+
+/// An entry of `ignoreDifferences`.
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Ignored {
+    #[serde(default)]
+    group: String,
+    kind: String,
+    #[serde(default)]
+    name: String,
+    #[serde(default)]
+    namespace: String,
+    pub json_pointers: Vec<String>,
+}
+
+impl Ignored {
+    pub fn covers(&self, group: &str, kind: &str, namespace: &str, name: &str) -> bool {
+        let named = |wanted: &str, actual: &str| wanted.is_empty() || wanted == actual;
+        policy::matches(&self.group, group)
+            && policy::matches(&self.kind, kind)
+            && named(&self.namespace, namespace)
+            && named(&self.name, name)
+    }
+}
+
+/// Whether `name` is a DNS-1123 label, as a namespace's is.
+pub fn is_label(name: &str) -> bool {
+    let allowed = |byte: u8| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'-';
+    (1..=63).contains(&name.len()) && name.bytes().all(allowed) && !name.starts_with('-') && !name.ends_with('-')
+}
+
+/// Whether `name` is a DNS-1123 subdomain, as most objects' are.
+fn is_subdomain(name: &str) -> bool {
+    let allowed = |byte: u8| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'-';
+    let is_part =
+        |part: &str| !part.is_empty() && part.bytes().all(allowed) && !part.starts_with('-') && !part.ends_with('-');
+    name.len() <= 253 && name.split('.').all(is_part)
+}
+
+/// The known word that `word` is most likely a slip for.
+fn nearest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> &'a str {
+    let likeness = |known: &str| strsim::jaro_winkler(&word.to_lowercase(), &known.to_lowercase());
+    known.into_iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b))).unwrap_or_default()
+}
+
+pub fn parse_duration(text: &str) -> Option<Duration> {
+    // A year is for ever, and anything longer could overflow a deadline.
+    let duration = Duration::try_from(helm_chart::parse_duration(text).ok()?).ok()?;
+    Some(duration.min(Duration::from_secs(365 * 24 * 3600)))
+}

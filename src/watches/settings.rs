@@ -1,0 +1,259 @@
+//! What a resource's annotations ask for, within what its watch grants.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::time::Duration;
+
+use serde::Deserialize;
+
+use super::{Watch, is_label, is_subdomain, nearest, parse_duration};
+
+pub const PREFIX: &str = "helm-operator.rs/";
+const SDK_PREFIX: &str = "helm.sdk.operatorframework.io/";
+const NAMES: [&str; 9] = [
+    "suspend",
+    "reconcile-at",
+    "depends-on",
+    "orphan",
+    "values-from",
+    "target-namespace",
+    "release-name",
+    "cluster",
+    "adopt",
+];
+/// Helm's limit, which leaves charts room for suffixes.
+const MAX_RELEASE_NAME: usize = 53;
+
+/// An annotation that reaches past the resource's own release.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Grant {
+    ValuesFrom,
+    TargetNamespace,
+    ReleaseName,
+    Cluster,
+    Adopt,
+}
+
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum Refusal {
+    #[error("the annotation {PREFIX}{0} is not allowed for this kind: it needs `allow: [{0}]` in watches.yaml")]
+    NotGranted(&'static str),
+    #[error("the annotation {PREFIX}{name} is {value:?}, but must be {expected}")]
+    Malformed { name: &'static str, value: String, expected: &'static str },
+}
+
+#[derive(Debug, Default)]
+pub struct Settings {
+    pub release_name: String,
+    /// `None` for a cluster-scoped resource that names none.
+    pub release_namespace: Option<String>,
+    /// The Secret that names another cluster.
+    pub cluster: Option<String>,
+    pub values_from: Vec<ValuesSource>,
+    pub depends_on: Vec<Dependency>,
+    pub reconcile_at: Option<String>,
+    /// Zero turns the timer off.
+    pub reconcile_period: Option<Duration>,
+    pub suspend: bool,
+    pub orphan: bool,
+    pub adopt: bool,
+    pub upgrade_force: bool,
+    pub rollback_force: bool,
+    pub uninstall_wait: bool,
+    pub warnings: Vec<String>,
+    /// The first annotation that cannot be honoured. The others are still read, since deletion must go ahead.
+    pub refusal: Option<Refusal>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct ValuesSource {
+    pub kind: SourceKind,
+    pub name: String,
+    pub key: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum SourceKind {
+    Secret,
+    ConfigMap,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Dependency {
+    pub kind: String,
+    pub name: String,
+}
+
+impl fmt::Display for Dependency {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.kind, self.name)
+    }
+}
+
+impl Settings {
+    /// `namespace` is empty for a cluster-scoped resource.
+    pub fn new(watch: &Watch, namespace: &str, name: &str, annotations: &BTreeMap<String, String>) -> Self {
+        let mut reader = Reader { annotations, allow: &watch.allow, refusal: None };
+        let sdk = |name: &str| annotations.get(&format!("{SDK_PREFIX}{name}"));
+        let sdk_flag =
+            |name| sdk(name).is_some_and(|text| ["1", "t", "T", "true", "True", "TRUE"].contains(&text.as_str()));
+        let valid = |is_valid: fn(&str) -> bool| move |text: &str| is_valid(text).then(|| text.to_owned());
+        let mut warnings = unknown_annotations(annotations);
+        let period = sdk("reconcile-period").and_then(|text| {
+            let period = parse_duration(text);
+            if period.is_none() {
+                warnings.push(format!(
+                    "{SDK_PREFIX}reconcile-period is {text:?}, not a duration such as 30s; using the default"
+                ));
+            }
+            period
+        });
+        let sources = "a list such as secret/NAME[:KEY],configmap/NAME[:KEY]";
+        Self {
+            release_name: reader
+                .read(
+                    "release-name",
+                    Some(Grant::ReleaseName),
+                    "a DNS name of at most 53 characters",
+                    valid(is_release_name),
+                )
+                .unwrap_or_else(|| release_name(name)),
+            release_namespace: reader
+                .read("target-namespace", Some(Grant::TargetNamespace), "the name of a namespace", valid(is_label))
+                .or_else(|| watch.target_namespace.clone())
+                .or_else(|| (!namespace.is_empty()).then(|| namespace.to_owned())),
+            cluster: reader.read("cluster", Some(Grant::Cluster), "the name of a Secret", valid(is_subdomain)),
+            values_from: reader
+                .read("values-from", Some(Grant::ValuesFrom), sources, |text| list(text, source))
+                .unwrap_or_default(),
+            depends_on: reader
+                .read("depends-on", None, "a list such as Kind/name,Kind/name", |text| list(text, dependency))
+                .unwrap_or_default(),
+            reconcile_at: reader.text("reconcile-at").map(str::to_owned),
+            reconcile_period: period,
+            suspend: reader.flag("suspend", None),
+            orphan: reader.flag("orphan", None),
+            adopt: reader.flag("adopt", Some(Grant::Adopt)),
+            upgrade_force: sdk_flag("upgrade-force"),
+            rollback_force: sdk_flag("rollback-force"),
+            uninstall_wait: sdk_flag("uninstall-wait"),
+            warnings,
+            refusal: reader.refusal,
+        }
+    }
+
+    /// Whether an annotation can bear on the settings. Others, such as kubectl's, change without consequence.
+    pub fn reads(annotation: &str) -> bool {
+        annotation.starts_with(PREFIX) || annotation.starts_with(SDK_PREFIX)
+    }
+}
+
+struct Reader<'a> {
+    annotations: &'a BTreeMap<String, String>,
+    allow: &'a [Grant],
+    refusal: Option<Refusal>,
+}
+
+impl<'a> Reader<'a> {
+    fn text(&self, name: &str) -> Option<&'a str> {
+        self.annotations.get(&format!("{PREFIX}{name}")).map(|text| text.trim()).filter(|text| !text.is_empty())
+    }
+
+    fn read<T>(
+        &mut self,
+        name: &'static str,
+        grant: Option<Grant>,
+        expected: &'static str,
+        parse: impl Fn(&str) -> Option<T>,
+    ) -> Option<T> {
+        let text = self.text(name)?;
+        let refusal = match parse(text) {
+            _ if grant.is_some_and(|grant| !self.allow.contains(&grant)) => Refusal::NotGranted(name),
+            Some(value) => return Some(value),
+            None => Refusal::Malformed { name, value: crate::json::shorten(text.into(), 200), expected },
+        };
+        self.refusal.get_or_insert(refusal);
+        None
+    }
+
+    /// A mistyped `orphan` or `suspend` is refused, and counts as set meanwhile: that is the reading that loses nothing.
+    fn flag(&mut self, name: &'static str, grant: Option<Grant>) -> bool {
+        if self.text(name).is_none_or(|text| text.eq_ignore_ascii_case("false")) {
+            return false;
+        }
+        self.read(name, grant, "\"true\" or \"false\"", |text| text.eq_ignore_ascii_case("true").then_some(()))
+            .is_some()
+            || grant.is_none()
+    }
+}
+
+fn unknown_annotations(annotations: &BTreeMap<String, String>) -> Vec<String> {
+    let unknown = annotations.keys().filter_map(|key| key.strip_prefix(PREFIX)).filter(|name| !NAMES.contains(name));
+    unknown
+        .take(3)
+        .map(|name| format!("{PREFIX}{name} is not a known annotation; did you mean {}?", nearest(name, NAMES)))
+        .collect()
+}
+
+fn list<T>(text: &str, item: fn(&str, &str) -> Option<T>) -> Option<Vec<T>> {
+    let entries = text.split(',').map(str::trim).filter(|entry| !entry.is_empty());
+    entries.map(|entry| entry.split_once('/').and_then(|(kind, rest)| item(kind, rest))).collect()
+}
+
+fn source(kind: &str, rest: &str) -> Option<ValuesSource> {
+    let kind = match kind.to_lowercase().as_str() {
+        "secret" => SourceKind::Secret,
+        "configmap" => SourceKind::ConfigMap,
+        _ => return None,
+    };
+    let (name, key) = rest.split_once(':').unwrap_or((rest, "values.yaml"));
+    (is_subdomain(name) && !key.is_empty()).then(|| ValuesSource { kind, name: name.into(), key: key.into() })
+}
+
+fn dependency(kind: &str, name: &str) -> Option<Dependency> {
+    (!kind.is_empty() && is_subdomain(name)).then(|| Dependency { kind: kind.into(), name: name.into() })
+}
+
+fn is_release_name(name: &str) -> bool {
+    name.len() <= MAX_RELEASE_NAME && is_subdomain(name)
+}
+
+/// The resource's name, cut and made unique where it is too long for Helm.
+fn release_name(name: &str) -> String {
+    if name.len() <= MAX_RELEASE_NAME {
+        return name.to_owned();
+    }
+    let hash = aws_lc_rs::digest::digest(&aws_lc_rs::digest::SHA256, name.as_bytes());
+    let digits: String = hash.as_ref()[..6].iter().map(|byte| format!("{byte:02x}")).collect();
+    // A dash may not follow a dot.
+    format!("{}-{digits}", name[..name.floor_char_boundary(40)].trim_end_matches('.'))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_long_name_is_cut_to_a_valid_one() {
+        assert_eq!(release_name(&"a".repeat(53)), "a".repeat(53));
+        assert_eq!(release_name(&"a".repeat(54)), format!("{}-a3f01b693925", "a".repeat(40)));
+        assert!(is_release_name(&release_name(&format!("{0}.{0}", "a".repeat(39)))));
+    }
+
+    #[test]
+    fn sources_have_a_default_key() {
+        let expected = [(SourceKind::Secret, "a", "values.yaml"), (SourceKind::ConfigMap, "b", "k")];
+        let expected = expected.map(|(kind, name, key)| ValuesSource { kind, name: name.into(), key: key.into() });
+        assert_eq!(list("secret/a, ConfigMap/b:k,", source).unwrap(), expected);
+        assert!(["a", "pod/a", "secret/other/a", "secret/a:"].iter().all(|text| list(text, source).is_none()));
+    }
+
+    #[test]
+    fn a_mistyped_flag_is_refused_and_read_the_safe_way() {
+        let annotations = ["orphan", "adopt"].map(|name| (format!("{PREFIX}{name}"), "ture".to_owned())).into();
+        let mut reader = Reader { annotations: &annotations, allow: &[Grant::Adopt], refusal: None };
+        assert!(reader.flag("orphan", None) && !reader.flag("adopt", Some(Grant::Adopt)));
+        assert!(matches!(reader.refusal, Some(Refusal::Malformed { name: "orphan", .. })));
+    }
+}

@@ -1,0 +1,151 @@
+//! The merge on a real API server, beside `helm upgrade` doing the same.
+
+use serde_json::{Value, json};
+
+use crate::support::World;
+
+/// The chart is whatever object the values hold, with the release's name.
+const ANY: &str = r#"{{ $object := fromJson .Values.object }}{{ $_ := set $object.metadata "name" .Release.Name }}{{ toJson $object }}"#;
+
+struct Case {
+    name: &'static str,
+    old: Value,
+    /// A strategic merge patch by a third party, between the install and the upgrade.
+    theirs: Value,
+    new: Value,
+    /// The part to compare.
+    pointer: &'static str,
+    /// The right result, where Helm's is wrong.
+    instead: Option<Value>,
+}
+
+fn deployment(container: Value, more: Value) -> Value {
+    let mut containers = json!([{"name": "c", "image": "i"}]);
+    containers[0].as_object_mut().unwrap().extend(container.as_object().unwrap().clone());
+    let template = json!({"metadata": {"labels": {"a": "b"}}, "spec": {"containers": containers}});
+    let mut spec = json!({"replicas": 0, "selector": {"matchLabels": {"a": "b"}}, "template": template});
+    spec.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
+    json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {}, "spec": spec})
+}
+
+fn env(pairs: &[(&str, &str)]) -> Value {
+    pairs.iter().map(|(name, value)| json!({"name": name, "value": value})).collect()
+}
+
+fn cases() -> Vec<Case> {
+    let case = |name, old, new, pointer| Case { name, old, theirs: json!({}), new, pointer, instead: None };
+    let with = |container| deployment(container, json!({}));
+    let core = |kind, field: &str, content| json!({"apiVersion": "v1", "kind": kind, "metadata": {}, field: content});
+    let ports = |ports| core("Service", "spec", json!({"ports": ports}));
+    let (tcp, udp) = (json!({"name": "tcp", "port": 53}), json!({"name": "udp", "port": 53, "protocol": "UDP"}));
+    let stored = |name, protocol| json!({"name": name, "port": 53, "protocol": protocol, "targetPort": 53});
+    let sidecar =
+        json!({"containers": [{"name": "c", "env": env(&[("THEIRS", "1")])}, {"name": "sidecar", "image": "s"}]});
+    let probed =
+        json!({"env": env(&[("A", "1"), ("B", "1")]), "args": ["a", "b"], "livenessProbe": {"tcpSocket": {"port": 1}}});
+    let envs = "/spec/template/spec/containers/0/env";
+    vec![
+        Case {
+            theirs: json!({"spec": {"minReadySeconds": 7, "template": {"spec": sidecar}}}),
+            ..case("others", with(probed), with(json!({"env": env(&[("B", "2")]), "args": ["b"]})), "/spec")
+        },
+        Case {
+            theirs: json!({"data": {"theirs": "1", "a": "edited"}}),
+            ..case(
+                "keys",
+                core("ConfigMap", "data", json!({"a": "1", "b": "1"})),
+                core("ConfigMap", "data", json!({"a": "1", "c": "1"})),
+                "/data",
+            )
+        },
+        case(
+            "nulls",
+            with(json!({"args": ["a"], "env": null})),
+            deployment(json!({"args": null, "resources": null}), json!({"strategy": null})),
+            "/spec",
+        ),
+        case("unknown", with(json!({"typo": 1})), with(json!({"typo": 2, "image": "j"})), "/spec"),
+        case(
+            "quantities",
+            with(json!({"resources": {"limits": {"cpu": "1000m"}}})),
+            with(json!({"resources": {"limits": {"cpu": 0.5}}})),
+            "/spec",
+        ),
+        case("recreate", with(json!({})), deployment(json!({}), json!({"strategy": {"type": "Recreate"}})), "/spec"),
+        Case {
+            instead: Some(env(&[("A", "2")])),
+            ..case(
+                "duplicates",
+                with(json!({"env": env(&[("A", "1"), ("A", "2")])})),
+                with(json!({"env": env(&[("A", "2")])})),
+                envs,
+            )
+        },
+        Case {
+            instead: Some(json!([stored("tcp", "TCP"), stored("udp", "UDP")])),
+            ..case("protocols", ports(json!([tcp])), ports(json!([tcp, udp])), "/spec/ports")
+        },
+        Case {
+            instead: Some(json!({"a": "Mg=="})),
+            ..case(
+                "string-data",
+                core("Secret", "stringData", json!({"a": "1", "b": "1"})),
+                core("Secret", "stringData", json!({"a": "2"})),
+                "/data",
+            )
+        },
+    ]
+}
+
+#[test]
+fn upgrades_agree_with_helm_except_where_it_is_wrong() {
+    let w = World::new("merge", &[ANY]);
+    w.grant("*", "deployments configmaps services");
+    let by_helm = w.cluster.namespace("merge-helm");
+    let _operator = w.start();
+    for Case { name, old, theirs, new, pointer, instead } in cases() {
+        let object = format!("{}/{name}", old["kind"].as_str().unwrap());
+        let values = |object: &Value| json!({"object": object.to_string()});
+        let helm = |object: &Value| {
+            by_helm
+                .helm("upgrade --install --disable-openapi-validation -f -")
+                .arg(name)
+                .arg(w.dir().join("chart"))
+                .stdin(values(object).to_string())
+                .run();
+        };
+        // Suspended, so that the third party's change is still there when the upgrade comes.
+        w.put(name, values(&old), &[]);
+        w.synced(name);
+        w.put(name, values(&new), &[("suspend", "true")]);
+        w.refused(name, "suspend");
+        w.kubectl("patch").args([&object, "-p", &theirs.to_string()]).run();
+        w.put(name, values(&new), &[]);
+        w.synced(name);
+        let expected = instead.unwrap_or_else(|| {
+            helm(&old);
+            by_helm.kubectl("patch").args([&object, "-p", &theirs.to_string()]).run();
+            helm(&new);
+            by_helm.get(&object).unwrap().pointer(pointer).unwrap().clone()
+        });
+        assert_eq!(w.get(&object).unwrap().pointer(pointer), Some(&expected), "{name}");
+
+        let writes = || {
+            w.requests().iter().filter(|request| request.starts_with("patch ") && !request.contains(" apps")).count()
+        };
+        let before = writes();
+        w.prod(name);
+        assert_eq!(writes(), before, "{name} was written though nothing had changed");
+    }
+}
+
+#[test]
+fn upgrade_force_replaces_the_object() {
+    let w = World::new("force", &[crate::support::templates::MESSAGE]);
+    let _operator = w.start();
+    w.deploy(json!({"message": "one"}));
+    w.patch("configmap/x", json!({"data": {"theirs": "lost"}}));
+    w.put("x", json!({"message": "two"}), &[("helm.sdk.operatorframework.io/upgrade-force", "true")]);
+    w.synced("x");
+    assert_eq!(w.data("x"), json!({"message": "two"}));
+}

@@ -1,0 +1,16 @@
+//! `run`, under a service account that has only the role that operator-sdk scaffolds.
+
+mod drift;
+mod failures;
+mod faults;
+mod gitops;
+mod hooks;
+mod identity;
+mod lifecycle;
+mod merge;
+mod process;
+mod remote;
+mod requests;
+mod status;
+mod takeover;
+mod tenancy;

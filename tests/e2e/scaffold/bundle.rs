@@ -1,0 +1,51 @@
+//! `make bundle`.
+
+use serde_json::{Value, json};
+
+use super::Project;
+
+#[test]
+fn the_bundle_holds_the_deployment_its_rights_and_the_kinds() {
+    let project = Project::init("olm", "--group demo --version v1 --kind Web");
+    project.write("bundle/manifests/stale.yaml", "");
+    assert!(project.make("bundle IMG=example.com/olm:v1 VERSION=one").fails().contains("semantic version"));
+    project.make("bundle IMG=example.com/olm:v1 VERSION=1.2.3 CHANNELS=fast,stable DEFAULT_CHANNEL=stable").run();
+
+    let csv = project.yaml("bundle/manifests/olm.clusterserviceversion.yaml");
+    assert_eq!((&csv["metadata"]["name"], &csv["spec"]["version"]), (&json!("olm.v1.2.3"), &json!("1.2.3")));
+    assert_eq!(csv["spec"]["customresourcedefinitions"]["owned"][0]["name"], "webs.demo.olm.test");
+    let examples: Value =
+        serde_json::from_str(csv["metadata"]["annotations"]["alm-examples"].as_str().unwrap()).unwrap();
+    assert_eq!(examples, json!([project.yaml("config/samples/demo_v1_web.yaml")]));
+
+    let install = &csv["spec"]["install"]["spec"];
+    let manager = &install["deployments"][0]["spec"]["template"]["spec"]["containers"][0];
+    assert_eq!(manager["image"], "example.com/olm:v1");
+    assert!(manager["env"][0]["valueFrom"].to_string().contains("olm.targetNamespaces"));
+    let granted = install["clusterPermissions"][0]["rules"].as_array().unwrap();
+    assert!(
+        project.yaml("config/rbac/role.yaml")["rules"].as_array().unwrap().iter().all(|rule| granted.contains(rule))
+    );
+    assert_eq!(install["permissions"][0]["serviceAccountName"], "olm-controller-manager");
+    assert_eq!(install["permissions"][0]["rules"], project.yaml("config/rbac/leader_election_role.yaml")["rules"]);
+
+    let files = project.files();
+    let manifests: Vec<_> = files.keys().filter_map(|path| path.strip_prefix("bundle/manifests/")).collect();
+    assert_eq!(
+        manifests,
+        [
+            "olm-controller-manager-metrics-service_service.yaml",
+            "olm-metrics-reader_clusterrole.yaml",
+            "olm-web-admin-role_clusterrole.yaml",
+            "olm-web-editor-role_clusterrole.yaml",
+            "olm-web-viewer-role_clusterrole.yaml",
+            "olm.clusterserviceversion.yaml",
+            "webs.demo.olm.test_customresourcedefinition.yaml",
+        ]
+    );
+    let annotations = &project.yaml("bundle/metadata/annotations.yaml")["annotations"];
+    assert_eq!(annotations["operators.operatorframework.io.bundle.channel.default.v1"], "stable");
+    for (key, value) in annotations.as_object().unwrap() {
+        assert!(files["bundle.Dockerfile"].contains(&format!("LABEL {key}={value}\n")), "{key}");
+    }
+}

@@ -1,0 +1,120 @@
+//! From a chart to a deployed operator: `init`, `create api`, the Makefile, and the commands of an operator's author.
+
+mod argocd;
+mod bundle;
+mod commands;
+mod crd;
+mod deploy;
+mod layout;
+mod rbac;
+mod sources;
+mod tutorial;
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use serde_json::Value;
+use tempfile::TempDir;
+
+use crate::support::{Cmd, helm_operator};
+
+/// A folder in which to scaffold.
+pub struct Project {
+    /// Holds the project, and beside it the charts and Helm's configuration.
+    parent: TempDir,
+    pub dir: PathBuf,
+}
+
+impl Project {
+    pub fn empty(name: &str) -> Self {
+        let parent = tempfile::tempdir().unwrap();
+        let dir = parent.path().join(name);
+        fs::create_dir(&dir).unwrap();
+        Self { parent, dir }
+    }
+
+    /// A project whose name is also its domain's first label, which keeps its kinds apart from other tests'.
+    #[track_caller]
+    pub fn init(name: &str, flags: &str) -> Self {
+        let project = Self::empty(name);
+        project.command(&format!("init --domain {name}.test {flags}")).run();
+        project
+    }
+
+    pub fn command(&self, words: &str) -> Cmd {
+        self.inside(helm_operator()).words(words)
+    }
+
+    pub fn helm(&self, words: &str) -> Cmd {
+        self.inside(Cmd::new("helm")).words(words)
+    }
+
+    pub fn make(&self, words: &str) -> Cmd {
+        self.inside(Cmd::new("make")).arg("--silent").words(words)
+    }
+
+    fn inside(&self, command: Cmd) -> Cmd {
+        let home = self.parent.path().join("home");
+        let variables = ["HELM_CONFIG_HOME", "HELM_CACHE_HOME", "DOCKER_CONFIG", "KUBECACHEDIR"];
+        variables.into_iter().fold(command.dir(&self.dir), |command, name| command.env(name, home.join(name)))
+    }
+
+    /// Writes a file. A path that starts with `../` lies beside the project.
+    pub fn write(&self, path: &str, content: &str) {
+        let path = self.dir.join(path);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(path, content).unwrap();
+    }
+
+    /// Writes a chart at `../NAME`, with a plain Chart.yaml unless `files` has one.
+    pub fn write_chart(&self, name: &str, files: &[(&str, &str)]) {
+        self.write(&format!("../{name}/Chart.yaml"), &format!("apiVersion: v2\nname: {name}\nversion: 1.0.0\n"));
+        for (path, content) in files {
+            self.write(&format!("../{name}/{path}"), content);
+        }
+    }
+
+    #[track_caller]
+    pub fn read(&self, path: &str) -> String {
+        fs::read_to_string(self.dir.join(path)).unwrap_or_else(|error| panic!("{path}: {error}"))
+    }
+
+    #[track_caller]
+    pub fn yaml(&self, path: &str) -> Value {
+        helm_chart::yaml::parse(&self.read(path)).unwrap()
+    }
+
+    #[track_caller]
+    pub fn replace(&self, path: &str, old: &str, new: &str) {
+        let text = self.read(path);
+        assert!(text.contains(old), "{path} has no {old:?}:\n{text}");
+        self.write(path, &text.replace(old, new));
+    }
+
+    /// Every file, by path.
+    pub fn files(&self) -> BTreeMap<String, String> {
+        fn walk(root: &Path, folder: &Path, files: &mut BTreeMap<String, String>) {
+            for path in fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()) {
+                if path.is_dir() {
+                    walk(root, &path, files);
+                } else {
+                    let name = path.strip_prefix(root).unwrap().display().to_string();
+                    files.insert(name, String::from_utf8_lossy(&fs::read(&path).unwrap()).into_owned());
+                }
+            }
+        }
+        let mut files = BTreeMap::new();
+        walk(&self.dir, &self.dir, &mut files);
+        files
+    }
+
+    /// Asserts that a command fails, says `why`, and changes no file.
+    #[track_caller]
+    pub fn assert_refuses(&self, words: &str, why: &str) {
+        let before = self.files();
+        let message = self.command(words).fails();
+        assert!(message.contains(why), "`{words}` said: {message}");
+        assert!(self.files() == before, "`{words}` changed files");
+    }
+}

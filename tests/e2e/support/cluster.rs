@@ -1,0 +1,195 @@
+//! Real control planes, started by `scripts/control-plane`, and namespaces in them.
+
+use std::ffi::OsStr;
+use std::fmt::Display;
+use std::fs;
+use std::io::{BufRead, BufReader};
+use std::path::PathBuf;
+use std::process::{Child, Stdio};
+use std::sync::LazyLock;
+use std::sync::atomic::{AtomicU32, Ordering};
+
+use serde_json::Value;
+
+use super::{BINARY, Cmd, Direct, direct, repository, wait_for};
+
+/// An etcd, a kube-apiserver and a kube-controller-manager on loopback. No Pod ever runs.
+pub struct Cluster {
+    dir: PathBuf,
+    /// Takes everything down when its standard input closes, which the end of this process does too.
+    holder: Child,
+}
+
+impl Cluster {
+    /// The control plane of the whole run. Tests keep apart by namespace, and by API group for their CRDs.
+    pub fn shared() -> &'static Self {
+        static SHARED: LazyLock<Cluster> = LazyLock::new(Cluster::start);
+        &SHARED
+    }
+
+    /// A control plane for one test alone. It takes some seconds and most of a core to start.
+    pub fn start() -> Self {
+        let dir = tempfile::Builder::new().prefix("helm-operator-e2e.").tempdir().unwrap().keep();
+        let mut hold = Cmd::new(repository("scripts/control-plane")).arg("hold").arg(&dir).into_command();
+        let mut holder = hold.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+        let mut ready = String::new();
+        BufReader::new(holder.stdout.take().unwrap()).read_line(&mut ready).unwrap();
+        let cluster = Self { dir, holder };
+        assert!(!ready.is_empty(), "the control plane did not start; the cause is printed above");
+        cluster
+    }
+
+    /// Kills the API server. Its data and its port wait for [`Self::start_api_server`].
+    pub fn stop_api_server(&self) {
+        Cmd::new(repository("scripts/control-plane")).arg("stop-api").arg(&self.dir).run();
+    }
+
+    /// Returns once the API server is ready again.
+    pub fn start_api_server(&self) {
+        Cmd::new(repository("scripts/control-plane")).arg("start-api").arg(&self.dir).run();
+    }
+
+    pub fn port(&self) -> u16 {
+        fs::read_to_string(self.dir.join("port")).unwrap().trim().parse().unwrap()
+    }
+
+    /// The certificates to trust, as PEM.
+    pub fn ca_file(&self) -> PathBuf {
+        self.dir.join("certs/apiserver.crt")
+    }
+
+    /// A cluster admin whose requests are not audited.
+    pub fn kubeconfig(&self) -> PathBuf {
+        self.dir.join("kubeconfig")
+    }
+
+    /// A cluster admin called `operator`, whose requests are in [`Self::audit_log`].
+    pub fn operator_kubeconfig(&self) -> PathBuf {
+        self.dir.join("operator.kubeconfig")
+    }
+
+    /// A kubeconfig with the rights of an existing service account.
+    #[track_caller]
+    pub fn service_account_kubeconfig(&self, namespace: &str, name: &str) -> PathBuf {
+        let token = self.kubectl(&format!("create token {name} -n {namespace}")).run();
+        let path = self.dir.join(format!("{namespace}.{name}.kubeconfig"));
+        fs::copy(self.kubeconfig(), &path).unwrap();
+        self.kubectl(&format!("config set-credentials local --token {token}")).env("KUBECONFIG", &path).run();
+        path
+    }
+
+    /// Every request so far by `operator` or a service account, as `audit.k8s.io/v1` events.
+    pub fn audit_log(&self) -> Vec<Value> {
+        let log = fs::read_to_string(self.dir.join("audit.log")).unwrap();
+        // The last line may be half written.
+        log.lines().filter_map(|line| serde_json::from_str(line).ok()).collect()
+    }
+
+    /// Any program, as the cluster's admin.
+    pub fn command(&self, program: impl AsRef<OsStr>) -> Cmd {
+        Cmd::new(program).env("KUBECONFIG", self.kubeconfig()).env("KUBECACHEDIR", self.dir.join("cache"))
+    }
+
+    pub fn kubectl(&self, words: &str) -> Cmd {
+        self.command("kubectl").words(words)
+    }
+
+    /// The binary under test, as the user `operator`.
+    pub fn helm_operator(&self, words: &str) -> Cmd {
+        self.command(BINARY).env("KUBECONFIG", self.operator_kubeconfig()).words(words)
+    }
+
+    /// Applies CRDs, given as YAML or JSON, and waits until they are served.
+    #[track_caller]
+    pub fn install_crds(&self, manifest: impl Display) {
+        let names = self.kubectl("apply --server-side -o name -f -").stdin(manifest.to_string()).run();
+        // `kubectl wait` fails, rather than waits, while a new CRD has no conditions at all.
+        wait_for("the CRDs are established", || {
+            let waited = self.kubectl("wait --for=condition=Established").words(&names).output();
+            if waited.code == Some(0) { Ok(()) } else { Err(waited.stderr) }
+        });
+    }
+
+    /// Creates a namespace whose name starts with `prefix` and is unique in this run.
+    #[track_caller]
+    pub fn namespace(&self, prefix: &str) -> Namespace<'_> {
+        static CREATED: AtomicU32 = AtomicU32::new(0);
+        let name = format!("{prefix}-{}", CREATED.fetch_add(1, Ordering::Relaxed));
+        self.kubectl("create namespace").arg(&name).run();
+        Namespace { cluster: self, name }
+    }
+}
+
+impl Drop for Cluster {
+    fn drop(&mut self) {
+        // `wait` closes the holder's standard input first.
+        let _ = self.holder.wait();
+    }
+}
+
+/// One test's part of a cluster. An `object` is written as `kubectl` takes it: `deployment/web`.
+pub struct Namespace<'a> {
+    pub cluster: &'a Cluster,
+    pub name: String,
+}
+
+impl Namespace<'_> {
+    pub fn kubectl(&self, words: &str) -> Cmd {
+        self.cluster.kubectl("-n").arg(&self.name).words(words)
+    }
+
+    pub fn helm(&self, words: &str) -> Cmd {
+        self.cluster.command("helm").words(words).args(["-n", &self.name])
+    }
+
+    /// `helm-operator run` for this namespace alone, with no port open. Add `.dir(project).spawn()`.
+    pub fn operator(&self) -> Cmd {
+        let run = self.cluster.helm_operator("run --metrics-bind-address=0 --health-probe-bind-address=0");
+        run.env("WATCH_NAMESPACE", &self.name)
+    }
+
+    /// Applies YAML or JSON.
+    #[track_caller]
+    pub fn apply(&self, manifest: impl Display) {
+        self.kubectl("apply -f -").stdin(manifest.to_string()).run();
+    }
+
+    #[track_caller]
+    pub fn patch(&self, object: &str, merge_patch: impl Display) {
+        self.kubectl("patch --type=merge").args([object, "-p", &merge_patch.to_string()]).run();
+    }
+
+    #[track_caller]
+    pub fn get(&self, object: &str) -> Option<Value> {
+        if let Some(path) = direct::path(&self.name, object) {
+            return Direct::to(self.cluster).get(&path);
+        }
+        let text = self.kubectl("get --ignore-not-found -o json").arg(object).run();
+        (!text.is_empty()).then(|| serde_json::from_str(&text).unwrap())
+    }
+
+    /// Waits until `object` exists and `holds` for it, and returns it.
+    #[track_caller]
+    pub fn wait_until(&self, object: &str, what: &str, holds: impl Fn(&Value) -> bool) -> Value {
+        wait_for(&format!("{object} {what}"), || match self.get(object) {
+            Some(found) if holds(&found) => Ok(found),
+            Some(found) => Err(format!("{found:#}")),
+            None => Err("it does not exist".to_owned()),
+        })
+    }
+
+    /// Waits until `object` has the condition `kind` with this status, and returns the condition.
+    #[track_caller]
+    pub fn wait_for_condition(&self, object: &str, kind: &str, status: &str) -> Value {
+        let find = |object: &Value| {
+            let conditions = object["status"]["conditions"].as_array()?;
+            conditions.iter().find(|condition| condition["type"] == kind && condition["status"] == status).cloned()
+        };
+        find(&self.wait_until(object, &format!("has {kind}={status}"), |object| find(object).is_some())).unwrap()
+    }
+
+    #[track_caller]
+    pub fn wait_until_gone(&self, object: &str) {
+        wait_for(&format!("{object} is gone"), || self.get(object).map_or(Ok(()), |found| Err(format!("{found:#}"))));
+    }
+}

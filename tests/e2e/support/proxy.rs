@@ -1,0 +1,139 @@
+//! A proxy on loopback between the operator and a real API server, which does to each request what a test says.
+
+use std::io::{self, BufRead, BufReader, Read, Write};
+use std::net::{Ipv4Addr, Shutdown, TcpListener, TcpStream};
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex};
+use std::{fs, thread};
+
+use super::{Direct, World};
+
+pub struct Request {
+    pub method: String,
+    pub path: String,
+}
+
+impl Request {
+    pub fn is_write(&self) -> bool {
+        self.method != "GET" && !self.path.contains("dryRun")
+    }
+
+    pub fn is_watch(&self) -> bool {
+        self.path.contains("watch=1")
+    }
+}
+
+pub enum Fault {
+    None,
+    /// The server never sees the request, and the client never gets a reply.
+    Swallow,
+    /// The server acts on it, but the client never gets the reply.
+    LoseReply,
+    /// The proxy answers with this status code.
+    Reply(u16),
+}
+
+type Rule = Box<dyn FnMut(&Request) -> Fault + Send>;
+
+pub struct Proxy {
+    /// The world's service account, by way of the proxy.
+    pub kubeconfig: PathBuf,
+    shared: Arc<Shared>,
+}
+
+struct Shared {
+    server: Direct,
+    rule: Mutex<Rule>,
+    watches: Mutex<Vec<TcpStream>>,
+    /// Clients that are waiting for a reply that will not come.
+    stranded: Mutex<Vec<TcpStream>>,
+}
+
+impl Proxy {
+    pub fn start(world: &World) -> Self {
+        let (server, rule): (_, Rule) = (world.cluster.port(), Box::new(|_| Fault::None));
+        let shared = Arc::new(Shared {
+            server: Direct::to(world.cluster),
+            rule: Mutex::new(rule),
+            watches: Mutex::default(),
+            stranded: Mutex::default(),
+        });
+
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).unwrap();
+        let (kubeconfig, address) =
+            (world.dir().join("proxy.kubeconfig"), format!("http://{}", listener.local_addr().unwrap()));
+        fs::write(
+            &kubeconfig,
+            fs::read_to_string(&world.kubeconfig).unwrap().replace(&format!("https://127.0.0.1:{server}"), &address),
+        )
+        .unwrap();
+        let serving = shared.clone();
+        thread::spawn(move || {
+            for client in listener.incoming().flatten() {
+                let shared = serving.clone();
+                // An error is one side hanging up, which these tests cause on purpose.
+                thread::spawn(move || shared.serve(client).ok());
+            }
+        });
+        Self { kubeconfig, shared }
+    }
+
+    pub fn set_rule(&self, rule: impl FnMut(&Request) -> Fault + Send + 'static) {
+        *self.shared.rule.lock().unwrap() = Box::new(rule);
+        self.shared.stranded.lock().unwrap().clear();
+    }
+
+    pub fn has_stranded(&self) -> bool {
+        !self.shared.stranded.lock().unwrap().is_empty()
+    }
+
+    pub fn cut_watches(&self) {
+        self.shared.watches.lock().unwrap().drain(..).for_each(|stream| drop(stream.shutdown(Shutdown::Both)));
+    }
+}
+
+impl Shared {
+    /// One request for each connection.
+    fn serve(&self, mut client: TcpStream) -> io::Result<()> {
+        let mut reader = BufReader::new(client.try_clone()?);
+        let head: Vec<String> =
+            reader.by_ref().lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
+        let mut words = head.first().ok_or(io::ErrorKind::UnexpectedEof)?.split(' ').map(str::to_owned);
+        let request = Request { method: words.next().unwrap(), path: words.next().unwrap() };
+        let mut body =
+            vec![0; head.iter().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok()).unwrap_or(0)];
+        reader.read_exact(&mut body)?;
+
+        let forward = || {
+            let mut server = self.server.connect()?;
+            server
+                .write_all(&[head.join("\r\n").as_bytes(), b"\r\nconnection: close\r\n\r\n", &body].concat())
+                .map(|()| server)
+        };
+        let fault = self.rule.lock().unwrap()(&request);
+        match fault {
+            Fault::None => {
+                self.watches.lock().unwrap().extend(request.is_watch().then(|| client.try_clone()).transpose()?);
+                client.set_nodelay(true)?;
+                let copied = forward().and_then(|mut server| io::copy(&mut server, &mut client));
+                client.shutdown(Shutdown::Both).and(copied.map(drop))
+            }
+            Fault::Swallow | Fault::LoseReply => {
+                if matches!(fault, Fault::LoseReply) {
+                    forward()?.read_exact(&mut [0])?;
+                }
+                self.stranded.lock().unwrap().push(client);
+                Ok(())
+            }
+            Fault::Reply(code) => {
+                let body = format!(r#"{{"kind": "Status", "code": {code}, "message": "the proxy says {code}"}}"#);
+                let wait = if code == 429 { "retry-after: 1\r\n" } else { "" };
+                write!(
+                    client,
+                    "HTTP/1.1 {code} Fault\r\n{wait}connection: close\r\ncontent-length: {}\r\n\r\n{body}",
+                    body.len()
+                )
+            }
+        }
+    }
+}

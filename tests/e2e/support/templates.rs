@@ -1,0 +1,77 @@
+//! Templates that tests build their charts from.
+
+/// A ConfigMap with the release's name and `message`.
+pub const MESSAGE: &str = r#"apiVersion: v1
+kind: ConfigMap
+metadata: {name: "{{ .Release.Name }}"}
+data: {message: "{{ .Values.message }}"}
+"#;
+
+/// The ConfigMap `extra`, if `extra` is set.
+pub const EXTRA: &str = r#"{{ if .Values.extra }}
+apiVersion: v1
+kind: ConfigMap
+metadata: {name: extra}
+data: {message: extra}
+{{ end }}"#;
+
+/// `password`, or a random one.
+pub const SECRET: &str = r#"apiVersion: v1
+kind: Secret
+metadata: {name: "{{ .Release.Name }}"}
+stringData: {password: "{{ .Values.password | default (randAlphaNum 20) }}"}
+"#;
+
+/// The type `NodeIP` is one that the server refuses.
+pub const SERVICE: &str = r#"apiVersion: v1
+kind: Service
+metadata: {name: "{{ .Release.Name }}"}
+spec:
+  type: {{ .Values.type | default "ClusterIP" }}
+  ports: {{ .Values.ports | default (list (dict "port" 80)) | toJson }}
+"#;
+
+pub const CLAIM: &str = r#"apiVersion: v1
+kind: PersistentVolumeClaim
+metadata: {name: data, annotations: {{ .Values.claimAnnotations | default dict | toJson }}}
+spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}
+"#;
+
+/// Its Pods have the labels `app=<release>` and `image=<image>`.
+pub const DEPLOYMENT: &str = r#"apiVersion: apps/v1
+kind: Deployment
+metadata: {name: "{{ .Release.Name }}"}
+spec:
+  replicas: {{ .Values.replicas | default 1 }}
+  selector: {matchLabels: {app: "{{ .Release.Name }}"}}
+  template:
+    metadata: {labels: {app: "{{ .Release.Name }}", image: {{ .Values.image | default "one" }}}}
+    spec:
+      containers:
+      - name: c
+        image: {{ .Values.image | default "one" }}
+        resources: {limits: {cpu: 1000m, memory: 1024Mi}}
+"#;
+
+/// Named after the release's namespace.
+pub const CLUSTER_ROLE: &str = r#"apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: "{{ .Release.Namespace }}"}
+rules: [{apiGroups: [""], resources: [namespaces], verbs: [get]}]
+"#;
+
+/// A hook Pod called `name`, with the label `hook=<name>`. `more` holds further annotations, each with a comma in front.
+pub fn hook_pod(name: &str, events: &str, more: &str) -> String {
+    format!(
+        r#"apiVersion: v1
+kind: Pod
+metadata: {{name: {name}, labels: {{hook: {name}}}, annotations: {{helm.sh/hook: "{events}"{more} }} }}
+spec: {{restartPolicy: Never, containers: [{{name: c, image: "hook:{{{{ .Values.hookImage | default 1 }}}}"}}]}}
+"#
+    )
+}
+
+/// `template`, if the value `flag` is set.
+pub fn when(flag: &str, template: &str) -> String {
+    format!("{{{{ if .Values.{flag} }}}}\n{template}{{{{ end }}}}\n")
+}

@@ -1,0 +1,331 @@
+//! One test's own operator: a namespace, an API group with the kind `App`, a project folder, and a service account with
+//! just the role that operator-sdk scaffolds.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::io::{Read, Write};
+use std::net::{Ipv4Addr, TcpStream};
+use std::ops::Deref;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU32, Ordering};
+
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+use super::{Cluster, Cmd, Namespace, Process, eventually, wait_for};
+
+const CR_VERBS: [&str; 7] = ["create", "delete", "get", "list", "patch", "update", "watch"];
+
+pub struct World<'a> {
+    pub namespace: Namespace<'a>,
+    pub group: String,
+    /// The operator's credentials.
+    pub kubeconfig: PathBuf,
+    dir: TempDir,
+    serial: AtomicU32,
+}
+
+impl<'a> Deref for World<'a> {
+    type Target = Namespace<'a>;
+
+    fn deref(&self) -> &Self::Target {
+        &self.namespace
+    }
+}
+
+impl World<'static> {
+    /// `templates` are the chart's, each in a file of its own.
+    pub fn new(prefix: &str, templates: &[&str]) -> Self {
+        Self::on(Cluster::shared(), prefix, templates)
+    }
+}
+
+impl<'a> World<'a> {
+    pub fn on(cluster: &'a Cluster, prefix: &str, templates: &[&str]) -> Self {
+        let namespace = cluster.namespace(prefix);
+        namespace.kubectl("create serviceaccount operator").run();
+        let kubeconfig = cluster.service_account_kubeconfig(&namespace.name, "operator");
+        let group = format!("{}.example.com", namespace.name);
+        let world = Self { namespace, group, kubeconfig, dir: TempDir::new().unwrap(), serial: AtomicU32::new(0) };
+        world.write("chart/Chart.yaml", "apiVersion: v2\nname: app\nversion: 0.1.0\nappVersion: '1.0'\n");
+        for (index, template) in templates.iter().enumerate() {
+            world.write(&format!("chart/templates/{index}.yaml"), template);
+        }
+        world.watch(json!({}));
+        world.define("App", "Namespaced");
+        let mut rules = vec![
+            json!({"apiGroups": [""], "resources": ["namespaces"], "verbs": ["get"]}),
+            json!({"apiGroups": [""], "resources": ["secrets"], "verbs": ["*"]}),
+            json!({"apiGroups": [""], "resources": ["events"], "verbs": ["create"]}),
+            json!({"apiGroups": [world.group], "resources": ["*"], "verbs": CR_VERBS}),
+        ];
+        let kinds: BTreeSet<_> =
+            templates.iter().flat_map(|text| text.lines()).filter_map(|line| line.strip_prefix("kind: ")).collect();
+        let resources: Vec<_> = kinds.iter().map(|kind| format!("{}s", kind.to_lowercase())).collect();
+        rules.extend(
+            (!resources.is_empty()).then(|| json!({"apiGroups": ["*"], "resources": resources, "verbs": ["*"]})),
+        );
+        world.bind("ClusterRole", "operator", rules);
+        world
+    }
+
+    /// Gives the operator `verbs` on `resources` everywhere. Both are lists of words.
+    pub fn grant(&self, verbs: &str, resources: &str) {
+        self.bind("ClusterRole", "operator", vec![rule(verbs, resources)]);
+    }
+
+    /// Gives a service account of this namespace `verbs` on `resources` here.
+    pub fn grant_here(&self, account: &str, verbs: &str, resources: &str) {
+        self.bind("Role", account, vec![rule(verbs, resources)]);
+    }
+
+    fn bind(&self, kind: &str, account: &str, rules: Vec<Value>) {
+        let (api, name) = (
+            "rbac.authorization.k8s.io",
+            format!("{}-grant-{}", self.name, self.serial.fetch_add(1, Ordering::Relaxed)),
+        );
+        let question = format!(
+            "auth can-i {} {}",
+            rules[0]["verbs"][0].as_str().unwrap(),
+            rules[0]["resources"][0].as_str().unwrap()
+        );
+        let role = json!({"apiVersion": format!("{api}/v1"), "kind": kind, "metadata": {"name": name}, "rules": rules});
+        let binding = json!({
+            "apiVersion": format!("{api}/v1"), "kind": format!("{kind}Binding"), "metadata": {"name": name},
+            "roleRef": {"apiGroup": api, "kind": kind, "name": name},
+            "subjects": [{"kind": "ServiceAccount", "name": account, "namespace": self.name}],
+        });
+        self.apply(json!({"apiVersion": "v1", "kind": "List", "items": [role, binding]}));
+        let user = format!("--as=system:serviceaccount:{}:{account}", self.name);
+        eventually("the role takes effect", || self.kubectl(&question).arg(&user).output().code == Some(0));
+    }
+
+    pub fn define(&self, kind: &str, scope: &str) {
+        self.cluster.install_crds(self.definition(kind, scope));
+    }
+
+    pub fn definition(&self, kind: &str, scope: &str) -> Value {
+        let plural = format!("{}s", kind.to_lowercase());
+        let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
+        json!({
+            "apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition",
+            "metadata": {"name": format!("{plural}.{}", self.group)},
+            "spec": {
+                "group": self.group, "scope": scope, "names": {"kind": kind, "plural": plural},
+                "versions": [{"name": "v1", "served": true, "storage": true, "subresources": {"status": {}}, "schema": schema}],
+            },
+        })
+    }
+
+    pub fn dir(&self) -> &Path {
+        self.dir.path()
+    }
+
+    /// Writes a file of the project. The chart is in `chart/`.
+    pub fn write(&self, path: &str, text: &str) {
+        let path = self.dir().join(path);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(path, text).unwrap();
+    }
+
+    /// Writes watches.yaml: one watch of `App`, with these keys added.
+    pub fn watch(&self, keys: Value) {
+        self.watch_all(&[keys]);
+    }
+
+    pub fn watch_all(&self, entries: &[Value]) {
+        let complete = |keys: &Value| {
+            let mut entry = json!({"group": self.group, "version": "v1", "kind": "App", "chart": "chart"});
+            entry.as_object_mut().unwrap().extend(keys.as_object().unwrap().clone());
+            entry
+        };
+        self.write("watches.yaml", &entries.iter().map(complete).collect::<Value>().to_string());
+    }
+
+    /// `run` for all namespaces, with no timer and no port, under the service account.
+    pub fn run(&self, flags: &str) -> Cmd {
+        let run = self
+            .cluster
+            .helm_operator("run --metrics-bind-address=0 --health-probe-bind-address=0 --reconcile-period=1h");
+        run.words(flags).env("KUBECONFIG", &self.kubeconfig).dir(self.dir())
+    }
+
+    /// Starts the operator, and waits until it has listed everything.
+    pub fn start(&self) -> Process {
+        self.start_with("")
+    }
+
+    pub fn start_with(&self, flags: &str) -> Process {
+        let operator = self.run(flags).spawn();
+        operator.wait_for_log("Starting workers");
+        operator
+    }
+
+    /// The `App` of this name, or the resource `Kind/name`, as kubectl takes it.
+    pub fn app(&self, name: &str) -> String {
+        let (kind, name) = name.split_once('/').unwrap_or(("App", name));
+        format!("{}s.{}/{name}", kind.to_lowercase(), self.group)
+    }
+
+    /// Applies a resource. An annotation's name without a slash is under `helm-operator.rs/`.
+    #[track_caller]
+    pub fn put(&self, name: &str, spec: Value, annotations: &[(&str, &str)]) {
+        let (kind, name) = name.split_once('/').unwrap_or(("App", name));
+        let full = |name: &str| if name.contains('/') { name.to_owned() } else { format!("helm-operator.rs/{name}") };
+        let annotations: Value = annotations.iter().map(|(name, value)| (full(name), *value)).collect();
+        let metadata = json!({"name": name, "annotations": annotations});
+        self.apply(
+            json!({"apiVersion": format!("{}/v1", self.group), "kind": kind, "metadata": metadata, "spec": spec}),
+        );
+    }
+
+    /// Applies the `App` called `x`, and waits until that generation is deployed.
+    #[track_caller]
+    pub fn deploy(&self, spec: Value) {
+        self.put("x", spec, &[]);
+        self.synced("x");
+    }
+
+    #[track_caller]
+    pub fn synced(&self, name: &str) {
+        self.reaches(name, "Synced", "True", "");
+    }
+
+    /// Waits until `Ready` is false and its message has `words`.
+    #[track_caller]
+    pub fn refused(&self, name: &str, words: &str) -> Value {
+        self.reaches(name, "Ready", "False", words)
+    }
+
+    /// Waits for a condition of the current generation whose message has `words`, and returns it.
+    #[track_caller]
+    pub fn reaches(&self, name: &str, kind: &str, status: &str, words: &str) -> Value {
+        let find = |resource: &Value| {
+            let is_current = resource["status"]["observedGeneration"] == resource["metadata"]["generation"];
+            let fits = |c: &&Value| {
+                c["type"] == kind && c["status"] == status && c["message"].as_str().unwrap_or("").contains(words)
+            };
+            resource["status"]["conditions"].as_array()?.iter().find(fits).filter(|_| is_current).cloned()
+        };
+        find(
+            &self.wait_until(&self.app(name), &format!("has {kind}={status} with {words:?}"), |found| {
+                find(found).is_some()
+            }),
+        )
+        .unwrap()
+    }
+
+    pub fn status(&self, name: &str) -> Value {
+        self.get(&self.app(name)).unwrap()["status"].take()
+    }
+
+    pub fn condition(&self, name: &str, kind: &str) -> Option<Value> {
+        self.status(name)["conditions"].as_array()?.iter().find(|condition| condition["type"] == kind).cloned()
+    }
+
+    /// Has the operator render, check and retry everything now, and waits until it has. What a test expects not to
+    /// happen has had its chance by then.
+    #[track_caller]
+    pub fn prod(&self, name: &str) {
+        let token = self.serial.fetch_add(1, Ordering::Relaxed).to_string();
+        self.patch(&self.app(name), json!({"metadata": {"annotations": {"helm-operator.rs/reconcile-at": token}}}));
+        self.wait_until(&self.app(name), "has been reconciled", |found| {
+            found["status"]["lastHandledReconcileAt"] == token
+        });
+    }
+
+    #[track_caller]
+    pub fn delete(&self, name: &str) {
+        self.kubectl("delete --wait=false").arg(self.app(name)).run();
+        self.wait_until_gone(&self.app(name));
+    }
+
+    /// The data of a ConfigMap, or null.
+    pub fn data(&self, name: &str) -> Value {
+        self.get(&format!("configmap/{name}")).map_or(Value::Null, |mut found| found["data"].take())
+    }
+
+    #[track_caller]
+    pub fn shows(&self, name: &str, message: &str) {
+        self.wait_until(&format!("configmap/{name}"), &format!("says {message}"), |found| {
+            found["data"]["message"] == message
+        });
+    }
+
+    #[track_caller]
+    pub fn uid(&self, object: &str) -> Value {
+        self.wait_until(object, "exists", |_| true)["metadata"]["uid"].take()
+    }
+
+    /// What `helm history` says, as `1 superseded, 2 deployed`.
+    pub fn history(&self, release: &str) -> String {
+        let listed: Value =
+            serde_json::from_str(&self.helm("history -o json").arg(release).output().stdout).unwrap_or(json!([]));
+        let entry = |entry: &Value| format!("{} {}", entry["revision"], entry["status"].as_str().unwrap());
+        listed.as_array().unwrap().iter().map(entry).collect::<Vec<_>>().join(", ")
+    }
+
+    #[track_caller]
+    pub fn has_history(&self, release: &str, expected: &str) {
+        wait_for(&format!("the history is {expected:?}"), || {
+            Some(self.history(release)).filter(|seen| seen != expected).map_or(Ok(()), Err)
+        });
+    }
+
+    /// Waits for an Event with this reason, and returns the messages of all such.
+    #[track_caller]
+    pub fn events(&self, reason: &str) -> Vec<String> {
+        wait_for(&format!("there is an Event {reason}"), || {
+            let listed = self.kubectl("get events -o json --field-selector").arg(format!("reason={reason}")).json();
+            let messages: Vec<_> = listed["items"]
+                .as_array()
+                .unwrap()
+                .iter()
+                .map(|event| event["message"].as_str().unwrap().to_owned())
+                .collect();
+            if messages.is_empty() { Err("none") } else { Ok(messages) }
+        })
+    }
+
+    /// Stands in for a kubelet: waits for a pending Pod that matches, and moves all such to `phase`.
+    #[track_caller]
+    pub fn run_pods(&self, selector: &str, phase: &str) {
+        let names = wait_for(&format!("a Pod with {selector} is pending"), || {
+            let names = self.kubectl("get pods -o name --field-selector=status.phase=Pending -l").arg(selector).run();
+            if names.is_empty() { Err("none") } else { Ok(names) }
+        });
+        let ready = json!({"type": "Ready", "status": if phase == "Running" { "True" } else { "False" }});
+        let patch = json!({"status": {"phase": phase, "conditions": [ready]}}).to_string();
+        for name in names.lines() {
+            self.kubectl("patch --type=merge --subresource=status").args([name, "-p", &patch]).run();
+        }
+    }
+
+    /// The operator's requests so far, as `verb resource`, with `?dryRun` where it applies. Watches and Leases are left out.
+    pub fn requests(&self) -> Vec<String> {
+        let user = format!("system:serviceaccount:{}:operator", self.name);
+        let is_counted = |event: &&Value| {
+            event["user"]["username"] == user && event["verb"] != "watch" && event["objectRef"]["resource"] != "leases"
+        };
+        let describe = |event: &Value| {
+            let (uri, target) = (event["requestURI"].as_str().unwrap(), &event["objectRef"]);
+            let parts: Vec<_> = ["resource", "subresource"].iter().filter_map(|part| target[part].as_str()).collect();
+            let what = if parts.is_empty() { uri.to_owned() } else { parts.join("/") };
+            format!("{} {what}{}", event["verb"].as_str().unwrap(), if uri.contains("dryRun") { "?dryRun" } else { "" })
+        };
+        self.cluster.audit_log().iter().filter(is_counted).map(describe).collect()
+    }
+}
+
+fn rule(verbs: &str, resources: &str) -> Value {
+    let words = |text: &str| text.split(' ').collect::<Value>();
+    json!({"apiGroups": ["*"], "resources": words(resources), "verbs": words(verbs)})
+}
+
+/// The status code and body from a plain HTTP port on loopback, or `None` if nothing listens there.
+pub fn http_get(port: u16, path: &str) -> Option<(u16, String)> {
+    let (mut stream, mut reply) = (TcpStream::connect((Ipv4Addr::LOCALHOST, port)).ok()?, String::new());
+    write!(stream, "GET {path} HTTP/1.0\r\n\r\n").ok()?;
+    stream.read_to_string(&mut reply).ok()?;
+    Some((reply.split(' ').nth(1)?.parse().ok()?, reply.split_once("\r\n\r\n")?.1.to_owned()))
+}
