@@ -21,7 +21,7 @@ pub fn block_on<F: Future<Output: Send>>(work: impl FnOnce() -> F + Send) -> io:
 }
 
 /// glibc would give the new thread a heap of its own, and grow that with a system call for each page. Over public
-/// charts, that costs 7% of the processor time of `template`.
+/// charts, that costs 5% of the processor time of `template`.
 #[cfg(all(target_os = "linux", target_env = "gnu"))]
 #[expect(unsafe_code)]
 fn share_one_heap() {

@@ -23,7 +23,7 @@ pub(super) fn read(mut reader: impl BufRead, origin: &str, allowance: &mut Allow
     for entry in archive.entries().map_err(damaged)? {
         let entry = entry.map_err(damaged)?;
         let stored_name = String::from_utf8_lossy(&entry.path_bytes()).replace('\\', "/");
-        let path = format!("{origin}: {}", stored_name.escape_debug());
+        let path = describe(origin, &stored_name);
         allowance.count(&path)?;
         let kind = entry.header().entry_type();
         let link = entry.link_name_bytes().filter(|_| kind.is_symlink() || kind.is_hard_link());
@@ -47,6 +47,15 @@ pub(super) fn read(mut reader: impl BufRead, origin: &str, allowance: &mut Allow
         files.push((name, bytes));
     }
     Ok(files)
+}
+
+/// An entry's name for messages. Escaping is slow, and few names need it.
+fn describe(origin: &str, stored_name: &str) -> String {
+    if stored_name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"/._-".contains(&byte)) {
+        [origin, ": ", stored_name].concat()
+    } else {
+        format!("{origin}: {}", stored_name.escape_debug())
+    }
 }
 
 /// Takes the chart's folder off the front of a name, if the rest stays inside it.

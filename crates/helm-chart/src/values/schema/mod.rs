@@ -1,6 +1,7 @@
 //! `values.schema.json`.
 
 mod dialect;
+mod pieces;
 mod shape;
 
 use boon::{Compiler, ErrorKind, SchemaIndex, Schemas, ValidationError};
@@ -20,18 +21,34 @@ pub(crate) struct Schema {
     root: SchemaIndex,
 }
 
+/// How a schema is handed to the compiler.
+enum Order {
+    InPieces,
+    Whole,
+}
+
 impl Schema {
     pub(crate) fn compile(path: &str, text: &[u8]) -> Result<Self, Error> {
-        let mut document =
-            serde_json::from_slice(text).map_err(|error| Error::at_line(path, text, error.line(), error))?;
+        let parse = || serde_json::from_slice(text).map_err(|error| Error::at_line(path, text, error.line(), error));
+        // Only the schema as it was written tells whether a fault counts, and where it is.
+        Self::build(parse()?, Order::InPieces)
+            .or_else(|_| Self::build(parse()?, Order::Whole).map_err(|problem| Error::file(path, problem)))
+    }
+
+    fn build(mut document: Value, order: Order) -> Result<Self, String> {
         let (mut compiler, mut schemas) = (Compiler::new(), Schemas::new());
         dialect::adapt(&mut document, &mut compiler);
         let url = if shape::is_plainly_sound(&document) { UNCHECKED_URL } else { URL };
-        let unusable = |error| {
-            Error::file(path, format!("{error:#}").replace(url, "").split_whitespace().collect::<Vec<_>>().join(" "))
+        let mut pieces = match order {
+            Order::InPieces => pieces::cut(&mut document),
+            Order::Whole => Vec::new(),
         };
+        let last = pieces.pop().unwrap_or_default();
+        let unusable = |error| format!("{error:#}").replace(url, "").split_whitespace().collect::<Vec<_>>().join(" ");
         compiler.add_resource(url, document).map_err(unusable)?;
-        let root = compiler.compile(url, &mut schemas).map_err(unusable)?;
+        let mut compile = |fragment| compiler.compile(&format!("{url}{fragment}"), &mut schemas).map_err(unusable);
+        pieces.into_iter().try_for_each(|fragment| compile(fragment).map(drop))?;
+        let root = compile(last)?;
         Ok(Self { schemas, root })
     }
 
