@@ -9,6 +9,8 @@ mod owner;
 mod preview;
 mod release;
 mod scaffold;
+#[cfg(test)]
+mod stored_hashes;
 mod sync;
 mod telemetry;
 mod watches;

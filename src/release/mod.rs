@@ -30,6 +30,8 @@ use jiff::Timestamp;
 use tokio::time::Instant;
 
 pub use actions::Inspection;
+#[cfg(test)]
+pub use actions::described;
 pub use calm::Calm;
 pub use definitions::{Definitions, upgraded_definition};
 pub use error::{Error, Mend};

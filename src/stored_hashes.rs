@@ -1,0 +1,150 @@
+//! Pins every hash that the operator stores in a record, a status or an object.
+//!
+//! The expected values are those of format version 1, and must never be updated. If one of these tests fails, the
+//! change would make the operator misread what earlier versions stored: it would upgrade releases whose inputs are the
+//! same, and so rotate their generated passwords. Restore the old input instead, with `#[serde(rename)]` if need be.
+
+use std::fs;
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+
+use crate::cluster::summary::Raw;
+use crate::cluster::{ObjectId, Resource};
+use crate::digest::Digest;
+use crate::json;
+use crate::release::desired::Desired;
+use crate::release::record::{Claim, Content, Inputs, Note, StoredHook};
+use crate::release::{described, manifest, shape};
+use crate::watches::{self, Watch};
+
+/// A watch of a small chart, with `keys` added to its entry in watches.yaml.
+fn watch(keys: Value) -> Watch {
+    let dir = tempfile::tempdir().unwrap();
+    fs::create_dir_all(dir.path().join("chart/templates")).unwrap();
+    let mut entry = json!({"group": "example.com", "version": "v1", "kind": "App", "chart": dir.path().join("chart")});
+    json::overlay(entry.as_object_mut().unwrap(), keys.as_object().unwrap());
+    let files = [
+        ("chart/Chart.yaml", "apiVersion: v2\nname: app\nversion: 0.1.0\n"),
+        ("chart/values.yaml", "replicas: 1\n"),
+        ("chart/templates/map.yaml", "{apiVersion: v1, kind: ConfigMap, metadata: {name: map}}\n"),
+        ("watches.yaml", &json!([entry]).to_string()),
+    ];
+    for (path, text) in files {
+        fs::write(dir.path().join(path), text).unwrap();
+    }
+    watches::load(&dir.path().join("watches.yaml")).unwrap().watches.remove(0)
+}
+
+fn watch_with_values() -> Watch {
+    watch(json!({"values": {"z": 1, "a": {"b": true}}, "overrideValues": {"image.tag": "v2"}}))
+}
+
+#[test]
+fn the_digest_of_a_watch() {
+    let digests =
+        [watch(json!({})), watch_with_values(), watch(json!({"crds": "upgrade"})), watch(json!({"crds": "skip"}))]
+            .map(|watch| watch.digest.to_string());
+    assert_eq!(
+        digests,
+        [
+            "dfee6f2b7108ea5f403c1bdf81d74a74",
+            "25bd9ed8d40447aceac3a2156b50bcea",
+            "1dc7ed55fb7a643ac8a9a6dca881abb5",
+            "af74c245e4af12aaad0ede4e420d1378"
+        ]
+    );
+}
+
+#[test]
+fn the_digest_of_a_releases_inputs() {
+    // The keys are out of order, so this also fails if serde_json stops sorting them.
+    let spec = serde_json::from_str(r#"{"zeta": 1.5, "alpha": [1, null, "é<"], "big": 10000000000}"#).unwrap();
+    let values_from = serde_json::from_str(r#"{"password": "p", "zeta": 0}"#).unwrap();
+    let desired = Desired::new(Arc::new(watch_with_values()), "shop", "db", &values_from, &spec);
+    assert_eq!(desired.inputs.content.to_string(), "dc46d6e31f9a359240b2a0d4e4430fb1");
+}
+
+#[test]
+fn the_digest_of_a_manifest_and_its_hooks() {
+    let hook: StoredHook = serde_json::from_value(json!({
+        "name": "migrate", "kind": "Job", "path": "app/templates/job.yaml", "manifest": "kind: Job\n",
+        "events": ["pre-install", "pre-upgrade"], "weight": -5, "delete_policies": ["hook-succeeded"],
+    }))
+    .unwrap();
+    let content = Content {
+        name: "db".into(),
+        namespace: "shop".into(),
+        revision: 2,
+        chart: "{}".into(),
+        config: serde_json::value::to_raw_value(&json!({})).unwrap(),
+        manifest: "---\nkind: ConfigMap\n".into(),
+        hooks: vec![hook],
+        notes: String::new(),
+        rest: Default::default(),
+    };
+    assert_eq!(content.seal(Digest::of(["salt"])).to_string(), "e2ca3beaf72e6eb9fe0bf8b3e150d35b");
+}
+
+#[test]
+fn the_digest_of_the_drift_configuration() {
+    let rule = json!({"group": "apps", "kind": "Deployment", "name": "a", "namespace": "b", "jsonPointers": ["/spec"]});
+    let digests = [
+        shape::terms(&watch(json!({})), "uid", false),
+        shape::terms(&watch(json!({})), "uid", true),
+        shape::terms(&watch(json!({"ignoreDifferences": [rule, {"kind": "*", "jsonPointers": []}]})), "uid", false),
+    ];
+    assert_eq!(
+        digests.map(|digest| digest.to_string()),
+        ["24de989b44b0c6ec7da66cf1a4220a33", "e20f3123689b78388d3f67cd25a24897", "e30a703d585af8cbc71a82fb76b03a44"]
+    );
+}
+
+#[test]
+fn the_digest_of_what_the_status_shows() {
+    let inputs = Inputs { content: Digest::of(["content"]), watch: Digest::of(["watch"]) };
+    let digest = |status_manifest: &str, sourced: bool| {
+        let note = Note { inputs, salt: Digest::of(["salt"]), sourced, ..Note::default() };
+        let watch = watch(json!({"statusManifest": status_manifest}));
+        described(&watch, true, Digest::of(["manifest"]), &note).to_string()
+    };
+    let digests = [digest("redacted", false), digest("full", false), digest("none", false), digest("redacted", true)];
+    assert_eq!(
+        digests,
+        [
+            "299ec33ef23fa14b46b06eafb23e59f0",
+            "d81981acd399729315f5d2a717e1ae81",
+            "0784fd7e296c2b56421c56d2252c97da",
+            "79790a8478de824e400eead8a3e7e439"
+        ]
+    );
+}
+
+#[test]
+fn the_owner_label_of_a_record() {
+    assert_eq!(Claim::id("example.com", "App", "shop", "db").to_string(), "028792211603d20733c187cc3546398f");
+}
+
+#[test]
+fn the_id_of_an_object() {
+    assert_eq!(ObjectId::new("apps", "Deployment", "shop", "db").0, 6044272759655432153);
+}
+
+#[test]
+fn the_fingerprint_of_an_object() {
+    let object = r#"{"apiVersion":"apps/v1","kind":"Deployment","metadata":{"name":"db","namespace":"shop",
+        "labels":{"z":"1","a":"2"},"annotations":{"note":"x","deployment.kubernetes.io/revision":"3"},
+        "ownerReferences":[
+            {"apiVersion":"example.com/v1","kind":"App","name":"db","uid":"1","controller":true,"blockOwnerDeletion":true},
+            {"apiVersion":"v1","kind":"ConfigMap","name":"b","uid":"2","controller":false},
+            {"apiVersion":"v1","kind":"ConfigMap","name":"c","uid":"3"}]},
+        "spec":{"replicas":2,"paused":false},"status":{"replicas":1}}"#;
+    let summary = Raw::parse(object.as_bytes()).unwrap().summary(&Resource::well_known("apps/v1", "Deployment"));
+    assert_eq!(summary.fingerprint.0, 7378100558592804771);
+}
+
+#[test]
+fn the_name_made_from_generate_name() {
+    let documents = manifest::parse("{apiVersion: batch/v1, kind: Job, metadata: {generateName: job-}}", "").unwrap();
+    assert_eq!(documents[0].name, "job-b024f");
+}
