@@ -1,22 +1,5 @@
-//! Turns a Helm chart into a Kubernetes operator. `docs/architecture.md` is the map of this code.
+//! The `helm-operator` binary. The code is in the library, so that `cargo test --lib` can test it.
 
-mod cli;
-mod cluster;
-mod controller;
-mod digest;
-mod json;
-mod owner;
-mod preview;
-mod release;
-mod scaffold;
-#[cfg(test)]
-mod stored_hashes;
-mod sync;
-mod telemetry;
-mod watches;
-
-use std::process::ExitCode;
-
-fn main() -> ExitCode {
-    cli::main()
+fn main() -> std::process::ExitCode {
+    helm_operator::main()
 }

@@ -10,7 +10,7 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 use crate::cluster::summary::Raw;
-use crate::cluster::{ObjectId, Resource};
+use crate::cluster::{ApiResource, ObjectId};
 use crate::digest::Digest;
 use crate::json;
 use crate::release::desired::Desired;
@@ -139,7 +139,7 @@ fn the_fingerprint_of_an_object() {
             {"apiVersion":"v1","kind":"ConfigMap","name":"b","uid":"2","controller":false},
             {"apiVersion":"v1","kind":"ConfigMap","name":"c","uid":"3"}]},
         "spec":{"replicas":2,"paused":false},"status":{"replicas":1}}"#;
-    let summary = Raw::parse(object.as_bytes()).unwrap().summary(&Resource::well_known("apps/v1", "Deployment"));
+    let summary = Raw::parse(object.as_bytes()).unwrap().summary(&ApiResource::well_known("apps/v1", "Deployment"));
     assert_eq!(summary.fingerprint.0, 7378100558592804771);
 }
 

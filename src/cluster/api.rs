@@ -7,14 +7,15 @@ use std::time::Duration;
 use bytes::Bytes;
 use http::{HeaderValue, Method, Request, header};
 use http_body_util::BodyExt;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{DeleteOptions, Preconditions};
 use kube::client::Body;
 use serde::de::DeserializeOwned;
-use serde_json::{Value, json};
+use serde_json::Value;
 use tokio::time::timeout;
 
-use super::ApiError;
 use super::lease::Fence;
 use super::throttle::Throttle;
+use super::{ApiError, ObjectRef};
 use crate::json;
 use crate::telemetry::metrics::METRICS;
 
@@ -35,19 +36,19 @@ struct Connection {
     address: String,
     host: String,
     throttle: Option<Throttle>,
-    patience: Patience,
+    options: ClientOptions,
 }
 
 /// What holds a client's requests back, and how long it waits for replies.
 #[derive(Clone)]
-pub struct Patience {
+pub struct ClientOptions {
     /// Requests a second; 0 for no limit.
     pub qps: f64,
     pub timeout: Duration,
     pub fence: Fence,
 }
 
-impl Default for Patience {
+impl Default for ClientOptions {
     /// The API server itself gives up after a minute.
     fn default() -> Self {
         Self { qps: 0.0, timeout: Duration::from_secs(65), fence: Fence::default() }
@@ -71,8 +72,24 @@ impl Write {
     }
 }
 
+/// What the garbage collector does with the dependents of a deleted object.
+#[derive(Clone, Copy)]
+pub enum Propagation {
+    Background,
+    Orphan,
+}
+
+impl Propagation {
+    fn as_str(self) -> &'static str {
+        match self {
+            Self::Background => "Background",
+            Self::Orphan => "Orphan",
+        }
+    }
+}
+
 impl Api {
-    pub fn new(mut config: kube::Config, patience: Patience) -> Result<Self, ApiError> {
+    pub fn new(mut config: kube::Config, options: ClientOptions) -> Result<Self, ApiError> {
         // An error here means that it is installed already.
         let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
         config.default_retry = false;
@@ -82,7 +99,7 @@ impl Api {
         let host = config.cluster_url.authority().map(ToString::to_string).unwrap_or_default();
         let client = kube::Client::try_from(config)
             .map_err(|error| ApiError::Unreachable { address: address.clone(), cause: root_cause(&error) })?;
-        let connection = Connection { client, address, host, throttle: Throttle::new(patience.qps), patience };
+        let connection = Connection { client, address, host, throttle: Throttle::new(options.qps), options };
         Ok(Self { connection: Arc::new(connection), user: None })
     }
 
@@ -94,8 +111,8 @@ impl Api {
         self.connection.client.default_namespace()
     }
 
-    pub fn patience(&self) -> &Patience {
-        &self.connection.patience
+    pub fn options(&self) -> &ClientOptions {
+        &self.connection.options
     }
 
     pub fn acting_as(&self, namespace: &str, service_account: &str) -> Self {
@@ -103,44 +120,69 @@ impl Api {
         Self { connection: self.connection.clone(), user }
     }
 
-    pub async fn get(&self, path: &str) -> Result<Option<Bytes>, ApiError> {
+    /// `None` if the object does not exist.
+    pub async fn get(&self, object: &ObjectRef) -> Result<Option<Bytes>, ApiError> {
+        self.get_path(&object.path()).await
+    }
+
+    pub async fn get_as<T: DeserializeOwned>(&self, object: &ObjectRef) -> Result<Option<T>, ApiError> {
+        Ok(self.get(object).await?.map(|body| serde_json::from_slice(&body)).transpose()?)
+    }
+
+    pub(super) async fn get_path(&self, path: &str) -> Result<Option<Bytes>, ApiError> {
         absent_is_none(self.call(Method::GET, path, JSON, Bytes::new()).await)
     }
 
-    pub async fn get_as<T: DeserializeOwned>(&self, path: &str) -> Result<Option<T>, ApiError> {
-        Ok(self.get(path).await?.map(|body| serde_json::from_slice(&body)).transpose()?)
+    pub async fn create(&self, object: &ObjectRef, body: Vec<u8>, write: Write) -> Result<Bytes, ApiError> {
+        self.call(Method::POST, &(object.collection() + write.query()), JSON, body.into()).await
     }
 
-    pub async fn create(&self, collection: &str, body: Vec<u8>, write: Write) -> Result<Bytes, ApiError> {
-        self.call(Method::POST, &[collection, write.query()].concat(), JSON, body.into()).await
-    }
-
-    pub async fn replace(&self, path: &str, body: Vec<u8>, write: Write) -> Result<Bytes, ApiError> {
-        self.call(Method::PUT, &[path, write.query()].concat(), JSON, body.into()).await
+    pub async fn replace(&self, object: &ObjectRef, body: Vec<u8>, write: Write) -> Result<Bytes, ApiError> {
+        self.call(Method::PUT, &(object.path() + write.query()), JSON, body.into()).await
     }
 
     /// Sends a JSON merge patch.
-    pub async fn patch(&self, path: &str, patch: &Value, write: Write) -> Result<Bytes, ApiError> {
-        self.call(Method::PATCH, &[path, write.query()].concat(), JSON, json::bytes(patch).into()).await
+    pub async fn patch(&self, object: &ObjectRef, patch: &Value, write: Write) -> Result<Bytes, ApiError> {
+        self.call(Method::PATCH, &(object.path() + write.query()), JSON, json::bytes(patch).into()).await
     }
 
-    /// Writes, and asks for only the metadata back: a record may be a megabyte.
-    pub async fn write_for_metadata(&self, method: Method, path: &str, body: Vec<u8>) -> Result<Bytes, ApiError> {
-        self.call(method, &[path, Write::Real.query()].concat(), super::list::METADATA, body.into()).await
+    /// Sends a JSON merge patch to the status subresource.
+    pub async fn patch_status(&self, object: &ObjectRef, patch: &Value) -> Result<Bytes, ApiError> {
+        let path = object.path() + "/status" + Write::Real.query();
+        self.call(Method::PATCH, &path, JSON, json::bytes(patch).into()).await
     }
 
-    /// Deletes the object if `preconditions` hold, and leaves its dependents to the garbage collector.
-    pub async fn delete(&self, path: &str, preconditions: Value) -> Result<(), ApiError> {
-        self.delete_with(path, json!({"propagationPolicy": "Background", "preconditions": preconditions})).await
+    /// Creates (POST), replaces or patches the object, and asks for only its metadata in the reply. A release record
+    /// may be a megabyte.
+    pub async fn write_for_metadata(
+        &self,
+        method: Method,
+        object: &ObjectRef,
+        body: Vec<u8>,
+    ) -> Result<Bytes, ApiError> {
+        let path = if method == Method::POST { object.collection() } else { object.path() };
+        self.call(method, &(path + Write::Real.query()), super::list::METADATA, body.into()).await
     }
 
-    pub async fn delete_with(&self, path: &str, options: Value) -> Result<(), ApiError> {
-        absent_is_none(self.call(Method::DELETE, path, JSON, json::bytes(&options).into()).await).map(drop)
+    /// Deletes the object if `preconditions` hold. An object that is already gone is not an error.
+    pub async fn delete(
+        &self,
+        object: &ObjectRef,
+        preconditions: Preconditions,
+        propagation: Propagation,
+    ) -> Result<(), ApiError> {
+        let options = DeleteOptions {
+            preconditions: Some(preconditions),
+            propagation_policy: Some(propagation.as_str().into()),
+            ..DeleteOptions::default()
+        };
+        absent_is_none(self.call(Method::DELETE, &object.path(), JSON, json::bytes(&options).into()).await)?;
+        Ok(())
     }
 
     pub(super) async fn call(&self, method: Method, path: &str, accept: &str, body: Bytes) -> Result<Bytes, ApiError> {
         let reply = self.open(method, path, accept, body).await?;
-        self.within(self.patience().timeout, reply.collect_bytes()).await
+        self.within(self.options().timeout, reply.collect_bytes()).await
     }
 
     /// Sends a request, and returns the body of a successful reply unread.
@@ -162,11 +204,11 @@ impl Api {
     }
 
     async fn send(&self, method: &Method, path: &str, accept: &str, body: Bytes) -> Result<Body, ApiError> {
-        let Connection { client, host, throttle, patience, .. } = &*self.connection;
+        let Connection { client, host, throttle, options, .. } = &*self.connection;
         if let Some(throttle) = throttle {
             throttle.admit().await;
         }
-        if method != Method::GET && !patience.fence.is_open() {
+        if method != Method::GET && !options.fence.is_open() {
             return Err(ApiError::NotLeader);
         }
         let content_type = if method == Method::PATCH { "application/merge-patch+json" } else { JSON };
@@ -180,7 +222,7 @@ impl Api {
             request = request.header("Impersonate-User", user);
         }
         let request = request.body(Body::from(body)).map_err(|error| self.unreachable(&error))?;
-        let reply = self.within(patience.timeout, client.send(request)).await;
+        let reply = self.within(options.timeout, client.send(request)).await;
         let code = reply.as_ref().map_or("<error>".into(), |reply| reply.status().as_str().into());
         METRICS.requests.get_or_create(&[("code", code), ("host", host.clone()), ("method", method.to_string())]).inc();
         let (head, body) = reply?.into_parts();
@@ -188,7 +230,7 @@ impl Api {
             return Ok(body);
         }
         let wait = head.headers.get(header::RETRY_AFTER).and_then(|wait| wait.to_str().ok()?.parse::<u16>().ok());
-        let body = self.within(patience.timeout, body.collect_bytes()).await?;
+        let body = self.within(options.timeout, body.collect_bytes()).await?;
         Err(ApiError::from_reply(head.status.as_u16(), &body, wait.map(|seconds| Duration::from_secs(seconds.into()))))
     }
 

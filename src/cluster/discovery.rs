@@ -14,7 +14,7 @@ use tokio::sync::watch;
 use tokio::time::Instant;
 
 use super::api::JSON;
-use super::{Api, ApiError, Resource};
+use super::{Api, ApiError, ApiResource};
 use crate::digest::Digest;
 use crate::json;
 use crate::sync::{Task, lock};
@@ -38,7 +38,7 @@ type Answer = (String, Option<Served>);
 
 #[derive(Clone, Default)]
 struct Served {
-    resources: Vec<Arc<Resource>>,
+    resources: Vec<Arc<ApiResource>>,
     /// Helm lists the kinds of subresources, such as `Scale`, among the capabilities too.
     other_kinds: Vec<String>,
     /// Lower is more preferred within the group.
@@ -46,31 +46,33 @@ struct Served {
 }
 
 impl Catalog {
-    pub fn find(&self, api_version: &str, kind: &str) -> Option<Arc<Resource>> {
+    pub fn find(&self, api_version: &str, kind: &str) -> Option<Arc<ApiResource>> {
         self.versions.get(api_version)?.resources.iter().find(|resource| resource.kind == kind).cloned()
     }
 
     /// The kind at `api_version`, or else at the best version of its group that still serves it.
-    pub fn find_any(&self, api_version: &str, kind: &str) -> Option<Arc<Resource>> {
+    pub fn find_any(&self, api_version: &str, kind: &str) -> Option<Arc<ApiResource>> {
         self.find(api_version, kind).or_else(|| {
-            let group =
-                self.versions.iter().filter(|(name, _)| Resource::group_of(name) == Resource::group_of(api_version));
+            let group = self
+                .versions
+                .iter()
+                .filter(|(name, _)| ApiResource::group_of(name) == ApiResource::group_of(api_version));
             let serving = group.filter_map(|(name, served)| Some((served.rank, self.find(name, kind)?)));
             serving.min_by_key(|(rank, _)| *rank).map(|(_, resource)| resource)
         })
     }
 
     /// The kind that `word` names as kubectl takes it: `Nginx`, `nginxes` or `nginx.example.com`. Custom kinds come first.
-    pub fn named(&self, word: &str) -> Option<Arc<Resource>> {
+    pub fn named(&self, word: &str) -> Option<Arc<ApiResource>> {
         let (name, group) = word.split_once('.').unwrap_or((word, ""));
         let all =
             self.versions.values().flat_map(|served| served.resources.iter().map(|resource| (served.rank, resource)));
-        let is_named = |resource: &Resource| {
+        let is_named = |resource: &ApiResource| {
             [&resource.kind, &resource.plural].iter().any(|known| known.eq_ignore_ascii_case(name))
                 && (group.is_empty() || resource.group() == group)
         };
         let is_built_in =
-            |resource: &Resource| !resource.group().contains('.') || resource.group().ends_with(".k8s.io");
+            |resource: &ApiResource| !resource.group().contains('.') || resource.group().ends_with(".k8s.io");
         let best = all
             .filter(|(_, resource)| is_named(resource))
             .min_by_key(|(rank, resource)| (is_built_in(resource), *rank));
@@ -78,7 +80,7 @@ impl Catalog {
     }
 
     /// The capabilities that the server will have once it serves `extra` too.
-    pub fn capabilities_with(&self, extra: &[Arc<Resource>]) -> Capabilities {
+    pub fn capabilities_with(&self, extra: &[Arc<ApiResource>]) -> Capabilities {
         let mut names = api_names(&self.versions);
         names.extend(
             extra.iter().flat_map(|new| [new.api_version.clone(), format!("{}/{}", new.api_version, new.kind)]),
@@ -229,7 +231,7 @@ async fn answers(api: &Api, root: &str) -> Result<Vec<Answer>, ApiError> {
     let names: Vec<_> =
         named.map(|version| json::text(&version["groupVersion"]).to_owned()).chain(index.versions).collect();
     for name in names {
-        let served = fetch(api, &Resource::root(&name), JSON).await.ok().map(|list| unaggregated(&name, &list));
+        let served = fetch(api, &ApiResource::root(&name), JSON).await.ok().map(|list| unaggregated(&name, &list));
         answers.push((name, served));
     }
     Ok(answers)
@@ -238,7 +240,7 @@ async fn answers(api: &Api, root: &str) -> Result<Vec<Answer>, ApiError> {
 fn aggregated(api_version: &str, entries: Vec<Entry>) -> Served {
     let mut served = Served::default();
     for entry in entries {
-        served.resources.push(Arc::new(Resource {
+        served.resources.push(Arc::new(ApiResource {
             api_version: api_version.into(),
             kind: entry.response_kind.kind,
             plural: entry.resource,
@@ -260,7 +262,13 @@ fn unaggregated(api_version: &str, list: &Value) -> Served {
         }
         let has_status = entries.iter().any(|other| other["name"] == format!("{plural}/status"));
         let (api_version, namespaced) = (api_version.into(), entry["namespaced"] == true);
-        served.resources.push(Arc::new(Resource { api_version, kind, plural: plural.into(), namespaced, has_status }));
+        served.resources.push(Arc::new(ApiResource {
+            api_version,
+            kind,
+            plural: plural.into(),
+            namespaced,
+            has_status,
+        }));
     }
     served
 }

@@ -9,18 +9,18 @@ use crate::json;
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum ApiError {
     #[error("{}", .0.message)]
-    Status(Box<Status>),
+    Status(Box<ErrorResponse>),
     #[error("cannot reach {address}: {cause}{}", advice(address))]
     Unreachable { address: String, cause: String },
     #[error("the API server's reply is not what was asked for: {0}")]
-    Garbled(String),
+    Decode(String),
     #[error("this replica can no longer be sure that it is the leader")]
     NotLeader,
 }
 
 /// A reply of the server that says no.
 #[derive(Clone, Debug)]
-pub struct Status {
+pub struct ErrorResponse {
     pub code: u16,
     pub message: String,
     /// The kind and name that the reply is about. For a missing namespace they are not those of the request.
@@ -36,16 +36,16 @@ impl ApiError {
             None => format!("the API server answered {code}: {}", String::from_utf8_lossy(body).trim()),
         };
         let detail = |key: &str| json::text(&status["details"][key]).to_owned();
-        Self::Status(Box::new(Status { code, message, subject: (detail("kind"), detail("name")), retry_after }))
+        Self::Status(Box::new(ErrorResponse { code, message, subject: (detail("kind"), detail("name")), retry_after }))
     }
 
     /// For a reply that the caller will not hold.
     pub fn too_large(limit: usize) -> Self {
         let message = format!("the reply is larger than {} MiB", limit >> 20);
-        Self::Status(Box::new(Status { code: 413, message, subject: Default::default(), retry_after: None }))
+        Self::Status(Box::new(ErrorResponse { code: 413, message, subject: Default::default(), retry_after: None }))
     }
 
-    pub fn status(&self) -> Option<&Status> {
+    pub fn status(&self) -> Option<&ErrorResponse> {
         match self {
             Self::Status(status) => Some(status),
             _ => None,
@@ -61,7 +61,7 @@ impl ApiError {
     }
 
     /// Whether the server turned the request itself down, so that only a change elsewhere can let it through.
-    pub fn is_refusal(&self) -> bool {
+    pub fn is_rejected(&self) -> bool {
         self.status().is_some_and(|status| match status.code {
             401 | 408 | 409 | 410 | 429 => false,
             400..500 => true,
@@ -73,7 +73,7 @@ impl ApiError {
 
 impl From<serde_json::Error> for ApiError {
     fn from(error: serde_json::Error) -> Self {
-        Self::Garbled(error.to_string())
+        Self::Decode(error.to_string())
     }
 }
 
@@ -113,7 +113,7 @@ mod tests {
 
     #[test]
     fn only_answers_about_the_request_itself_are_refusals() {
-        let refused = |code, body: &str| ApiError::from_reply(code, body.as_bytes(), None).is_refusal();
+        let refused = |code, body: &str| ApiError::from_reply(code, body.as_bytes(), None).is_rejected();
         assert!([400, 403, 404, 413, 422].iter().all(|code| refused(*code, "")));
         assert!([401, 409, 429, 500, 503].iter().all(|code| !refused(*code, "")));
         assert!(refused(500, r#"{"message": "etcdserver: request is too large"}"#));

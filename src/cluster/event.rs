@@ -4,20 +4,20 @@ use jiff::Timestamp;
 use serde::Serialize;
 use serde_json::json;
 
-use super::{Api, Handle, Resource, Write};
+use super::{Api, ApiResource, ObjectRef, Write};
 use crate::json;
 
 #[derive(Clone, Copy, Serialize)]
-pub enum Kind {
+pub enum EventType {
     Normal,
     Warning,
 }
 
 pub struct Event<'a> {
-    pub about: &'a Handle,
+    pub about: &'a ObjectRef,
     pub uid: &'a str,
     pub source: &'a str,
-    pub kind: Kind,
+    pub kind: EventType,
     pub reason: &'a str,
     pub message: String,
 }
@@ -25,7 +25,7 @@ pub struct Event<'a> {
 impl Event<'_> {
     /// An Event is a courtesy: failing to write one fails nothing else.
     pub async fn publish(self, api: &Api) {
-        let Handle { resource, namespace, name, .. } = self.about;
+        let ObjectRef { resource, namespace, name, .. } = self.about;
         let now = Timestamp::now();
         let prefix = name[..name.floor_char_boundary(230)].trim_end_matches(['-', '.']);
         let event = json!({
@@ -42,8 +42,8 @@ impl Event<'_> {
             "lastTimestamp": format!("{now:.0}"),
             "count": 1,
         });
-        let collection =
-            Resource::well_known("v1", "Event").collection(if namespace.is_empty() { "default" } else { namespace });
+        let namespace = if namespace.is_empty() { "default" } else { namespace };
+        let collection = ObjectRef::new(ApiResource::well_known("v1", "Event"), namespace, "");
         if let Err(error) = api.create(&collection, json::bytes(&event), Write::Real).await {
             tracing::debug!(%error, reason = self.reason, "Cannot write an Event");
         }

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::Resource;
+use super::ApiResource;
 use super::summary::Metadata;
 use crate::json::{self, text};
 
@@ -18,7 +18,7 @@ pub enum Health {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Verdict {
+pub struct HealthStatus {
     pub health: Health,
     /// Names the object and what holds it up. Empty when it is healthy.
     pub message: Box<str>,
@@ -40,7 +40,7 @@ struct Spec {
 type Finding = Result<(), (Health, String)>;
 
 /// `spec` and `status` are JSON text.
-pub fn judge(resource: &Resource, metadata: &Metadata, spec: &str, status: &str) -> Verdict {
+pub fn assess(resource: &ApiResource, metadata: &Metadata, spec: &str, status: &str) -> HealthStatus {
     let status = Status(serde_json::from_str(status).unwrap_or_default());
     let spec = || serde_json::from_str::<Spec>(spec).unwrap_or_default();
     let observed = status.0["observedGeneration"].as_i64();
@@ -68,10 +68,10 @@ pub fn judge(resource: &Resource, metadata: &Metadata, spec: &str, status: &str)
         _ => seen(false).and_then(|()| by_conditions(&status)),
     };
     match finding {
-        Ok(()) => Verdict::default(),
+        Ok(()) => HealthStatus::default(),
         Err((health, why)) => {
             let message = json::shorten(format!("{} {}: {why}", resource.kind, metadata.name), 600);
-            Verdict { health, message: message.into() }
+            HealthStatus { health, message: message.into() }
         }
     }
 }
@@ -85,8 +85,8 @@ fn deployment(spec: &Spec, status: &Status) -> Finding {
     if spec.paused && status.count("updatedReplicas") < wanted {
         return Err((Health::Suspended, "its rollout is paused".into()));
     }
-    status.reach("updatedReplicas", wanted, "replicas are updated")?;
-    status.reach("availableReplicas", wanted, "replicas are available")?;
+    status.scope("updatedReplicas", wanted, "replicas are updated")?;
+    status.scope("availableReplicas", wanted, "replicas are available")?;
     let old = status.count("replicas").saturating_sub(status.count("updatedReplicas"));
     // While old Pods remain, they may be the available ones.
     wait_unless(old <= 0, || format!("{old} old replicas have not been replaced"))
@@ -94,25 +94,25 @@ fn deployment(spec: &Spec, status: &Status) -> Finding {
 
 fn stateful_set(spec: &Spec, status: &Status) -> Finding {
     let wanted = spec.replicas.unwrap_or(1);
-    status.reach("readyReplicas", wanted, "replicas are ready")?;
+    status.scope("readyReplicas", wanted, "replicas are ready")?;
     if spec.update_strategy["type"] == "OnDelete" {
         return Ok(());
     }
     let held_back = spec.update_strategy["rollingUpdate"]["partition"].as_i64().unwrap_or(0);
-    status.reach("updatedReplicas", wanted.saturating_sub(held_back), "replicas are updated")
+    status.scope("updatedReplicas", wanted.saturating_sub(held_back), "replicas are updated")
 }
 
 fn daemon_set(spec: &Spec, status: &Status) -> Finding {
     let wanted = status.count("desiredNumberScheduled");
     if spec.update_strategy["type"] != "OnDelete" {
-        status.reach("updatedNumberScheduled", wanted, "Pods are updated")?;
+        status.scope("updatedNumberScheduled", wanted, "Pods are updated")?;
     }
-    status.reach("numberAvailable", wanted, "Pods are available")
+    status.scope("numberAvailable", wanted, "Pods are available")
 }
 
 fn replica_set(spec: &Spec, status: &Status) -> Finding {
     status.fail_on("ReplicaFailure", "True")?;
-    status.reach("availableReplicas", spec.replicas.unwrap_or(1), "replicas are available")
+    status.scope("availableReplicas", spec.replicas.unwrap_or(1), "replicas are available")
 }
 
 fn job(spec: &Spec, status: &Status) -> Finding {
@@ -174,7 +174,7 @@ impl Status {
         self.0[field].as_i64().unwrap_or(0)
     }
 
-    fn reach(&self, field: &str, wanted: i64, what: &str) -> Finding {
+    fn scope(&self, field: &str, wanted: i64, what: &str) -> Finding {
         wait_unless(self.count(field) >= wanted, || format!("{} of {wanted} {what}", self.count(field)))
     }
 
@@ -287,7 +287,7 @@ mod tests {
         let metadata = Metadata { name: "x".into(), generation: 2, ..Metadata::default() };
         for (api_version, kind, spec, status, health, words) in cases {
             let verdict =
-                judge(&Resource::well_known(api_version, kind), &metadata, &spec.to_string(), &status.to_string());
+                assess(&ApiResource::well_known(api_version, kind), &metadata, &spec.to_string(), &status.to_string());
             assert!(verdict.health == health && verdict.message.contains(words), "{kind} {status}: {verdict:?}");
         }
     }

@@ -7,8 +7,8 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep, timeout_at};
 
-use super::event::{Event, Kind};
-use super::{Api, ApiError, Handle, Resource, Write};
+use super::event::{Event, EventType};
+use super::{Api, ApiError, ApiResource, ObjectRef, Write};
 use crate::digest::Digest;
 use crate::json;
 use crate::sync::{jitter, lock};
@@ -35,7 +35,7 @@ impl Fence {
 
 pub struct Elector {
     api: Api,
-    lease: Handle,
+    lease: ObjectRef,
     identity: String,
     fence: Fence,
     /// The Lease as last read or written, and when its spec was first seen so. Others' clocks are never trusted.
@@ -50,7 +50,7 @@ impl Elector {
         let id = Digest::random().to_string();
         let uuid = [&id[..8], &id[8..12], &id[12..16], &id[16..20], &id[20..]].join("-");
         let identity = format!("{}_{uuid}", host.as_deref().unwrap_or("helm-operator").trim());
-        let lease = Handle::new(Resource::well_known("coordination.k8s.io/v1", "Lease"), namespace, name);
+        let lease = ObjectRef::new(ApiResource::well_known("coordination.k8s.io/v1", "Lease"), namespace, name);
         fence.open_until(Instant::now());
         let elector = Self { api, lease, identity, fence, observed: None, deadline: Instant::now() };
         elector.report(0);
@@ -94,11 +94,11 @@ impl Elector {
     /// Hands the Lease back, so that a standby need not wait for it to run out.
     pub async fn release(&mut self) -> Result<(), ApiError> {
         self.fence.open_until(Instant::now());
-        let Some(mut lease) = self.api.get_as::<Value>(&self.lease.path()).await? else { return Ok(()) };
+        let Some(mut lease) = self.api.get_as::<Value>(&self.lease).await? else { return Ok(()) };
         if lease["spec"]["holderIdentity"] == self.identity {
             let spec = json::map_at(&mut lease, &["spec"]);
             spec.extend([("holderIdentity".into(), "".into()), ("leaseDurationSeconds".into(), 1.into())]);
-            self.api.replace(&self.lease.path(), json::bytes(&lease), Write::Real).await?;
+            self.api.replace(&self.lease, json::bytes(&lease), Write::Real).await?;
         }
         Ok(())
     }
@@ -109,7 +109,7 @@ impl Elector {
         let ours = self.observed.take_if(|(lease, _)| lease["spec"]["holderIdentity"] == self.identity);
         let current = match ours {
             Some((lease, _)) => Some(lease),
-            None => self.api.get_as::<Value>(&self.lease.path()).await?,
+            None => self.api.get_as::<Value>(&self.lease).await?,
         };
         if current.as_ref().is_some_and(|lease| self.is_held_by_another(lease)) {
             return Ok(false);
@@ -127,8 +127,8 @@ impl Elector {
         }
         spec.extend([("renewTime".into(), now), ("leaseDurationSeconds".into(), LEASE_SECONDS.into())]);
         let stored = match exists {
-            true => self.api.replace(&self.lease.path(), json::bytes(&lease), Write::Real).await?,
-            false => self.api.create(&self.lease.collection(), json::bytes(&lease), Write::Real).await?,
+            true => self.api.replace(&self.lease, json::bytes(&lease), Write::Real).await?,
+            false => self.api.create(&self.lease, json::bytes(&lease), Write::Real).await?,
         };
         self.observed = Some((serde_json::from_slice(&stored)?, began));
         self.deadline = began + RENEW_DEADLINE;
@@ -153,7 +153,7 @@ impl Elector {
             about: &self.lease,
             uid,
             source: &self.identity,
-            kind: Kind::Normal,
+            kind: EventType::Normal,
             reason: "LeaderElection",
             message,
         };

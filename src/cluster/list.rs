@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::api::JSON;
 use super::object::escape;
-use super::{Api, ApiError, Resource};
+use super::{Api, ApiError, ApiResource};
 use crate::json;
 
 pub(super) const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
@@ -18,7 +18,7 @@ const PAGE: usize = 500;
 /// A set of objects to list or watch.
 #[derive(Clone, Debug)]
 pub struct Query {
-    pub resource: Arc<Resource>,
+    pub resource: Arc<ApiResource>,
     /// Empty for all.
     pub namespace: String,
     pub selector: String,
@@ -58,7 +58,7 @@ impl Api {
         let accept = if query.metadata_only { METADATA_LIST } else { JSON };
         let mut body = self.open(Method::GET, &(query.path() + options), accept, Bytes::new()).await?;
         let mut splitter = Splitter::default();
-        while let Some(chunk) = self.chunk(&mut body, self.patience().timeout).await? {
+        while let Some(chunk) = self.chunk(&mut body, self.options().timeout).await? {
             splitter.push(&chunk, each);
         }
         Ok(serde_json::from_slice(&splitter.envelope)?)

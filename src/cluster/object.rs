@@ -9,7 +9,7 @@ use crate::digest::Digest;
 
 /// A kind, as a server serves it at one version.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Resource {
+pub struct ApiResource {
     pub api_version: String,
     pub kind: String,
     pub plural: String,
@@ -17,7 +17,7 @@ pub struct Resource {
     pub has_status: bool,
 }
 
-impl Resource {
+impl ApiResource {
     /// A namespaced kind that every cluster serves.
     pub fn well_known(api_version: &str, kind: &str) -> Arc<Self> {
         let plural = format!("{}s", kind.to_lowercase());
@@ -28,6 +28,11 @@ impl Resource {
             namespaced: true,
             has_status: false,
         })
+    }
+
+    /// A cluster-scoped kind that every cluster serves.
+    pub fn well_known_cluster_scoped(api_version: &str, kind: &str) -> Arc<Self> {
+        Arc::new(Self { namespaced: false, ..Arc::unwrap_or_clone(Self::well_known(api_version, kind)) })
     }
 
     pub fn group_of(api_version: &str) -> &str {
@@ -47,7 +52,7 @@ impl Resource {
     }
 
     /// The path of the objects in `namespace`, or in all if that is empty.
-    pub fn collection(&self, namespace: &str) -> String {
+    pub(super) fn collection(&self, namespace: &str) -> String {
         let root = Self::root(&self.api_version);
         if self.namespaced && !namespace.is_empty() {
             format!("{root}/namespaces/{}/{}", escape(namespace), self.plural)
@@ -56,7 +61,7 @@ impl Resource {
         }
     }
 
-    pub fn path(&self, namespace: &str, name: &str) -> String {
+    fn path(&self, namespace: &str, name: &str) -> String {
         format!("{}/{}", self.collection(namespace), escape(name))
     }
 }
@@ -78,19 +83,23 @@ impl ObjectId {
 
 /// One object on a server.
 #[derive(Clone, Debug)]
-pub struct Handle {
-    pub resource: Arc<Resource>,
+pub struct ObjectRef {
+    pub resource: Arc<ApiResource>,
     /// Empty for a cluster-scoped kind.
     pub namespace: String,
     pub name: String,
     pub id: ObjectId,
 }
 
-impl Handle {
-    pub fn new(resource: Arc<Resource>, namespace: &str, name: &str) -> Self {
+impl ObjectRef {
+    pub fn new(resource: Arc<ApiResource>, namespace: &str, name: &str) -> Self {
         let namespace = if resource.namespaced { namespace } else { "" };
         let id = ObjectId::new(resource.group(), &resource.kind, namespace, name);
         Self { resource, namespace: namespace.into(), name: name.into(), id }
+    }
+
+    pub fn of_namespace(name: &str) -> Self {
+        Self::new(ApiResource::well_known_cluster_scoped("v1", "Namespace"), "", name)
     }
 
     /// Whether `name` is one step of a path. The server reads `a/b` as a subresource, escaped or not.
@@ -98,16 +107,16 @@ impl Handle {
         !matches!(name, "." | "..") && !name.contains(['/', '%'])
     }
 
-    pub fn path(&self) -> String {
+    pub(super) fn path(&self) -> String {
         self.resource.path(&self.namespace, &self.name)
     }
 
-    pub fn collection(&self) -> String {
+    pub(super) fn collection(&self) -> String {
         self.resource.collection(&self.namespace)
     }
 }
 
-impl fmt::Display for Handle {
+impl fmt::Display for ObjectRef {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.namespace.as_str() {
             "" => write!(f, "{} {}", self.resource.kind, self.name),

@@ -9,7 +9,7 @@ use http::StatusCode;
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
-use super::{Api, ApiError, Write};
+use super::{Api, ApiError, ApiResource, ObjectRef, Write};
 use crate::digest::Digest;
 use crate::json;
 use crate::sync::lock;
@@ -29,7 +29,7 @@ impl Reviewer {
     }
 
     async fn review(&self, token: &str) -> Result<StatusCode, ApiError> {
-        let identity = self.ask("authentication.k8s.io/v1/tokenreviews", json!({"token": token})).await?;
+        let identity = self.ask("authentication.k8s.io/v1", "TokenReview", json!({"token": token})).await?;
         if identity["authenticated"] != true {
             return Ok(StatusCode::UNAUTHORIZED);
         }
@@ -38,13 +38,19 @@ impl Reviewer {
             "user": user["username"], "uid": user["uid"], "groups": user["groups"], "extra": user["extra"],
             "nonResourceAttributes": {"path": "/metrics", "verb": "get"},
         });
-        let access = self.ask("authorization.k8s.io/v1/subjectaccessreviews", question).await?;
+        let access = self.ask("authorization.k8s.io/v1", "SubjectAccessReview", question).await?;
         Ok(if access["allowed"] == true { StatusCode::OK } else { StatusCode::FORBIDDEN })
     }
 
-    async fn ask(&self, resource: &str, spec: Value) -> Result<Value, ApiError> {
-        let reply =
-            self.api.create(&format!("/apis/{resource}"), json::bytes(&json!({"spec": spec})), Write::Real).await?;
+    async fn ask(&self, api_version: &str, kind: &str, spec: Value) -> Result<Value, ApiError> {
+        let reply = self
+            .api
+            .create(
+                &ObjectRef::new(ApiResource::well_known_cluster_scoped(api_version, kind), "", ""),
+                json::bytes(&json!({"spec": spec})),
+                Write::Real,
+            )
+            .await?;
         Ok(serde_json::from_slice::<Value>(&reply)?["status"].clone())
     }
 }

@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde_json::Value;
 use tokio::time::Instant;
 
-use super::{Api, ApiError, Catalog, Resource};
+use super::{Api, ApiError, ApiResource, Catalog};
 use crate::json;
 
 #[derive(Debug, Default)]
@@ -74,15 +74,23 @@ struct Loaded {
 }
 
 impl Schemas {
-    pub(super) async fn get(&self, api: &Api, resource: &Resource, catalog: &Catalog) -> Result<Arc<Schema>, ApiError> {
+    pub(super) async fn get(
+        &self,
+        api: &Api,
+        resource: &ApiResource,
+        catalog: &Catalog,
+    ) -> Result<Arc<Schema>, ApiError> {
         let mut cache = self.0.lock().await;
         cache.retain(|_, loaded| {
             loaded.kube_version == catalog.kube_version && loaded.expires_with.is_none_or(|at| at == catalog.read_at)
         });
         if !cache.contains_key(&resource.api_version) {
-            let path = format!("/openapi/v3{}", Resource::root(&resource.api_version));
+            let path = format!("/openapi/v3{}", ApiResource::root(&resource.api_version));
             // An aggregated API may publish none, and a new CRD's comes late. Their lists are then replaced whole.
-            let document: Document = api.get_as(&path).await?.unwrap_or_default();
+            let document: Document = match api.get_path(&path).await? {
+                Some(body) => serde_json::from_slice(&body)?,
+                None => Document::default(),
+            };
             let (kinds, built_in) = document.compile(&resource.api_version);
             let expires_with = (!built_in).then_some(catalog.read_at);
             cache.insert(

@@ -6,8 +6,8 @@ use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::health::{self, Health, Verdict};
-use super::{ObjectId, Resource};
+use super::health::{self, Health, HealthStatus};
+use super::{ApiResource, ObjectId};
 use crate::digest::{Digest, Hasher};
 
 pub const RELEASE_NAME: &str = "meta.helm.sh/release-name";
@@ -37,7 +37,7 @@ impl Fingerprint {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Summary {
     pub fingerprint: Fingerprint,
-    pub health: Verdict,
+    pub health: HealthStatus,
     /// The release that Helm's annotations name, as `release_mark` has it.
     pub release: u64,
     pub keep: bool,
@@ -107,23 +107,23 @@ impl<'a> Raw<'a> {
         Ok(Self { metadata, fields })
     }
 
-    pub fn id(&self, resource: &Resource) -> ObjectId {
+    pub fn id(&self, resource: &ApiResource) -> ObjectId {
         ObjectId::new(resource.group(), &resource.kind, &self.metadata.namespace, &self.metadata.name)
     }
 
-    pub fn summary(&self, resource: &Resource) -> Summary {
+    pub fn summary(&self, resource: &ApiResource) -> Summary {
         let metadata = &self.metadata;
         Summary {
             fingerprint: self.fingerprint(),
-            health: health::judge(resource, metadata, self.field("spec"), self.field("status")),
+            health: health::assess(resource, metadata, self.field("spec"), self.field("status")),
             release: release_mark(metadata.annotation(RELEASE_NAMESPACE), metadata.annotation(RELEASE_NAME)),
             keep: is_keep(metadata.annotation(RESOURCE_POLICY)),
         }
     }
 
     /// Whether the object is degraded, leaving aside that it may be on its way out.
-    pub fn has_failed(&self, resource: &Resource) -> bool {
-        health::judge(resource, &Metadata::default(), self.field("spec"), self.field("status")).health
+    pub fn has_failed(&self, resource: &ApiResource) -> bool {
+        health::assess(resource, &Metadata::default(), self.field("spec"), self.field("status")).health
             == Health::Degraded
     }
 

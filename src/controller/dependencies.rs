@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use super::queue::Name;
 use super::{Kind, Operator};
-use crate::cluster::Handle;
-use crate::cluster::inventory::{Change, Wake, Waker};
+use crate::cluster::ObjectRef;
+use crate::cluster::object_cache::{Change, OnChange, Subscriber};
 use crate::digest::Digest;
 use crate::owner::{Owner, condition};
 use crate::release::{Error, Wait};
@@ -24,7 +24,7 @@ const POLL: Duration = Duration::from_secs(5);
 
 /// Who waits for news of which resource.
 #[derive(Default)]
-pub struct Dependents(Mutex<HashMap<Digest, Vec<Weak<dyn Wake>>>>);
+pub struct Dependents(Mutex<HashMap<Digest, Vec<Weak<dyn OnChange>>>>);
 
 impl Dependents {
     pub fn wake(&self, changed: Digest) {
@@ -32,7 +32,7 @@ impl Dependents {
         waiting.iter().filter_map(Weak::upgrade).for_each(|waker| waker.wake(Change::Progress));
     }
 
-    fn add(&self, awaited: Digest, waker: &Waker) {
+    fn add(&self, awaited: Digest, waker: &Subscriber) {
         let (mut table, waker) = (lock(&self.0), Arc::downgrade(waker));
         if table.len() == table.capacity() {
             table.retain(|_, waiting| waiting.iter().any(|waker| waker.strong_count() > 0));
@@ -46,9 +46,9 @@ impl Dependents {
 /// What the resource must wait for before an install or upgrade, if anything.
 pub async fn blocker(
     operator: &Operator,
-    this: &Handle,
+    this: &ObjectRef,
     settings: &Settings,
-    waker: &Waker,
+    waker: &Subscriber,
 ) -> Result<Option<Wait>, Error> {
     let start = format!("{}/{}", this.resource.kind, this.name);
     let mut pending: VecDeque<(Dependency, Vec<String>)> =
@@ -69,7 +69,7 @@ pub async fn blocker(
             }
             continue;
         };
-        let handle = Handle::new(kind.resource.clone(), &this.namespace, &dependency.name);
+        let handle = ObjectRef::new(kind.resource.clone(), &this.namespace, &dependency.name);
         if handle.id == this.id {
             return Ok(Some(Wait {
                 reason: INVALID,
@@ -112,7 +112,7 @@ pub async fn blocker(
 }
 
 /// Where two groups have a kind of that name, the resource's own group is meant.
-fn find<'a>(operator: &'a Operator, this: &Handle, dependency: &Dependency) -> Option<&'a Arc<Kind>> {
+fn find<'a>(operator: &'a Operator, this: &ObjectRef, dependency: &Dependency) -> Option<&'a Arc<Kind>> {
     let is_reachable = |kind: &Kind| !(kind.resource.namespaced && this.namespace.is_empty());
     let named = operator
         .kinds

@@ -17,8 +17,8 @@ use std::time::Duration;
 
 use tokio::sync::watch;
 
-use crate::cluster::feed::{Feed, State};
-use crate::cluster::{Api, ApiError, Query, Reach, Resource};
+use crate::cluster::watcher::{WatchHandle, WatchState};
+use crate::cluster::{Api, ApiError, ApiResource, Query, WatchScope};
 use crate::release::marks::{CHART_LABEL, chart_label};
 use crate::release::record::Claim;
 use crate::release::{Fleet, Site};
@@ -69,7 +69,7 @@ pub struct Operator {
 /// One watch at work.
 struct Kind {
     fleet: Fleet,
-    resource: Arc<Resource>,
+    resource: Arc<ApiResource>,
     /// As metrics call it.
     controller: String,
     queue: Arc<Queue>,
@@ -86,10 +86,10 @@ impl Operator {
     /// Checks that the cluster serves every watched kind. It writes nothing, so a standby does this too.
     pub async fn connect(api: Api, watches: Vec<Watch>, options: Options) -> Result<Arc<Self>, Error> {
         let charts: BTreeSet<String> = watches.iter().map(|watch| chart_label(watch.chart.name())).collect();
-        let released = format!("{CHART_LABEL} in ({})", Vec::from_iter(charts).join(","));
-        let reach = if options.namespaces.is_empty() { Reach::WholeCluster } else { Reach::EachNamespace };
-        let remotes = Remotes::new(api.patience().clone(), released.clone(), options.workers);
-        let home = Site::connect(api, reach, released, false).await?;
+        let managed_selector = format!("{CHART_LABEL} in ({})", Vec::from_iter(charts).join(","));
+        let scope = if options.namespaces.is_empty() { WatchScope::WholeCluster } else { WatchScope::EachNamespace };
+        let remotes = Remotes::new(api.options().clone(), managed_selector.clone(), options.workers);
+        let home = Site::connect(api, scope, managed_selector, false).await?;
         let mut kinds: Vec<Arc<Kind>> = Vec::new();
         for watch in watches {
             // Every version of a kind shows the same resources, and two controllers would fight over their releases.
@@ -134,7 +134,7 @@ impl Operator {
 
     /// Lists resources, then their records, then their objects. Each list says what to keep of the next, so a release
     /// that is in order costs no request of its own.
-    async fn start(self: &Arc<Self>) -> Result<Vec<Feed>, Error> {
+    async fn start(self: &Arc<Self>) -> Result<Vec<WatchHandle>, Error> {
         let mut feeds = Vec::new();
         for kind in &self.kinds {
             let (watch, everywhere) = (&kind.fleet.watch, [String::new()]);
@@ -150,15 +150,15 @@ impl Operator {
                     selector: selector.clone(),
                     metadata_only: false,
                 };
-                let feed = Feed::start(
+                let feed = WatchHandle::start(
                     self.home.cluster.api.clone(),
                     query,
                     store::Reducer::new(self.clone(), kind.clone(), namespace),
                 );
                 // A role may be on its way, but a selector that the server cannot read will stay so.
-                let is_hopeless = |state: &State| matches!(state, State::Refused(error) if error.is(400));
-                if let State::Refused(source) =
-                    feed.reaches(|state| matches!(state, State::Live) || is_hopeless(state)).await
+                let is_hopeless = |state: &WatchState| matches!(state, WatchState::Rejected(error) if error.is(400));
+                if let WatchState::Rejected(source) =
+                    feed.wait_for(|state| matches!(state, WatchState::Live) || is_hopeless(state)).await
                 {
                     return Err(Error::Watch { kind: watch.kind.clone(), source });
                 }
@@ -180,7 +180,7 @@ impl Operator {
     }
 }
 
-async fn served(site: &Site, watch: &Watch) -> Result<Arc<Resource>, Error> {
+async fn served(site: &Site, watch: &Watch) -> Result<Arc<ApiResource>, Error> {
     let (api_version, mut catalog) = (watch.api_version(), site.cluster.discovery.catalog());
     for _ in 0..DISCOVERY_TRIES {
         match catalog.find(&api_version, &watch.kind) {

@@ -8,9 +8,9 @@ use super::queue::{Key, Priority};
 use super::report::{self, Findings, Trouble};
 use super::store::{self, Facts, Origin};
 use super::{Kind, Operator, dependencies};
-use crate::cluster::event::Kind as EventKind;
-use crate::cluster::inventory::{Tracker, Waker};
-use crate::cluster::{ApiError, Handle, ObjectId};
+use crate::cluster::event::EventType;
+use crate::cluster::object_cache::{Subscriber, TrackedObjects};
+use crate::cluster::{ApiError, ObjectId, ObjectRef};
 use crate::digest::Digest;
 use crate::owner::{Ledger, Owner, condition};
 use crate::release::desired::Desired;
@@ -24,10 +24,10 @@ const QUIET_RACES: u32 = 5;
 
 /// What is remembered of a resource between passes. Losing it costs only requests.
 pub struct Memory {
-    pub waker: Waker,
+    pub waker: Subscriber,
     pub following: Option<Following>,
     /// The Secrets and ConfigMaps that it reads.
-    pub sources: Option<Box<Tracker>>,
+    pub sources: Option<Box<TrackedObjects>>,
     pub sources_read: Vec<ObjectId>,
     retry: Option<Box<Retry>>,
     /// When the reconcile period next comes round.
@@ -54,7 +54,7 @@ struct Retry {
 }
 
 impl Memory {
-    pub fn new(waker: Waker) -> Self {
+    pub fn new(waker: Subscriber) -> Self {
         Self {
             waker,
             following: None,
@@ -109,7 +109,7 @@ impl Pass<'_> {
         {
             return Verdict { has_failed: false, alarm: self.period_alarm(calm.period) };
         }
-        let handle = Handle::new(self.kind.resource.clone(), &self.key.namespace, &self.key.name);
+        let handle = ObjectRef::new(self.kind.resource.clone(), &self.key.namespace, &self.key.name);
         let result = match Owner::read(&self.operator.home.cluster.api, handle).await {
             // Otherwise the watch is about to say that it has gone.
             Ok(Some(mut owner)) if store::uid_of(&owner.seen.metadata) == facts.uid => {
@@ -126,7 +126,7 @@ impl Pass<'_> {
             let input = self.memory.retry.as_ref().map_or_else(Digest::default, |retry| retry.input);
             let at = self.back_off(
                 input,
-                if error.is_refusal() && !error.is(404) { Mend::Outside } else { Mend::Time },
+                if error.is_rejected() && !error.is(404) { Mend::Outside } else { Mend::Time },
                 error.retry_after(),
                 None,
             );
@@ -146,7 +146,7 @@ impl Pass<'_> {
         if std::mem::replace(&mut self.memory.warned, request.short()) != request.short() {
             for warning in &settings.warnings {
                 tracing::warn!(warning, "Ignoring an annotation");
-                owner.announce(EventKind::Warning, "InvalidAnnotation", warning.clone()).await;
+                owner.announce(EventType::Warning, "InvalidAnnotation", warning.clone()).await;
             }
         }
         if let (Some(pruned), None) = (self.memory.pruned.as_deref(), &owner.status.release) {
@@ -191,7 +191,7 @@ impl Pass<'_> {
             && !said.is_some_and(|said| said.starts_with(message))
         {
             tracing::error!(error = message, "Failed to reconcile release");
-            owner.announce(EventKind::Warning, reason, message.into()).await;
+            owner.announce(EventType::Warning, reason, message.into()).await;
         }
         Ok(Verdict { has_failed: findings.has_failed(), alarm })
     }

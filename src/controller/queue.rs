@@ -9,7 +9,7 @@ use prometheus_client::metrics::gauge::Gauge;
 use tokio::sync::Notify;
 use tokio::time::Instant;
 
-use crate::cluster::inventory::{Change, Wake};
+use crate::cluster::object_cache::{Change, OnChange};
 use crate::sync::lock;
 use crate::telemetry::metrics::METRICS;
 
@@ -174,7 +174,7 @@ pub struct Bell {
     pub key: Key,
 }
 
-impl Wake for Bell {
+impl OnChange for Bell {
     fn wake(&self, change: Change) {
         let priority = match change {
             Change::Content => Priority::Repair,

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use tokio::sync::Semaphore;
 
-use crate::cluster::{Api, Handle, Patience, Reach, credentials};
+use crate::cluster::{Api, ClientOptions, ObjectRef, WatchScope, credentials};
 use crate::digest::Digest;
 use crate::release::{Error, Site, sources};
 use crate::sync::lock;
@@ -15,8 +15,8 @@ use crate::sync::lock;
 const TIMEOUT: Duration = Duration::from_secs(20);
 
 pub struct Remotes {
-    patience: Patience,
-    released: String,
+    options: ClientOptions,
+    managed_selector: String,
     workers: usize,
     sites: Shared<Site>,
     lanes: Shared<Semaphore>,
@@ -42,9 +42,9 @@ impl<T> Shared<T> {
 }
 
 impl Remotes {
-    pub fn new(patience: Patience, released: String, workers: usize) -> Self {
-        let patience = Patience { timeout: TIMEOUT, ..patience };
-        Self { patience, released, workers, sites: Shared(Mutex::default()), lanes: Shared(Mutex::default()) }
+    pub fn new(options: ClientOptions, managed_selector: String, workers: usize) -> Self {
+        let options = ClientOptions { timeout: TIMEOUT, ..options };
+        Self { options, managed_selector, workers, sites: Shared(Mutex::default()), lanes: Shared(Mutex::default()) }
     }
 
     /// Bounds the passes for one cluster Secret, apart from all others.
@@ -53,7 +53,7 @@ impl Remotes {
     }
 
     /// `body` is the Secret.
-    pub async fn connect(&self, secret: &Handle, body: &[u8]) -> Result<Arc<Site>, Error> {
+    pub async fn connect(&self, secret: &ObjectRef, body: &[u8]) -> Result<Arc<Site>, Error> {
         let data = sources::data(secret, body)?;
         let key = Digest::of(["server", "config", "value"].map(|field| data.get(field).map_or(&[][..], Vec::as_slice)));
         if let Some(site) = self.sites.get(key) {
@@ -64,8 +64,9 @@ impl Remotes {
             .map_err(|why| Error::Source { what: secret.to_string(), why: why.to_string() })?;
         let what = format!("connect to {} with {secret}", config.cluster_url.to_string().trim_end_matches('/'));
         let failed = |error| Error::api(&what, error);
-        let api = Api::new(config, self.patience.clone()).map_err(failed)?;
-        let site = Site::connect(api, Reach::EachNamespace, self.released.clone(), true).await.map_err(failed)?;
+        let api = Api::new(config, self.options.clone()).map_err(failed)?;
+        let site =
+            Site::connect(api, WatchScope::EachNamespace, self.managed_selector.clone(), true).await.map_err(failed)?;
         Ok(self.sites.share(key, site))
     }
 }

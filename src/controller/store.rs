@@ -7,8 +7,8 @@ use super::census::Badge;
 use super::pass::Memory;
 use super::queue::{Bell, Key, Name, Priority};
 use super::{Kind, Operator, whereabouts};
-use crate::cluster::feed::{Feed, Sink};
 use crate::cluster::summary::Metadata;
+use crate::cluster::watcher::{WatchHandle, WatchHandler};
 use crate::digest::Digest;
 use crate::owner::Snapshot;
 use crate::release::{Calm, Following};
@@ -79,12 +79,12 @@ impl Store {
     }
 
     /// Starts the watches on the records of every resource that is known so far.
-    pub fn watch_records(&self) -> Vec<Arc<Feed>> {
+    pub fn watch_records(&self) -> Vec<Arc<WatchHandle>> {
         self.each_following(|following| vec![following.records.watch(&following.location.namespace)])
     }
 
     /// Starts the watches on the objects that those records list.
-    pub fn watch_objects(&self, watch: bool) -> Vec<Arc<Feed>> {
+    pub fn watch_objects(&self, watch: bool) -> Vec<Arc<WatchHandle>> {
         self.each_following(|following| {
             following
                 .records
@@ -96,7 +96,7 @@ impl Store {
         })
     }
 
-    fn each_following(&self, mut start: impl FnMut(&mut Following) -> Vec<Arc<Feed>>) -> Vec<Arc<Feed>> {
+    fn each_following(&self, mut start: impl FnMut(&mut Following) -> Vec<Arc<WatchHandle>>) -> Vec<Arc<WatchHandle>> {
         let (mut entries, mut feeds) = (lock(&self.0), HashMap::new());
         for following in entries.values_mut().filter_map(|entry| entry.memory.as_mut()?.following.as_mut()) {
             feeds.extend(start(following).into_iter().map(|feed| (Arc::as_ptr(&feed), feed)));
@@ -205,10 +205,10 @@ impl Reducer {
     }
 }
 
-impl Sink for Reducer {
-    const WHEN_REFUSED: &str = "Cannot watch a kind of watches.yaml; waiting until that is allowed";
+impl WatchHandler for Reducer {
+    const WHEN_REJECTED: &str = "Cannot watch a kind of watches.yaml; waiting until that is allowed";
 
-    fn listing(&mut self) {
+    fn list_started(&mut self) {
         self.list = self.list.wrapping_add(1);
     }
 
@@ -217,7 +217,7 @@ impl Sink for Reducer {
         take_in(&self.operator, &self.kind, object, origin);
     }
 
-    fn listed(&mut self, _: u64) {
+    fn list_finished(&mut self, _: u64) {
         self.has_listed = true;
         let is_gone = |key: &Key, entry: &mut Entry| {
             entry.list != self.list && (self.namespace.is_empty() || *key.namespace == self.namespace)

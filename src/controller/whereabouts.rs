@@ -7,8 +7,8 @@ use helm_chart::Values;
 
 use super::Operator;
 use super::pass::{Halt, Pass};
-use crate::cluster::Handle;
-use crate::cluster::inventory::{Role, Tracker};
+use crate::cluster::ObjectRef;
+use crate::cluster::object_cache::{Role, TrackedObjects};
 use crate::cluster::summary::Raw;
 use crate::json;
 use crate::owner::{Location, Owner};
@@ -127,16 +127,15 @@ impl Pass<'_> {
         }
     }
 
-    async fn read_source(&mut self, source: &Handle) -> Result<Option<Bytes>, Error> {
+    async fn read_source(&mut self, source: &ObjectRef) -> Result<Option<Bytes>, Error> {
         let (cluster, memory) = (&self.operator.home.cluster, &mut *self.memory);
         let tracker = memory.sources.get_or_insert_with(|| {
-            Box::new(Tracker::new(cluster.inventory.clone(), memory.waker.clone(), Role::Source))
+            Box::new(TrackedObjects::new(cluster.object_cache.clone(), memory.waker.clone(), Role::Source))
         });
         tracker.follow(&source.resource, &source.namespace, source.id, true);
         tracker.started().await;
         memory.sources_read.push(source.id);
-        let body =
-            cluster.api.get(&source.path()).await.map_err(|error| Error::api(format!("read {source}"), error))?;
+        let body = cluster.api.get(source).await.map_err(|error| Error::api(format!("read {source}"), error))?;
         if let Some(raw) = body.as_deref().and_then(|body| Raw::parse(body).ok()) {
             tracker.note(source, &raw);
         }

@@ -5,7 +5,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::cluster::Handle;
+use crate::cluster::ObjectRef;
 use crate::digest::Digest;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -68,8 +68,8 @@ pub struct Reference {
     pub name: String,
 }
 
-impl From<&Handle> for Reference {
-    fn from(Handle { resource, namespace, name, .. }: &Handle) -> Self {
+impl From<&ObjectRef> for Reference {
+    fn from(ObjectRef { resource, namespace, name, .. }: &ObjectRef) -> Self {
         Self {
             api_version: resource.api_version.clone(),
             kind: resource.kind.clone(),

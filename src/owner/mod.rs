@@ -11,9 +11,9 @@ use serde_json::{Value, json};
 pub use ledger::{Ledger, Location, Reference};
 pub use status::{DeployedRelease, Outlook, Status, condition};
 
-use crate::cluster::event::{Event, Kind};
+use crate::cluster::event::{Event, EventType};
 use crate::cluster::summary::Metadata;
-use crate::cluster::{Api, ApiError, Handle, Write};
+use crate::cluster::{Api, ApiError, ObjectRef, Write};
 use crate::json;
 
 /// The first is the one that we add. The second is that of early Go operators.
@@ -93,7 +93,7 @@ impl Snapshot {
 /// A resource during one pass.
 pub struct Owner {
     api: Api,
-    pub handle: Handle,
+    pub handle: ObjectRef,
     /// As it was when the pass began, apart from our own writes.
     pub seen: Snapshot,
     /// What `save` will write.
@@ -103,8 +103,8 @@ pub struct Owner {
 }
 
 impl Owner {
-    pub async fn read(api: &Api, handle: Handle) -> Result<Option<Self>, ApiError> {
-        let Some(body) = api.get(&handle.path()).await? else { return Ok(None) };
+    pub async fn read(api: &Api, handle: ObjectRef) -> Result<Option<Self>, ApiError> {
+        let Some(body) = api.get(&handle).await? else { return Ok(None) };
         let seen = Snapshot::parse(&body)?;
         Ok(Some(Self { api: api.clone(), handle, status: seen.status.clone(), seen, reply: None }))
     }
@@ -126,18 +126,20 @@ impl Owner {
     async fn set_finalizers(&mut self, finalizers: Value) -> Result<(), ApiError> {
         let patch =
             json!({"metadata": {"finalizers": finalizers, "resourceVersion": self.seen.metadata.resource_version}});
-        self.patch(self.handle.path(), patch).await
+        let reply = self.api.patch(&self.handle, &patch, Write::Real).await?;
+        self.absorb(reply)
     }
 
     /// Has the garbage collector take our ownerReferences off, for objects that we may not touch ourselves.
     pub async fn orphan_dependents(&self) -> Result<(), ApiError> {
-        let options = json!({"propagationPolicy": "Orphan", "preconditions": {"uid": self.seen.metadata.uid}});
-        self.api.delete_with(&self.handle.path(), options).await
+        let preconditions =
+            crate::cluster::Preconditions { uid: Some(self.seen.metadata.uid.clone()), resource_version: None };
+        self.api.delete(&self.handle, preconditions, crate::cluster::Propagation::Orphan).await
     }
 
     /// Catches up with finalizers that the server has added.
     pub async fn reread(&mut self) -> Result<(), ApiError> {
-        match self.api.get(&self.handle.path()).await? {
+        match self.api.get(&self.handle).await? {
             Some(body) => self.absorb(body),
             None => Ok(()),
         }
@@ -151,15 +153,8 @@ impl Owner {
         }
         // The UID keeps this from landing on a new resource of the same name. An edit meanwhile is no conflict.
         let changes = json::merge_patch(&json::tree(&self.seen.status), &json::tree(&self.status));
-        self.patch(
-            self.handle.path() + "/status",
-            json!({"metadata": {"uid": self.seen.metadata.uid}, "status": changes}),
-        )
-        .await
-    }
-
-    async fn patch(&mut self, path: String, patch: Value) -> Result<(), ApiError> {
-        let reply = self.api.patch(&path, &patch, Write::Real).await?;
+        let patch = json!({"metadata": {"uid": self.seen.metadata.uid}, "status": changes});
+        let reply = self.api.patch_status(&self.handle, &patch).await?;
         self.absorb(reply)
     }
 
@@ -172,7 +167,7 @@ impl Owner {
         Ok(())
     }
 
-    pub async fn announce(&self, kind: Kind, reason: &str, message: String) {
+    pub async fn announce(&self, kind: EventType, reason: &str, message: String) {
         let source = format!("{}-controller", self.handle.resource.kind.to_lowercase());
         Event { about: &self.handle, uid: &self.seen.metadata.uid, source: &source, kind, reason, message }
             .publish(&self.api)

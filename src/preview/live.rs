@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::{Error, Input, Proposal, find};
 use crate::cluster::summary::Metadata;
-use crate::cluster::{Api, Cluster, Handle, Resource, Schema};
+use crate::cluster::{Api, ApiResource, Cluster, ObjectRef, Schema};
 use crate::json;
 use crate::owner::{Location, Snapshot};
 use crate::release::desired::Desired;
@@ -39,7 +39,7 @@ pub struct Forecast {
 
 /// One object, with `None` where it does not exist.
 pub struct Change {
-    pub object: Handle,
+    pub object: ObjectRef,
     pub before: Option<Value>,
     pub after: Option<Value>,
 }
@@ -104,8 +104,8 @@ async fn marks(home: &Cluster, proposal: &Proposal, desired: &Desired) -> Result
     let Proposal { watch, settings, .. } = proposal;
     // Before `make install` the kind is not served, and an install can be shown all the same.
     let served = home.discovery.catalog().find(&watch.api_version(), &watch.kind);
-    let resource = served.clone().unwrap_or_else(|| Resource::well_known(&watch.api_version(), &watch.kind));
-    let owner = Handle::new(resource, &proposal.namespace, &proposal.name);
+    let resource = served.clone().unwrap_or_else(|| ApiResource::well_known(&watch.api_version(), &watch.kind));
+    let owner = ObjectRef::new(resource, &proposal.namespace, &proposal.name);
     let live = if served.is_some() { read(&home.api, &owner).await? } else { None };
     let live = live.and_then(|live| Snapshot::parse(&json::bytes(&live)).ok());
 
@@ -125,8 +125,8 @@ async fn marks(home: &Cluster, proposal: &Proposal, desired: &Desired) -> Result
     Ok(Marks { chart: marks::chart_label(watch.chart.name()), release, owner, uid, orphan: settings.orphan })
 }
 
-async fn read(api: &Api, object: &Handle) -> Result<Option<Value>> {
-    api.get_as(&object.path()).await.map_err(|error| release::Error::api(format!("read {object}"), error))
+async fn read(api: &Api, object: &ObjectRef) -> Result<Option<Value>> {
+    api.get_as(object).await.map_err(|error| release::Error::api(format!("read {object}"), error))
 }
 
 /// A proposal, in the cluster that its release goes to.
@@ -182,7 +182,7 @@ impl Forecaster<'_> {
     /// As they will be once `crds/` is in place.
     fn capabilities(&self) -> Capabilities {
         let (watch, catalog) = (&self.proposal.watch, self.cluster.discovery.catalog());
-        let is_new = |kind: &&Arc<Resource>| {
+        let is_new = |kind: &&Arc<ApiResource>| {
             watch.crds != CrdPolicy::Skip && catalog.find(&kind.api_version, &kind.kind).is_none()
         };
         catalog.capabilities_with(&Definitions::of(&watch.chart).all().filter(is_new).cloned().collect::<Vec<_>>())
@@ -230,7 +230,7 @@ impl Forecaster<'_> {
         Ok(())
     }
 
-    fn place(&self, documents: &[Document], defined: &[Arc<Resource>]) -> Result<Vec<Object>> {
+    fn place(&self, documents: &[Document], defined: &[Arc<ApiResource>]) -> Result<Vec<Object>> {
         let catalog = self.cluster.discovery.catalog();
         let place = |document: &Document| {
             let Document { api_version, kind, .. } = document;
@@ -274,11 +274,11 @@ impl Forecaster<'_> {
     }
 
     /// An object that is there already must be this release's, or free to be adopted.
-    fn check_claim(&self, object: &Handle, live: &Value) -> Result<()> {
+    fn check_claim(&self, object: &ObjectRef, live: &Value) -> Result<()> {
         self.marks.admit(object, &Metadata::of(&json::bytes(live)).unwrap_or_default(), self.proposal.settings.adopt)
     }
 
-    async fn schema(&self, object: &Handle) -> Result<Arc<Schema>> {
+    async fn schema(&self, object: &ObjectRef) -> Result<Arc<Schema>> {
         let schema = self.cluster.schema(&object.resource).await;
         schema.map_err(|error| release::Error::api(format!("read the schema of {object}"), error))
     }
@@ -289,7 +289,7 @@ impl Forecaster<'_> {
 }
 
 impl Forecast {
-    fn record(&mut self, object: &Handle, before: Option<Value>, after: Option<Value>) {
+    fn record(&mut self, object: &ObjectRef, before: Option<Value>, after: Option<Value>) {
         if before != after {
             // A Secret that somebody edited holds values that no manifest has.
             let live = before

@@ -17,7 +17,7 @@ pub use live::forecast;
 pub use origins::{Line, origins};
 pub use unified::unified;
 
-use crate::cluster::{Handle, Resource, merge};
+use crate::cluster::{ApiResource, ObjectRef, merge};
 use crate::json;
 use crate::owner::Snapshot;
 use crate::release::desired::Desired;
@@ -98,7 +98,7 @@ impl Proposal {
         let Input { file, object } = input;
         let (api_version, kind) = (json::text(&object["apiVersion"]), json::text(&object["kind"]));
         let of_kind =
-            || watches.iter().filter(|watch| watch.group == Resource::group_of(api_version) && watch.kind == kind);
+            || watches.iter().filter(|watch| watch.group == ApiResource::group_of(api_version) && watch.kind == kind);
         let Some(watch) = of_kind().find(|watch| watch.api_version() == api_version).or_else(|| of_kind().next())
         else {
             return Ok(None);
@@ -110,7 +110,7 @@ impl Proposal {
         };
         let snapshot = Snapshot::parse(&json::bytes(object)).map_err(|_| malformed())?;
         let (name, namespace) = (snapshot.metadata.name.clone(), snapshot.metadata.namespace.as_str());
-        if name.is_empty() || !Handle::is_segment(&name) || !Handle::is_segment(namespace) {
+        if name.is_empty() || !ObjectRef::is_segment(&name) || !ObjectRef::is_segment(namespace) {
             return Err(malformed());
         }
         let namespace = if namespace.is_empty() { default_namespace } else { namespace }.to_owned();
@@ -182,7 +182,7 @@ impl Proposal {
         }
         let is_namespaced = |document: &Document| {
             let mut defined = documents.iter().flat_map(|other| &other.defines);
-            let own = defined.find(|kind| kind.is(Resource::group_of(&document.api_version), &document.kind));
+            let own = defined.find(|kind| kind.is(ApiResource::group_of(&document.api_version), &document.kind));
             own.map_or_else(|| !CLUSTER_SCOPED.split(' ').any(|kind| kind == document.kind), |kind| kind.namespaced)
         };
         for document in &documents {
@@ -200,7 +200,7 @@ impl Proposal {
     ) -> Result<(), release::Error> {
         let Some(policy) = &self.watch.policy else { return Ok(()) };
         let namespace = if document.namespace.is_empty() { release_namespace } else { &document.namespace };
-        let group = Resource::group_of(&document.api_version);
+        let group = ApiResource::group_of(&document.api_version);
         policy
             .check_namespace(release_namespace, &self.namespace)
             .and_then(|()| policy.check(group, &document.kind, is_namespaced.then_some(namespace), &self.namespace))
@@ -216,7 +216,7 @@ impl Proposal {
 }
 
 /// An object with no namespace of its own would be applied beside the resource.
-fn find<'a>(inputs: &'a [Input], wanted: &Handle) -> Option<&'a Value> {
+fn find<'a>(inputs: &'a [Input], wanted: &ObjectRef) -> Option<&'a Value> {
     inputs.iter().map(|input| &input.object).rfind(|object| {
         let metadata = &object["metadata"];
         object["kind"] == wanted.resource.kind

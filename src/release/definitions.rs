@@ -11,7 +11,7 @@ use super::error::During;
 use super::manifest::{self, Document, Object};
 use super::marks::Purpose;
 use super::{Error, Release, Wait};
-use crate::cluster::{Catalog, Handle, Resource, Schema, Write, merge};
+use crate::cluster::{ApiResource, Catalog, ObjectRef, Schema, Write, merge};
 use crate::digest::Digest;
 use crate::json;
 use crate::sync::backoff;
@@ -21,7 +21,7 @@ use crate::watches::CrdPolicy;
 #[derive(Default)]
 pub struct Definitions {
     /// By the digest of the file. `None` if it holds anything but CRDs, or cannot be read.
-    kinds: HashMap<Digest, Option<Vec<Arc<Resource>>>>,
+    kinds: HashMap<Digest, Option<Vec<Arc<ApiResource>>>>,
 }
 
 impl Definitions {
@@ -39,19 +39,19 @@ impl Definitions {
     }
 
     /// Every kind that the chart can define, whichever subcharts are on.
-    pub fn all(&self) -> impl Iterator<Item = &Arc<Resource>> {
+    pub fn all(&self) -> impl Iterator<Item = &Arc<ApiResource>> {
         self.kinds.values().flatten().flatten()
     }
 
     /// Whether `object` is one of these CRDs, as when a chart has moved it here from its templates.
-    pub fn includes(&self, object: &Handle) -> bool {
-        let is_named = |kind: &Arc<Resource>| object.name == format!("{}.{}", kind.plural, kind.group());
+    pub fn includes(&self, object: &ObjectRef) -> bool {
+        let is_named = |kind: &Arc<ApiResource>| object.name == format!("{}.{}", kind.plural, kind.group());
         object.resource.kind == "CustomResourceDefinition" && self.all().any(is_named)
     }
 
     /// The documents in `files` that `policy` has us write. Existing roles cannot read CRDs, so discovery says which exist.
     pub fn due(&self, files: &[Crd], policy: CrdPolicy, catalog: &Catalog) -> Result<Vec<Document>, Error> {
-        let exists = |kinds: &[Arc<Resource>]| {
+        let exists = |kinds: &[Arc<ApiResource>]| {
             policy == CrdPolicy::Create
                 && kinds.iter().all(|kind| catalog.find_any(&kind.api_version, &kind.kind).is_some())
         };
@@ -94,11 +94,11 @@ impl Release<'_> {
     async fn write_definition(&self, definition: &Object) -> Result<(), Error> {
         let (handle, new) = (&definition.handle, self.shaper().fresh(definition, Purpose::Definition));
         let live = match self.watch.crds {
-            CrdPolicy::Upgrade => self.api.get_as::<Value>(&handle.path()).await.during("read", handle)?,
+            CrdPolicy::Upgrade => self.api.get_as::<Value>(handle).await.during("read", handle)?,
             _ => None,
         };
         let Some(live) = live else {
-            return match self.api.create(&handle.collection(), json::bytes(&new), Write::Real).await {
+            return match self.api.create(handle, json::bytes(&new), Write::Real).await {
                 Err(error) if error.is(409) => Ok(()),
                 created => created.map(drop).during("create", handle),
             };

@@ -95,7 +95,7 @@ impl Error {
 
     pub fn mend(&self) -> Mend {
         match self {
-            Self::Api { source, .. } if source.is_refusal() => Mend::Outside,
+            Self::Api { source, .. } if source.is_rejected() => Mend::Outside,
             Self::Api { source, .. } if source.is(409) => Mend::Retry,
             Self::Api { .. } => Mend::Time,
             Self::Stale | Self::Forged(_) => Mend::Retry,

@@ -8,10 +8,10 @@ use tokio::sync::Semaphore;
 use super::actions::Strikes;
 use super::lookup::Looker;
 use super::record::{Baseline, Index, Note, Subscription};
-use crate::cluster::health::{Health, Verdict};
-use crate::cluster::inventory::{Role, Seen, Tracker, Waker};
+use crate::cluster::health::{Health, HealthStatus};
+use crate::cluster::object_cache::{CachedObject, Role, Subscriber, TrackedObjects};
 use crate::cluster::summary::Fingerprint;
-use crate::cluster::{Api, ApiError, Cluster, ObjectId, Reach};
+use crate::cluster::{Api, ApiError, Cluster, ObjectId, WatchScope};
 use crate::digest::Digest;
 use crate::owner::Location;
 use crate::sync::Task;
@@ -28,10 +28,15 @@ pub struct Site {
 }
 
 impl Site {
-    /// Released objects are those that match the label selector `released`.
-    pub async fn connect(api: Api, reach: Reach, released: String, is_remote: bool) -> Result<Arc<Self>, ApiError> {
-        let cluster = Cluster::connect(api.clone(), reach, released).await?;
-        let records = Index::new(api, reach, is_remote);
+    /// Released objects are those that match the label selector `managed_selector`.
+    pub async fn connect(
+        api: Api,
+        scope: WatchScope,
+        managed_selector: String,
+        is_remote: bool,
+    ) -> Result<Arc<Self>, ApiError> {
+        let cluster = Cluster::connect(api.clone(), scope, managed_selector).await?;
+        let records = Index::new(api, scope, is_remote);
         let (mut changes, index) = (cluster.discovery.changes(), records.clone());
         let announcer = Task::spawn(async move {
             while changes.changed().await.is_ok() {
@@ -47,8 +52,8 @@ pub struct Following {
     pub site: Arc<Site>,
     pub location: Location,
     pub records: Subscription,
-    pub objects: Tracker,
-    pub(super) waker: Waker,
+    pub objects: TrackedObjects,
+    pub(super) waker: Subscriber,
     /// The baseline of the record with this salt, after harmless changes that were not worth a write.
     pub(super) baseline: Option<Box<(Digest, Baseline)>>,
     pub(super) strikes: Strikes,
@@ -57,9 +62,9 @@ pub struct Following {
 }
 
 impl Following {
-    pub fn new(site: Arc<Site>, location: Location, waker: Waker) -> Self {
+    pub fn new(site: Arc<Site>, location: Location, waker: Subscriber) -> Self {
         let records = site.records.subscribe(&location.namespace, &location.name, waker.clone());
-        let objects = Tracker::new(site.cluster.inventory.clone(), waker.clone(), Role::Released);
+        let objects = TrackedObjects::new(site.cluster.object_cache.clone(), waker.clone(), Role::Released);
         Self { site, location, records, objects, waker, baseline: None, strikes: Strikes::default(), polls: 0 }
     }
 
@@ -97,10 +102,10 @@ impl Following {
     }
 
     /// The worst verdict on the objects that exist.
-    pub fn health(&self, ids: impl Iterator<Item = ObjectId>) -> Verdict {
-        let (mut worst, mut unhealthy) = (Verdict::default(), 0);
+    pub fn health(&self, ids: impl Iterator<Item = ObjectId>) -> HealthStatus {
+        let (mut worst, mut unhealthy) = (HealthStatus::default(), 0);
         for id in ids {
-            if let (Seen::Present(summary), _) = self.objects.last(id)
+            if let (CachedObject::Present(summary), _) = self.objects.last(id)
                 && summary.health.health != Health::Healthy
             {
                 unhealthy += 1;

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::Error;
-use crate::cluster::{Api, ApiError, Catalog, Discovery, Handle, ObjectId, Query, Resource};
+use crate::cluster::{Api, ApiError, ApiResource, Catalog, Discovery, ObjectId, ObjectRef, Query};
 use crate::digest::{self, Digest};
 use crate::json;
 use crate::sync::lock;
@@ -31,7 +31,7 @@ pub struct Question {
 
 impl Question {
     pub fn id(&self, catalog: &Catalog) -> Option<ObjectId> {
-        Some(Handle::new(catalog.find(&self.api_version, &self.kind)?, &self.namespace, &self.name).id)
+        Some(ObjectRef::new(catalog.find(&self.api_version, &self.kind)?, &self.namespace, &self.name).id)
     }
 }
 
@@ -45,7 +45,7 @@ impl Found {
         Digest::of(self.0.iter().filter(|(id, _)| !own.contains(id)).map(|(_, digest)| digest))
     }
 
-    fn add(&mut self, resource: &Resource, object: &Value) {
+    fn add(&mut self, resource: &ApiResource, object: &Value) {
         let metadata = &object["metadata"];
         if object["type"] != "helm.sh/release.v1" {
             let id = ObjectId::new(
@@ -91,20 +91,21 @@ impl Looker {
             })?;
         }
         let mut found = Found::default();
-        let mut answer = if !Handle::is_segment(name) || !Handle::is_segment(namespace) {
+        let mut answer = if !ObjectRef::is_segment(name) || !ObjectRef::is_segment(namespace) {
             Value::Null
         } else if name.is_empty() {
             let items = self.list(&resource, namespace).await.map_err(failed)?;
             items.iter().for_each(|item| found.add(&resource, item));
             json!({"apiVersion": api_version, "kind": format!("{kind}List"), "metadata": {}, "items": items})
         } else {
-            let object: Option<Value> = self.api.get_as(&resource.path(namespace, name)).await.map_err(failed)?;
+            let object: Option<Value> =
+                self.api.get_as(&ObjectRef::new(resource.clone(), namespace, name)).await.map_err(failed)?;
             object.inspect(|object| found.add(&resource, object)).unwrap_or_default()
         };
         Ok((std::mem::take(json::map_at(&mut answer, &[])), found))
     }
 
-    async fn list(&self, resource: &Arc<Resource>, namespace: &str) -> Result<Vec<Value>, ApiError> {
+    async fn list(&self, resource: &Arc<ApiResource>, namespace: &str) -> Result<Vec<Value>, ApiError> {
         let query = Query {
             resource: resource.clone(),
             namespace: namespace.into(),

@@ -7,7 +7,7 @@ use helm_chart::yaml;
 use serde_json::Value;
 
 use crate::cluster::summary::{RESOURCE_POLICY, is_keep};
-use crate::cluster::{Catalog, Handle, Resource, merge};
+use crate::cluster::{ApiResource, Catalog, ObjectRef, merge};
 use crate::digest::Digest;
 use crate::json;
 
@@ -37,14 +37,14 @@ pub struct Document {
     /// The kind and name of the workload that this object scales.
     pub scales: Option<(String, String)>,
     /// The kinds that this object defines.
-    pub defines: Vec<Arc<Resource>>,
+    pub defines: Vec<Arc<ApiResource>>,
     json: Arc<str>,
 }
 
 /// A document with its place in a cluster.
 #[derive(Clone, Debug)]
 pub struct Object {
-    pub handle: Handle,
+    pub handle: ObjectRef,
     pub document: Document,
 }
 
@@ -68,9 +68,9 @@ impl Document {
         self.kind == "Secret" && self.api_version == "v1"
     }
 
-    pub fn place(&self, resource: Arc<Resource>, release_namespace: &str) -> Object {
+    pub fn place(&self, resource: Arc<ApiResource>, release_namespace: &str) -> Object {
         let namespace = if self.namespace.is_empty() { release_namespace } else { &self.namespace };
-        Object { handle: Handle::new(resource, namespace, &self.name), document: self.clone() }
+        Object { handle: ObjectRef::new(resource, namespace, &self.name), document: self.clone() }
     }
 
     fn new(mut tree: Value) -> Result<Self, String> {
@@ -92,7 +92,7 @@ impl Document {
         let metadata = &tree["metadata"];
         let (namespace, name) = (text(&metadata["namespace"]), text(&metadata["name"]));
         if name.is_empty()
-            || !Handle::is_segment(&name)
+            || !ObjectRef::is_segment(&name)
             || !(namespace.is_empty() || crate::watches::is_label(&namespace))
         {
             return Err(format!(
@@ -121,16 +121,16 @@ impl Document {
     }
 }
 
-fn defined_by(spec: &Value) -> Vec<Arc<Resource>> {
+fn defined_by(spec: &Value) -> Vec<Arc<ApiResource>> {
     let served = json::items(&spec["versions"]).iter().filter(|version| version["served"] == true);
-    let resource = |version: &Value| Resource {
+    let resource = |version: &Value| ApiResource {
         api_version: format!("{}/{}", json::text(&spec["group"]), json::text(&version["name"])),
         kind: json::text(&spec["names"]["kind"]).into(),
         plural: json::text(&spec["names"]["plural"]).into(),
         namespaced: spec["scope"] == "Namespaced",
         has_status: version["subresources"]["status"].is_object(),
     };
-    served.map(resource).filter(|resource| Handle::is_segment(&resource.plural)).map(Arc::new).collect()
+    served.map(resource).filter(|resource| ObjectRef::is_segment(&resource.plural)).map(Arc::new).collect()
 }
 
 fn depth(value: &Value) -> usize {

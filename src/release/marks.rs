@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::Error;
 use super::record::Claim;
 use crate::cluster::summary::{Metadata, RELEASE_NAME, RELEASE_NAMESPACE, RESOURCE_POLICY, is_keep};
-use crate::cluster::{Handle, Resource};
+use crate::cluster::{ApiResource, ObjectRef};
 use crate::digest::Digest;
 use crate::json;
 use crate::owner::Location;
@@ -20,7 +20,7 @@ const OWNER_TYPE: &str = "operator-sdk/primary-resource-type";
 pub struct Marks {
     pub chart: String,
     pub release: Location,
-    pub owner: Handle,
+    pub owner: ObjectRef,
     pub uid: String,
     pub orphan: bool,
 }
@@ -61,12 +61,12 @@ impl Marks {
     }
 
     /// Whether the garbage collector can follow an ownerReference from `object` to the resource.
-    pub fn is_within_reach(&self, object: &Handle) -> bool {
+    pub fn is_within_reach(&self, object: &ObjectRef) -> bool {
         self.release.cluster.is_none() && (self.owner.namespace.is_empty() || self.owner.namespace == object.namespace)
     }
 
     /// Adds the marks to `tree`. An ownerReference of ours is added, renewed or removed, and others are left.
-    pub fn stamp(&self, tree: &mut Value, object: &Handle, purpose: Purpose) {
+    pub fn stamp(&self, tree: &mut Value, object: &ObjectRef, purpose: Purpose) {
         let is_kept = is_keep(json::text(&tree["metadata"]["annotations"][RESOURCE_POLICY]));
         let mut put = |section, name: &str, value: &str| {
             drop(json::map_at(tree, &["metadata", section]).insert(name.into(), value.into()))
@@ -91,7 +91,7 @@ impl Marks {
             }
             // An object may have only one controller.
             let controller = !references.iter().any(|reference| reference["controller"] == true);
-            let Handle { resource, name, .. } = &self.owner;
+            let ObjectRef { resource, name, .. } = &self.owner;
             references.push(json!({
                 "apiVersion": resource.api_version, "kind": resource.kind, "name": name, "uid": self.uid,
                 "controller": controller, "blockOwnerDeletion": true,
@@ -111,7 +111,7 @@ impl Marks {
     }
 
     fn is_ours(&self, reference: &Value) -> bool {
-        let group = Resource::group_of(json::text(&reference["apiVersion"]));
+        let group = ApiResource::group_of(json::text(&reference["apiVersion"]));
         self.owner.resource.is(group, json::text(&reference["kind"])) && reference["name"] == self.owner.name
     }
 
@@ -137,7 +137,7 @@ impl Marks {
     }
 
     /// Refuses an existing object that is another's, or nobody's unless `takes_unmarked`.
-    pub fn admit(&self, object: &Handle, metadata: &Metadata, takes_unmarked: bool) -> Result<(), Error> {
+    pub fn admit(&self, object: &ObjectRef, metadata: &Metadata, takes_unmarked: bool) -> Result<(), Error> {
         let why = match self.tie(metadata) {
             Tie::Release | Tie::Owner => return Ok(()),
             Tie::Chart | Tie::Nobody if takes_unmarked => return Ok(()),

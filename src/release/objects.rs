@@ -8,9 +8,9 @@ use super::manifest::Object;
 use super::marks::{Purpose, Tie};
 use super::shape::Target;
 use super::{Error, Release};
-use crate::cluster::inventory::Seen;
+use crate::cluster::object_cache::CachedObject;
 use crate::cluster::summary::{Fingerprint, Metadata, Raw, Summary, release_mark};
-use crate::cluster::{Api, Handle, Write};
+use crate::cluster::{Api, ObjectRef, Write};
 use crate::json;
 
 /// How often a write is redone at once after losing a race for its object.
@@ -95,20 +95,20 @@ impl Release<'_> {
         self.following.objects.started().await;
     }
 
-    pub(super) async fn read(&self, object: &Handle) -> Result<Option<Live>, Error> {
+    pub(super) async fn read(&self, object: &ObjectRef) -> Result<Option<Live>, Error> {
         self.read_as(&self.api, object).await
     }
 
-    async fn read_as(&self, api: &Api, object: &Handle) -> Result<Option<Live>, Error> {
+    async fn read_as(&self, api: &Api, object: &ObjectRef) -> Result<Option<Live>, Error> {
         let (_, version) = self.following.objects.last(object.id);
-        let body = api.get(&object.path()).await.during("read", object)?;
+        let body = api.get(object).await.during("read", object)?;
         if body.is_none() {
             self.following.objects.note_absent(object.id, version);
         }
         body.map(|body| self.observe(object, body, Write::Real)).transpose()
     }
 
-    fn observe(&self, object: &Handle, body: Bytes, write: Write) -> Result<Live, Error> {
+    fn observe(&self, object: &ObjectRef, body: Bytes, write: Write) -> Result<Live, Error> {
         let raw = Raw::parse(&body).during("decode", object)?;
         let summary = match write {
             Write::Real => self.following.objects.note(object, &raw),
@@ -118,15 +118,15 @@ impl Release<'_> {
         Ok(Live { body, metadata, summary })
     }
 
-    pub(super) async fn create(&self, object: &Handle, tree: &Value, write: Write) -> Result<Live, Error> {
-        let reply = self.api.create(&object.collection(), json::bytes(tree), write).await;
+    pub(super) async fn create(&self, object: &ObjectRef, tree: &Value, write: Write) -> Result<Live, Error> {
+        let reply = self.api.create(object, json::bytes(tree), write).await;
         self.observe(object, reply.during("create", object)?, write)
     }
 
     /// Turns `live` into `wanted`, unless it has changed since it was read.
     pub(super) async fn patch(
         &self,
-        object: &Handle,
+        object: &ObjectRef,
         live: &Value,
         wanted: &Value,
         write: Write,
@@ -134,7 +134,7 @@ impl Release<'_> {
         let mut patch = json::merge_patch(live, wanted);
         json::map_at(&mut patch, &["metadata"])
             .insert("resourceVersion".into(), live["metadata"]["resourceVersion"].clone());
-        match self.api.patch(&object.path(), &patch, write).await {
+        match self.api.patch(object, &patch, write).await {
             Err(error) if error.is(404) => Err(Error::Stale),
             reply => self.observe(object, reply.during("update", object)?, write),
         }
@@ -161,10 +161,8 @@ impl Release<'_> {
             if merged == tree {
                 Ok(live)
             } else if manner.force {
-                let reply = self
-                    .api
-                    .replace(&handle.path(), json::bytes(&self.shaper().forced(target, &tree)), manner.write)
-                    .await;
+                let reply =
+                    self.api.replace(handle, json::bytes(&self.shaper().forced(target, &tree)), manner.write).await;
                 self.observe(handle, reply.during("replace", handle)?, manner.write)
             } else {
                 self.patch(handle, &tree, &merged, manner.write).await
@@ -174,17 +172,17 @@ impl Release<'_> {
     }
 
     /// Refuses an existing object that the release may not take.
-    pub(super) fn check_tie(&self, object: &Handle, metadata: &Metadata, is_deployed: bool) -> Result<(), Error> {
+    pub(super) fn check_tie(&self, object: &ObjectRef, metadata: &Metadata, is_deployed: bool) -> Result<(), Error> {
         self.marks.admit(object, metadata, is_deployed || self.settings.adopt)
     }
 
     /// Deletes an object if it is still the release's and is not to be kept. Returns whether it did.
-    pub(super) async fn dispose(&self, object: &Handle, disposal: Disposal) -> Result<bool, Error> {
+    pub(super) async fn dispose(&self, object: &ObjectRef, disposal: Disposal) -> Result<bool, Error> {
         let release = release_mark(&self.marks.release.namespace, &self.marks.release.name);
         let attempt = |is_first: bool| async move {
             // The watch has shown the marks, and the precondition makes sure that they are still there.
             let version = match self.following.objects.current(object.id) {
-                (Seen::Present(seen), version)
+                (CachedObject::Present(seen), version)
                     if is_first
                         && disposal == Disposal::Delete
                         && seen.release == release
@@ -208,7 +206,11 @@ impl Release<'_> {
                 }
             };
             self.api
-                .delete(&object.path(), json!({"resourceVersion": version}))
+                .delete(
+                    object,
+                    crate::cluster::Preconditions { uid: None, resource_version: Some(version) },
+                    crate::cluster::Propagation::Background,
+                )
                 .await
                 .during("delete", object)
                 .map(|()| true)
@@ -216,7 +218,7 @@ impl Release<'_> {
         racing(attempt).await
     }
 
-    fn may_delete(&self, object: &Handle, metadata: &Metadata, disposal: Disposal) -> bool {
+    fn may_delete(&self, object: &ObjectRef, metadata: &Metadata, disposal: Disposal) -> bool {
         // One from `crds/` has our weaker marks, and deleting it would take every object of its kind along.
         let is_definition = object.resource.kind == "CustomResourceDefinition";
         match self.marks.tie(metadata) {
@@ -228,7 +230,7 @@ impl Release<'_> {
     }
 
     /// Takes our ownerReference off, with the operator's own rights: it is the operator that put it there.
-    pub(super) async fn set_free(&self, object: &Handle) -> Result<(), Error> {
+    pub(super) async fn set_free(&self, object: &ObjectRef) -> Result<(), Error> {
         let api = &self.site.cluster.api;
         let attempt = |_| async move {
             match self.read_as(api, object).await? {
@@ -239,13 +241,13 @@ impl Release<'_> {
         if self.marks.is_within_reach(object) { racing(attempt).await } else { Ok(()) }
     }
 
-    async fn untie(&self, api: &Api, object: &Handle, metadata: &Metadata) -> Result<(), Error> {
+    async fn untie(&self, api: &Api, object: &ObjectRef, metadata: &Metadata) -> Result<(), Error> {
         let others = self.marks.others(&metadata.owner_references);
         if others.len() == metadata.owner_references.len() || !self.marks.is_within_reach(object) {
             return Ok(());
         }
         let patch = json!({"metadata": {"ownerReferences": others, "resourceVersion": metadata.resource_version}});
-        match api.patch(&object.path(), &patch, Write::Real).await {
+        match api.patch(object, &patch, Write::Real).await {
             Err(error) if error.is(404) => Ok(()),
             reply => reply.map(drop).during("take the ownerReference off", object),
         }

@@ -15,7 +15,7 @@ use super::lookup::{LiveHost, Log};
 use super::manifest::{self, Document, Object};
 use super::record::{Content, StoredHook};
 use super::{Error, Mend, Release};
-use crate::cluster::{Catalog, Handle, ObjectId, Resource};
+use crate::cluster::{ApiResource, Catalog, ObjectId, ObjectRef};
 use crate::json;
 use crate::sync::offload;
 use crate::telemetry::metrics::METRICS;
@@ -104,7 +104,7 @@ impl Release<'_> {
         moment: Moment<'_>,
         catalog: &Catalog,
     ) -> Result<(Rendered, Log, Vec<Document>), Error> {
-        let is_new = |kind: &&Arc<Resource>| {
+        let is_new = |kind: &&Arc<ApiResource>| {
             self.watch.crds != CrdPolicy::Skip && catalog.find(&kind.api_version, &kind.kind).is_none()
         };
         let mut assumed: Vec<_> = self.fleet.definitions.all().filter(is_new).cloned().collect();
@@ -190,7 +190,11 @@ impl Release<'_> {
     }
 
     /// `defined` holds kinds that the release itself is about to define.
-    pub(super) async fn place(&self, documents: &[Document], defined: &[Arc<Resource>]) -> Result<Vec<Object>, Error> {
+    pub(super) async fn place(
+        &self,
+        documents: &[Document],
+        defined: &[Arc<ApiResource>],
+    ) -> Result<Vec<Object>, Error> {
         let (mut catalog, mut objects) = (self.site.cluster.discovery.catalog(), Vec::with_capacity(documents.len()));
         for document in documents {
             let Document { api_version, kind, .. } = document;
@@ -216,9 +220,9 @@ impl Release<'_> {
         Ok(manifest::locate(documents, &catalog, &self.marks.release.namespace))
     }
 
-    pub(super) fn check_policy(&self, object: &Handle) -> Result<(), Error> {
+    pub(super) fn check_policy(&self, object: &ObjectRef) -> Result<(), Error> {
         let Some(policy) = &self.watch.policy else { return Ok(()) };
-        let Handle { resource, namespace, .. } = object;
+        let ObjectRef { resource, namespace, .. } = object;
         let checked = policy.check(
             resource.group(),
             &resource.kind,

@@ -3,7 +3,7 @@
 use std::collections::{HashSet, VecDeque};
 use std::sync::Mutex;
 
-use crate::cluster::inventory::{Change, Waker};
+use crate::cluster::object_cache::{Change, Subscriber};
 use crate::digest::Digest;
 use crate::sync::lock;
 
@@ -15,7 +15,7 @@ pub struct Rollout {
 #[derive(Default)]
 struct State {
     holders: HashSet<Digest>,
-    line: VecDeque<(Digest, Waker)>,
+    line: VecDeque<(Digest, Subscriber)>,
 }
 
 impl Rollout {
@@ -28,7 +28,7 @@ impl Rollout {
     }
 
     /// Takes a place, or joins the line for one. `waker` hears when it has been given one.
-    pub fn enter(&self, owner: Digest, waker: &Waker) -> bool {
+    pub fn enter(&self, owner: Digest, waker: &Subscriber) -> bool {
         let (Some(limit), mut state) = (self.limit, lock(&self.state)) else { return true };
         if state.holders.len() < limit {
             state.holders.insert(owner);

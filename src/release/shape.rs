@@ -6,7 +6,7 @@ use super::manifest::{Document, Object};
 use super::marks::{Marks, Purpose};
 use crate::cluster::merge::merge;
 use crate::cluster::summary::{RESOURCE_POLICY, is_keep};
-use crate::cluster::{Handle, Schema};
+use crate::cluster::{ObjectRef, Schema};
 use crate::digest::Digest;
 use crate::json;
 use crate::watches::{Ignored, Watch};
@@ -25,7 +25,7 @@ pub struct Target<'a> {
 impl<'a> Target<'a> {
     pub fn new(object: &'a Object, wanted: &[Object], earlier: &[&'a [Object]]) -> Self {
         let is_scaler = |other: &Object| {
-            let Handle { resource, namespace, name, .. } = &object.handle;
+            let ObjectRef { resource, namespace, name, .. } = &object.handle;
             other.document.scales.as_ref().is_some_and(|scaled| (&scaled.0, &scaled.1) == (&resource.kind, name))
                 && other.handle.namespace == *namespace
         };
@@ -103,7 +103,7 @@ impl Shaper<'_> {
         self.marks.stamp(tree, handle, purpose);
     }
 
-    fn placed(&self, document: &Document, handle: &Handle, purpose: Purpose) -> Value {
+    fn placed(&self, document: &Document, handle: &ObjectRef, purpose: Purpose) -> Value {
         let mut tree = document.normalized();
         // A stored manifest may name a version that is no longer served.
         json::map_at(&mut tree, &[]).insert("apiVersion".into(), handle.resource.api_version.as_str().into());

@@ -10,19 +10,19 @@ use serde_json::Value;
 
 use super::Error;
 use super::error::During;
-use crate::cluster::{Handle, Resource};
+use crate::cluster::{ApiResource, ObjectRef};
 use crate::watches::{SourceKind, ValuesSource};
 
-pub fn handle(kind: SourceKind, namespace: &str, name: &str) -> Handle {
+pub fn handle(kind: SourceKind, namespace: &str, name: &str) -> ObjectRef {
     let kind = match kind {
         SourceKind::Secret => "Secret",
         SourceKind::ConfigMap => "ConfigMap",
     };
-    Handle::new(Resource::well_known("v1", kind), namespace, name)
+    ObjectRef::new(ApiResource::well_known("v1", kind), namespace, name)
 }
 
 /// The data of a Secret or ConfigMap, decoded.
-pub fn data(source: &Handle, body: &[u8]) -> Result<BTreeMap<String, Vec<u8>>, Error> {
+pub fn data(source: &ObjectRef, body: &[u8]) -> Result<BTreeMap<String, Vec<u8>>, Error> {
     #[derive(Deserialize, Default)]
     #[serde(default, rename_all = "camelCase")]
     struct Data {
@@ -42,7 +42,7 @@ pub fn data(source: &Handle, body: &[u8]) -> Result<BTreeMap<String, Vec<u8>>, E
 }
 
 /// The values under the source's key, or `None` if it has no such key yet. Needs a render's stack.
-pub fn values(wanted: &ValuesSource, source: &Handle, body: &[u8]) -> Result<Option<Values>, Error> {
+pub fn values(wanted: &ValuesSource, source: &ObjectRef, body: &[u8]) -> Result<Option<Values>, Error> {
     let invalid = |why: String| Error::Source { what: format!("the key {} of {source}", wanted.key), why };
     let Some(bytes) = data(source, body)?.remove(&wanted.key) else { return Ok(None) };
     match yaml::decode(&bytes).and_then(|text| yaml::parse(&text)).map_err(|error| invalid(error.to_string()))? {

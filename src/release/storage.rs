@@ -8,9 +8,9 @@ use super::manifest::{self, Object};
 use super::plan::{self, Chore};
 use super::record::{self, Claim, Head, Phase, Record};
 use super::{Error, Release};
-use crate::cluster::event::Kind;
+use crate::cluster::event::EventType;
 use crate::cluster::summary::Metadata;
-use crate::cluster::{ApiError, Handle, Write};
+use crate::cluster::{ApiError, ObjectRef, Write};
 use crate::owner::Reference;
 use crate::sync::offload;
 
@@ -29,7 +29,7 @@ impl Release<'_> {
         Ok(self.following.records.heads())
     }
 
-    pub(super) fn record_handle(&self, revision: u32) -> Handle {
+    pub(super) fn record_handle(&self, revision: u32) -> ObjectRef {
         record::handle(&self.marks.release, revision)
     }
 
@@ -38,8 +38,7 @@ impl Release<'_> {
             return Ok(record.clone());
         }
         let handle = self.record_handle(revision);
-        let body =
-            self.site.cluster.api.get(&handle.path()).await.during("read", &handle)?.ok_or_else(|| self.doubt())?;
+        let body = self.site.cluster.api.get(&handle).await.during("read", &handle)?.ok_or_else(|| self.doubt())?;
         let metadata = Metadata::of(&body).during("read", &handle)?;
         // The plan was made from the head, so it holds only for that version.
         if !self
@@ -78,7 +77,7 @@ impl Release<'_> {
             Some(record) if self.trusts(&record) => Ok(record),
             _ => {
                 self.ledger().revisions.remove(&revision.to_string());
-                self.owner.announce(Kind::Warning, "RecordNotTrusted", Error::Forged(revision).to_string()).await;
+                self.owner.announce(EventType::Warning, "RecordNotTrusted", Error::Forged(revision).to_string()).await;
                 Err(Error::Forged(revision))
             }
         }
@@ -105,7 +104,7 @@ impl Release<'_> {
         };
         if self.watch.service_account.is_some() && self.marks.release.namespace != self.owner.handle.namespace {
             let handle = self.record_handle(latest.revision);
-            self.api.get(&handle.path()).await.during("read", &handle)?;
+            self.api.get(&handle).await.during("read", &handle)?;
         }
         match self.load(latest.revision).await?.content().chart_info().name {
             chart if chart == self.watch.chart.name() => Ok(()),
@@ -151,31 +150,27 @@ impl Release<'_> {
     pub(super) async fn store(&mut self, record: &mut Record) -> Result<(), Error> {
         self.pack(record).await?;
         let (handle, body) = (self.record_handle(record.revision()), record.to_secret(self.marks.owner_id()));
-        let (method, path) = if record.resource_version().is_empty() {
-            (Method::POST, handle.collection())
-        } else {
-            (Method::PUT, handle.path())
-        };
-        let reply = self.site.cluster.api.write_for_metadata(method, &path, body).await;
+        let method = if record.resource_version().is_empty() { Method::POST } else { Method::PUT };
+        let reply = self.site.cluster.api.write_for_metadata(method, &handle, body).await;
         self.stored(record, &handle, reply)
     }
 
     /// Writes the record's note alone.
     pub(super) async fn store_note(&mut self, record: &mut Record) -> Result<(), Error> {
         let (handle, patch) = (self.record_handle(record.revision()), crate::json::bytes(&record.note_patch()));
-        let reply = self.site.cluster.api.write_for_metadata(Method::PATCH, &handle.path(), patch).await;
+        let reply = self.site.cluster.api.write_for_metadata(Method::PATCH, &handle, patch).await;
         self.stored(record, &handle, reply)
     }
 
     fn stored(
         &mut self,
         record: &mut Record,
-        handle: &Handle,
+        handle: &ObjectRef,
         reply: Result<bytes::Bytes, ApiError>,
     ) -> Result<(), Error> {
         let is_lost = |error: &ApiError| error.is(409) || (error.is(404) && !record.resource_version().is_empty());
         if let Err(error) = &reply
-            && (!error.is_refusal() || is_lost(error))
+            && (!error.is_rejected() || is_lost(error))
         {
             // The write may have happened all the same.
             let stale = self.doubt();
@@ -197,7 +192,12 @@ impl Release<'_> {
 
     pub(super) async fn delete_record(&mut self, revision: u32) -> Result<(), Error> {
         let handle = self.record_handle(revision);
-        self.site.cluster.api.delete(&handle.path(), json!({})).await.during("delete", &handle)?;
+        self.site
+            .cluster
+            .api
+            .delete(&handle, Default::default(), crate::cluster::Propagation::Background)
+            .await
+            .during("delete", &handle)?;
         self.following.records.note_deleted(revision);
         self.records.remove(&revision);
         Ok(())
@@ -233,8 +233,7 @@ impl Release<'_> {
     pub(super) async fn restamp(&mut self, revision: u32, phase: Phase) -> Result<(), Error> {
         let Some(mut record) = self.load_if_readable(revision).await? else {
             let (handle, patch) = (self.record_handle(revision), json!({"metadata": {"labels": {"status": phase}}}));
-            let reply =
-                self.site.cluster.api.patch(&handle.path(), &patch, Write::Real).await.during("write", &handle)?;
+            let reply = self.site.cluster.api.patch(&handle, &patch, Write::Real).await.during("write", &handle)?;
             self.following.records.note(&Metadata::of(&reply).during("write", &handle)?);
             return Ok(());
         };

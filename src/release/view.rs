@@ -9,7 +9,7 @@ use super::record::{self, Head, Record};
 use super::shape::{Shaper, Target};
 use super::{Error, sources};
 use crate::cluster::summary::{Metadata, Raw, Summary};
-use crate::cluster::{Api, Cluster, Patience, Reach, Write, credentials};
+use crate::cluster::{Api, ClientOptions, Cluster, WatchScope, Write, credentials};
 use crate::json;
 use crate::owner::Location;
 use crate::watches::{Ignored, SourceKind};
@@ -29,8 +29,8 @@ pub struct Comparison {
 
 /// The cluster that the environment names.
 pub async fn connect() -> Result<Cluster, Box<dyn std::error::Error + Send + Sync>> {
-    let api = Api::new(credentials::from_environment().await?, Patience::default())?;
-    Ok(Cluster::connect(api, Reach::EachNamespace, String::new()).await?)
+    let api = Api::new(credentials::from_environment().await?, ClientOptions::default())?;
+    Ok(Cluster::connect(api, WatchScope::EachNamespace, String::new()).await?)
 }
 
 /// The cluster that a release is in, unless that is `home`. `namespace` holds the Secret that names it.
@@ -38,16 +38,12 @@ pub async fn remote(home: &Cluster, namespace: &str, release: &Location) -> Resu
     let Some(name) = &release.cluster else { return Ok(None) };
     let secret = sources::handle(SourceKind::Secret, namespace, name);
     let unusable = |why: String| Error::Source { what: secret.to_string(), why };
-    let body = home
-        .api
-        .get(&secret.path())
-        .await
-        .during("read", &secret)?
-        .ok_or_else(|| unusable("it does not exist".into()))?;
+    let body =
+        home.api.get(&secret).await.during("read", &secret)?.ok_or_else(|| unusable("it does not exist".into()))?;
     let config =
         credentials::from_secret(&sources::data(&secret, &body)?).await.map_err(|why| unusable(why.to_string()))?;
-    let api = Api::new(config, Patience::default()).during("connect with", &secret)?;
-    Cluster::connect(api, Reach::EachNamespace, String::new()).await.map(Some).during("connect with", &secret)
+    let api = Api::new(config, ClientOptions::default()).during("connect with", &secret)?;
+    Cluster::connect(api, WatchScope::EachNamespace, String::new()).await.map(Some).during("connect with", &secret)
 }
 
 /// By revision.
@@ -63,7 +59,7 @@ pub async fn heads(api: &Api, release: &Location) -> Result<Vec<Head>, Error> {
 /// `None` if it has gone, or cannot be read.
 pub async fn record(api: &Api, release: &Location, revision: u32) -> Result<Option<Record>, Error> {
     let secret = record::handle(release, revision);
-    Ok(api.get(&secret.path()).await.during("read", &secret)?.and_then(|body| Record::from_secret(&body).ok()))
+    Ok(api.get(&secret).await.during("read", &secret)?.and_then(|body| Record::from_secret(&body).ok()))
 }
 
 impl View<'_> {
@@ -82,13 +78,13 @@ impl View<'_> {
     /// `None` if the object does not exist. The server has the last word, by a dry run, where the user may ask for one.
     pub async fn compare(&self, target: &Target<'_>) -> Result<Option<Comparison>, Error> {
         let (api, handle) = (&self.cluster.api, &target.object.handle);
-        let Some(body) = api.get(&handle.path()).await.during("read", handle)? else { return Ok(None) };
+        let Some(body) = api.get(handle).await.during("read", handle)? else { return Ok(None) };
         let raw = Raw::parse(&body).during("decode", handle)?;
         let live: Value = serde_json::from_slice(&body).during("decode", handle)?;
         let schema = self.cluster.schema(&handle.resource).await.during("read the schema of", handle)?;
         let mut wanted = self.shaper().merged(target, &live, &schema);
         if wanted != live {
-            match api.patch(&handle.path(), &json::merge_patch(&live, &wanted), Write::DryRun).await {
+            match api.patch(handle, &json::merge_patch(&live, &wanted), Write::DryRun).await {
                 Err(error) if error.is(403) => {}
                 reply => wanted = serde_json::from_slice(&reply.during("update", handle)?).during("decode", handle)?,
             }

@@ -21,7 +21,7 @@ pub use args::Args;
 use super::Outcome;
 use crate::cluster::lease::{Elector, Fence};
 use crate::cluster::review::Reviewer;
-use crate::cluster::{Api, Patience, credentials};
+use crate::cluster::{Api, ClientOptions, credentials};
 use crate::controller::Operator;
 use crate::telemetry::server::{self, Endpoint, Guard, Server};
 use crate::telemetry::{log, tls};
@@ -92,12 +92,16 @@ async fn serve(args: &Args, side: &Handle, stopping: watch::Receiver<bool>) -> R
     let watches = load_watches(args)?;
     let config = credentials::from_environment().await?;
     let (fence, ready) = (Fence::default(), Arc::new(AtomicBool::new(false)));
-    let api =
-        Api::new(config.clone(), Patience { qps: args.kube_api_qps, fence: fence.clone(), ..Patience::default() })?;
+    let api = Api::new(
+        config.clone(),
+        ClientOptions { qps: args.kube_api_qps, fence: fence.clone(), ..ClientOptions::default() },
+    )?;
     let options = args.options(api.default_namespace())?;
     // Its connections must belong to the side thread, and a request must fail in time to be tried again.
     let side_api = side
-        .spawn(async { Api::new(config, Patience { timeout: Duration::from_secs(4), ..Patience::default() }) })
+        .spawn(async {
+            Api::new(config, ClientOptions { timeout: Duration::from_secs(4), ..ClientOptions::default() })
+        })
         .await??;
 
     let bind = |address: &str| server::bind(address).map_err(|error| format!("cannot listen on {address}: {error}"));

@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use crate::cluster::health::Health;
 use crate::cluster::summary::Fingerprint;
-use crate::cluster::{Cluster, Handle, Resource};
+use crate::cluster::{ApiResource, Cluster, ObjectRef};
 use crate::json;
 use crate::owner::{Snapshot, condition};
 use crate::release::manifest::Object;
@@ -78,7 +78,7 @@ pub struct Revision {
 }
 
 impl Row {
-    pub fn of(resource: &Resource, snapshot: &Snapshot) -> Self {
+    pub fn of(resource: &ApiResource, snapshot: &Snapshot) -> Self {
         let (metadata, status) = (&snapshot.metadata, &snapshot.status);
         let is_current = status.observed_generation == Some(metadata.generation);
         let ready = status.condition(condition::READY).filter(|_| is_current);
@@ -102,7 +102,7 @@ impl Row {
     }
 }
 
-pub async fn detail(home: &Cluster, resource: &Arc<Resource>, snapshot: &Snapshot, watch: Option<&Watch>) -> Detail {
+pub async fn detail(home: &Cluster, resource: &Arc<ApiResource>, snapshot: &Snapshot, watch: Option<&Watch>) -> Detail {
     let fault = [condition::RELEASE_FAILED, condition::IRRECONCILABLE]
         .into_iter()
         .find_map(|name| snapshot.status.condition(name));
@@ -122,14 +122,14 @@ pub async fn detail(home: &Cluster, resource: &Arc<Resource>, snapshot: &Snapsho
 async fn add_release(
     detail: &mut Detail,
     home: &Cluster,
-    resource: &Arc<Resource>,
+    resource: &Arc<ApiResource>,
     snapshot: &Snapshot,
     watch: Option<&Watch>,
 ) -> Result<(), Error> {
     let (Some(release), metadata) = (snapshot.pinned(), &snapshot.metadata) else { return Ok(()) };
     let remote = view::remote(home, &metadata.namespace, &release).await?;
     let cluster = remote.as_ref().unwrap_or(home);
-    let (owner, uid) = (Handle::new(resource.clone(), &metadata.namespace, &metadata.name), metadata.uid.clone());
+    let (owner, uid) = (ObjectRef::new(resource.clone(), &metadata.namespace, &metadata.name), metadata.uid.clone());
     let orphan = metadata.annotation(&format!("{PREFIX}orphan")).eq_ignore_ascii_case("true");
     let marks = Marks { chart: String::new(), release, owner, uid, orphan };
     let mut view = View { cluster, marks, ignored: watch.map_or(&[], |watch| &watch.ignore_differences) };
@@ -179,7 +179,7 @@ async fn part(view: &View<'_>, object: &Object, all: &[Object], baseline: Option
             (Some(verdict.health), sync, notes.join("; "))
         }
     };
-    let Handle { resource, namespace, name, .. } = object.handle.clone();
+    let ObjectRef { resource, namespace, name, .. } = object.handle.clone();
     Part {
         api_version: resource.api_version.clone(),
         kind: resource.kind.clone(),

@@ -9,7 +9,7 @@ use std::process::ExitCode;
 use std::sync::Arc;
 
 use super::{Outcome, runtime};
-use crate::cluster::{Cluster, Query, Resource};
+use crate::cluster::{ApiResource, Cluster, Query};
 use crate::owner::Snapshot;
 use crate::release::view;
 use crate::watches::{self, Watch};
@@ -86,9 +86,9 @@ async fn describe(args: &Args) -> Result<String, Failure> {
     })
 }
 
-fn kinds(args: &Args, watches: &[Watch], cluster: &Cluster) -> Result<Vec<Arc<Resource>>, Failure> {
+fn kinds(args: &Args, watches: &[Watch], cluster: &Cluster) -> Result<Vec<Arc<ApiResource>>, Failure> {
     let catalog = cluster.discovery.catalog();
-    let mut watched: Vec<Arc<Resource>> = Vec::new();
+    let mut watched: Vec<Arc<ApiResource>> = Vec::new();
     for watch in watches {
         match catalog.find_any(&watch.api_version(), &watch.kind) {
             Some(resource) if !watched.iter().any(|known| known.is(&watch.group, &watch.kind)) => {
@@ -107,7 +107,7 @@ fn kinds(args: &Args, watches: &[Watch], cluster: &Cluster) -> Result<Vec<Arc<Re
     Ok(vec![own.or_else(|| catalog.named(word)).ok_or_else(|| format!("the cluster serves no kind {word}"))?])
 }
 
-async fn list(args: &Args, cluster: &Cluster, resource: &Arc<Resource>) -> Result<Vec<Snapshot>, Failure> {
+async fn list(args: &Args, cluster: &Cluster, resource: &Arc<ApiResource>) -> Result<Vec<Snapshot>, Failure> {
     let within = async |namespace: &str| {
         let query = Query {
             resource: resource.clone(),

@@ -1,6 +1,6 @@
 //! Keeps a deployed revision, with no new one and no hook, when a render shows that it is what is wanted.
 
-use crate::cluster::event::Kind;
+use crate::cluster::event::EventType;
 use crate::digest::Digest;
 use crate::release::desired::Desired;
 use crate::release::likeness::{SKEW, differs_only_by_chance};
@@ -109,7 +109,7 @@ impl Release<'_> {
                 record.revision(),
                 self.marks.release
             );
-            self.owner.announce(Kind::Normal, "Adopted", message).await;
+            self.owner.announce(EventType::Normal, "Adopted", message).await;
         }
         if has_failure {
             self.forget(record.revision()).await?;

@@ -3,13 +3,13 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::steps::POLL;
 use super::work::Work;
 use crate::cluster::Write;
 use crate::cluster::health::Health;
-use crate::cluster::inventory::Seen;
+use crate::cluster::object_cache::CachedObject;
 use crate::cluster::summary::RELEASE_NAME;
 use crate::json;
 use crate::release::error::{During, seconds};
@@ -141,7 +141,7 @@ impl Release<'_> {
         match self.read(handle).await? {
             Some(live) if live.metadata.annotation(STAMP) == attempt.stamp => return judge(object, &live),
             _ if attempt.is_created => {
-                let has_failed = self.following.objects.last(handle.id).0 == Seen::Gone { failed: true };
+                let has_failed = self.following.objects.last(handle.id).0 == CachedObject::Gone { failed: true };
                 return Ok(if has_failed {
                     Outcome::Failed("it failed, and was then deleted".into())
                 } else {
@@ -181,7 +181,14 @@ impl Release<'_> {
                     "it already exists, and its delete policy lacks before-hook-creation".into(),
                 )));
             }
-            self.api.delete(&handle.path(), json!({"uid": metadata.uid})).await.during("delete", handle)?;
+            self.api
+                .delete(
+                    handle,
+                    crate::cluster::Preconditions { uid: Some(metadata.uid.clone()), resource_version: None },
+                    crate::cluster::Propagation::Background,
+                )
+                .await
+                .during("delete", handle)?;
         }
         Ok(self
             .read(handle)
@@ -201,7 +208,11 @@ impl Release<'_> {
                 self.read(&object.handle).await?.filter(|live| !live.metadata.annotation(STAMP).is_empty())
             {
                 self.api
-                    .delete(&object.handle.path(), json!({"uid": live.metadata.uid}))
+                    .delete(
+                        &object.handle,
+                        crate::cluster::Preconditions { uid: Some(live.metadata.uid.clone()), resource_version: None },
+                        crate::cluster::Propagation::Background,
+                    )
                     .await
                     .during("delete", &object.handle)?;
             }
@@ -212,8 +223,8 @@ impl Release<'_> {
     /// Nothing can be created in a namespace that is being deleted, so a hook there could only block.
     pub(super) async fn is_namespace_going(&self) -> Result<bool, Error> {
         let name = &self.marks.release.namespace;
-        match self.site.cluster.api.get_as::<Value>(&format!("/api/v1/namespaces/{name}")).await {
-            Err(error) if error.is_refusal() => Ok(false),
+        match self.site.cluster.api.get_as::<Value>(&crate::cluster::ObjectRef::of_namespace(name)).await {
+            Err(error) if error.is_rejected() => Ok(false),
             found => Ok(found
                 .during("read the namespace", name)?
                 .is_none_or(|namespace| namespace["status"]["phase"] == "Terminating")),

@@ -3,8 +3,8 @@
 use std::collections::HashSet;
 
 use super::work::Work;
-use crate::cluster::event::Kind;
-use crate::cluster::{Handle, ObjectId};
+use crate::cluster::event::EventType;
+use crate::cluster::{ObjectId, ObjectRef};
 use crate::owner::Reference;
 use crate::release::manifest;
 use crate::release::objects::{Disposal, in_groups};
@@ -24,11 +24,12 @@ impl Release<'_> {
         let mut seen: HashSet<ObjectId> = work.objects.iter().chain(&hooks).map(|object| object.handle.id).collect();
         let earlier =
             work.earlier.revisions.iter().flat_map(|(_, objects)| objects).map(|object| object.handle.clone());
-        let mut unwanted: Vec<Handle> = earlier.chain(self.listed()).filter(|handle| seen.insert(handle.id)).collect();
+        let mut unwanted: Vec<ObjectRef> =
+            earlier.chain(self.listed()).filter(|handle| seen.insert(handle.id)).collect();
         in_uninstall_order(&mut unwanted, |handle| handle);
 
         let this = &*self;
-        let prune = |handle: &'_ Handle| {
+        let prune = |handle: &'_ ObjectRef| {
             let handle = handle.clone();
             async move {
                 if is_spared(work, &handle) {
@@ -40,7 +41,9 @@ impl Release<'_> {
                 match this.dispose(&handle, if stays { Disposal::Leave } else { Disposal::Delete }).await {
                     // The new revision works. It is tried again with the next one, and at the uninstall.
                     Err(error) if error.mend() == Mend::Outside => {
-                        this.owner.announce(Kind::Warning, "PruneFailed", this.redactor.text(&error.to_string())).await;
+                        this.owner
+                            .announce(EventType::Warning, "PruneFailed", this.redactor.text(&error.to_string()))
+                            .await;
                         Ok(Some(handle))
                     }
                     result => result.map(|_| None),
@@ -48,7 +51,7 @@ impl Release<'_> {
             }
         };
         let left = in_groups(&unwanted, |a, b| a.resource.kind == b.resource.kind, prune).await?;
-        let left: Vec<Handle> = left.into_iter().flatten().collect();
+        let left: Vec<ObjectRef> = left.into_iter().flatten().collect();
 
         let far: HashSet<Reference> =
             self.far(&work.objects).into_iter().chain(left.iter().map(Reference::from)).collect();
@@ -70,16 +73,16 @@ impl Release<'_> {
     }
 
     /// The far objects that the status lists.
-    pub(super) fn listed(&self) -> Vec<Handle> {
+    pub(super) fn listed(&self) -> Vec<ObjectRef> {
         let catalog = self.site.cluster.discovery.catalog();
         let locate = |object: &Reference| {
-            Some(Handle::new(catalog.find_any(&object.api_version, &object.kind)?, &object.namespace, &object.name))
+            Some(ObjectRef::new(catalog.find_any(&object.api_version, &object.kind)?, &object.namespace, &object.name))
         };
         self.owner.status.release.iter().flat_map(|ledger| &ledger.objects).filter_map(locate).collect()
     }
 }
 
-fn is_spared(work: &Work, object: &Handle) -> bool {
+fn is_spared(work: &Work, object: &ObjectRef) -> bool {
     let Some(failure) = work.note.failure.as_ref().filter(|_| work.note.verb == Verb::Rollback) else { return false };
     // A refusal that a dry run did not foresee comes from the sum of the new objects, as with a quota. With those
     // left in place, the next dry run does see it.
@@ -87,7 +90,7 @@ fn is_spared(work: &Work, object: &Handle) -> bool {
     was_unforeseen || PRECIOUS.contains(&object.resource.kind.as_str()) || work.progress.found.contains(&object.id.0)
 }
 
-pub(super) fn in_uninstall_order<T>(items: &mut [T], handle: impl Fn(&T) -> &Handle) {
+pub(super) fn in_uninstall_order<T>(items: &mut [T], handle: impl Fn(&T) -> &ObjectRef) {
     items.sort_by_cached_key(|item| {
         (helm_chart::uninstall_order(&handle(item).resource.kind), handle(item).resource.kind.clone())
     });

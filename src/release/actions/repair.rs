@@ -6,9 +6,9 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::describe::described;
-use crate::cluster::event::Kind;
-use crate::cluster::health::{Health, Verdict};
-use crate::cluster::inventory::Seen;
+use crate::cluster::event::EventType;
+use crate::cluster::health::{Health, HealthStatus};
+use crate::cluster::object_cache::CachedObject;
 use crate::cluster::summary::Fingerprint;
 use crate::cluster::{ObjectId, Write};
 use crate::json;
@@ -35,7 +35,7 @@ const UNSERVED: ObjectId = ObjectId(0);
 pub struct Inspection {
     pub revision: u32,
     pub inputs: Inputs,
-    pub health: Verdict,
+    pub health: HealthStatus,
     /// Each difference that remains.
     pub drift: Vec<String>,
     /// Why one of them could not be repaired.
@@ -115,7 +115,7 @@ impl Release<'_> {
         let mut inspection = Inspection {
             revision,
             inputs: note.inputs,
-            health: Verdict::default(),
+            health: HealthStatus::default(),
             drift: Vec::new(),
             failure: None,
             next: None,
@@ -144,12 +144,12 @@ impl Release<'_> {
         self.following.objects.retain(|id| own.contains(&id));
         inspection.health = self.following.health(baseline.objects().map(|(id, _)| id));
         let is_missing = |(id, fingerprint)| {
-            fingerprint != Fingerprint::ABSENT && matches!(self.following.objects.last(id).0, Seen::Gone { .. })
+            fingerprint != Fingerprint::ABSENT && matches!(self.following.objects.last(id).0, CachedObject::Gone { .. })
         };
         if baseline.objects().any(is_missing) {
             let message =
                 if inspection.drift.is_empty() { "an object is missing".into() } else { inspection.drift.join("; ") };
-            inspection.health = Verdict { health: Health::Degraded, message: json::shorten(message, 1000).into() };
+            inspection.health = HealthStatus { health: Health::Degraded, message: json::shorten(message, 1000).into() };
         }
         Ok(Some(inspection))
     }
@@ -250,7 +250,7 @@ impl Release<'_> {
             METRICS.repairs.get_or_create(&[("kind", self.watch.kind.clone())]).inc_by(repaired.len() as u64);
             let what = repaired.join("; ");
             tracing::info!(repaired = what, "Reconciled release");
-            self.owner.announce(Kind::Normal, "DriftRepaired", format!("Repaired drift: {what}")).await;
+            self.owner.announce(EventType::Normal, "DriftRepaired", format!("Repaired drift: {what}")).await;
         }
         let Some(note) = &mut record.note else { return Ok(baseline) };
         self.following.baseline = (note.baseline != baseline).then(|| Box::new((note.salt, baseline.clone())));

@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::work::{Work, starting};
 use crate::cluster::Write;
-use crate::cluster::event::Kind;
+use crate::cluster::event::EventType;
 use crate::digest::Digest;
 use crate::json;
 use crate::release::desired::Desired;
@@ -184,11 +184,18 @@ impl Release<'_> {
     async fn create_namespace(&self) -> Result<(), Error> {
         let (api, name) = (&self.site.cluster.api, &self.marks.release.namespace);
         if !self.watch.create_namespace
-            || api.get(&format!("/api/v1/namespaces/{name}")).await.is_ok_and(|found| found.is_some())
+            || api.get(&crate::cluster::ObjectRef::of_namespace(name)).await.is_ok_and(|found| found.is_some())
         {
             return Ok(());
         }
-        match api.create("/api/v1/namespaces", json::bytes(&json!({"metadata": {"name": name}})), Write::Real).await {
+        match api
+            .create(
+                &crate::cluster::ObjectRef::of_namespace(name),
+                json::bytes(&json!({"metadata": {"name": name}})),
+                Write::Real,
+            )
+            .await
+        {
             Err(error) if error.is(409) => Ok(()),
             created => created.map(drop).during("create the namespace", name),
         }
@@ -202,7 +209,7 @@ impl Release<'_> {
                 json::string(key),
                 json::string(&value)
             );
-            self.owner.announce(Kind::Warning, "OverrideValuesInUse", message).await;
+            self.owner.announce(EventType::Warning, "OverrideValuesInUse", message).await;
         }
     }
 }

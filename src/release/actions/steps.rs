@@ -6,9 +6,9 @@ use jiff::Timestamp;
 
 use super::work::Work;
 use crate::cluster::Write;
-use crate::cluster::event::Kind;
+use crate::cluster::event::EventType;
 use crate::cluster::health::Health;
-use crate::cluster::inventory::Seen;
+use crate::cluster::object_cache::CachedObject;
 use crate::cluster::summary::Fingerprint;
 use crate::json;
 use crate::release::error::During;
@@ -101,7 +101,7 @@ impl Release<'_> {
     pub(super) fn unchanged(&self, work: &Work, object: &Object) -> Option<Fingerprint> {
         let baseline = work.earlier.baseline().filter(|baseline| baseline.terms == self.terms())?;
         let old = work.earlier.deployed_objects().iter().find(|old| old.handle.id == object.handle.id)?;
-        let Seen::Present(seen) = self.following.objects.current(object.handle.id).0 else { return None };
+        let CachedObject::Present(seen) = self.following.objects.current(object.handle.id).0 else { return None };
         let target = work.target(object);
         let is_same = old.document.same_text(&object.document) && target.is_scaled == target.was_scaled;
         (is_same && baseline.get(object.handle.id) == Some(seen.fingerprint)).then_some(seen.fingerprint)
@@ -138,12 +138,12 @@ impl Release<'_> {
     async fn settle(&self, work: &Work, objects: &[&Object]) -> Result<Option<Wait>, Error> {
         let mut missing = None;
         for Object { handle, .. } in objects.iter().copied() {
-            if !matches!(self.following.objects.current(handle.id).0, Seen::Present(_))
+            if !matches!(self.following.objects.current(handle.id).0, CachedObject::Present(_))
                 && self.read(handle).await?.is_none()
             {
                 // A Job may have finished and been collected.
                 let is_done = handle.resource.is("batch", "Job")
-                    && self.following.objects.last(handle.id).0 != Seen::Gone { failed: true };
+                    && self.following.objects.last(handle.id).0 != CachedObject::Gone { failed: true };
                 missing = missing.or((!is_done).then(|| format!("{handle} is missing")));
             }
         }
@@ -206,7 +206,7 @@ impl Release<'_> {
             "{done} release {} as revision {revision}, chart {} {}: {why}",
             self.marks.release, chart.name, chart.version
         );
-        self.owner.announce(Kind::Normal, reason, message).await;
+        self.owner.announce(EventType::Normal, reason, message).await;
         self.tidy().await
     }
 
@@ -249,7 +249,11 @@ impl Release<'_> {
         tracing::error!(revision, error = message, "Release failed");
         self.count(verb, "failure", work.progress.started);
         self.owner
-            .announce(Kind::Warning, reason, format!("The {} of revision {revision} failed: {message}", verb.as_str()))
+            .announce(
+                EventType::Warning,
+                reason,
+                format!("The {} of revision {revision} failed: {message}", verb.as_str()),
+            )
             .await;
         Ok(())
     }

@@ -8,7 +8,7 @@ use serde_json::json;
 use super::prune::in_uninstall_order;
 use super::work::{Earlier, Work, starting};
 use crate::cluster::Write;
-use crate::cluster::event::Kind;
+use crate::cluster::event::EventType;
 use crate::digest::Digest;
 use crate::owner::condition;
 use crate::release::desired::Desired;
@@ -54,7 +54,9 @@ impl Release<'_> {
                 Ok(Some(wait)) => return self.save_progress(work).await.map(|()| Standing::Waiting(wait)),
                 // The objects are gone, so holding on to the resource would protect nothing.
                 Err(error) if error.cause().is_some() => {
-                    self.owner.announce(Kind::Warning, "UninstallFailed", self.redactor.text(&error.to_string())).await;
+                    self.owner
+                        .announce(EventType::Warning, "UninstallFailed", self.redactor.text(&error.to_string()))
+                        .await;
                 }
                 Err(error) => return Err(error),
             }
@@ -69,7 +71,7 @@ impl Release<'_> {
         self.count(Verb::Uninstall, "success", self.deleted_at());
         self.owner
             .announce(
-                Kind::Normal,
+                EventType::Normal,
                 "Uninstalled",
                 format!("Uninstalled release {}: the resource was deleted", self.marks.release),
             )
@@ -239,9 +241,9 @@ impl Release<'_> {
     }
 
     /// For an object that the release's account may not read: whether the operator can see that it doesn't exist.
-    async fn was_never_made(&self, object: &crate::cluster::Handle) -> bool {
+    async fn was_never_made(&self, object: &crate::cluster::ObjectRef) -> bool {
         self.watch.service_account.is_some()
-            && self.site.cluster.api.get(&object.path()).await.is_ok_and(|found| found.is_none())
+            && self.site.cluster.api.get(object).await.is_ok_and(|found| found.is_none())
     }
 
     /// Takes our ownerReferences off all that the release has made, whatever state it is in.
@@ -272,11 +274,15 @@ impl Release<'_> {
                 self.record_handle(head.revision),
                 json!({"metadata": {"labels": {OWNER_LABEL: null}, "ownerReferences": null}}),
             );
-            self.site.cluster.api.patch(&handle.path(), &patch, Write::Real).await.during("write", &handle)?;
+            self.site.cluster.api.patch(&handle, &patch, Write::Real).await.during("write", &handle)?;
         }
         tracing::info!("Orphaned release");
         self.owner
-            .announce(Kind::Normal, "Orphaned", format!("Left release {} and its objects in place", self.marks.release))
+            .announce(
+                EventType::Normal,
+                "Orphaned",
+                format!("Left release {} and its objects in place", self.marks.release),
+            )
             .await;
         Ok(())
     }

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{Note, OWNER_LABEL, secret_name};
-use crate::cluster::Resource;
+use crate::cluster::ApiResource;
 use crate::cluster::summary::Metadata;
 use crate::digest::Digest;
 use crate::json;
@@ -102,7 +102,7 @@ impl Head {
         let claim = match (controller, metadata.label(OWNER_LABEL).parse()) {
             (Some(owner), _) => {
                 let [api_version, kind, name] = ["apiVersion", "kind", "name"].map(|key| json::text(&owner[key]));
-                Claim::Reference(Claim::id(Resource::group_of(api_version), kind, &metadata.namespace, name))
+                Claim::Reference(Claim::id(ApiResource::group_of(api_version), kind, &metadata.namespace, name))
             }
             (None, Ok(owner)) => Claim::Label(owner),
             (None, Err(_)) => Claim::None,

@@ -4,10 +4,10 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
 use super::Head;
-use crate::cluster::feed::{Feed, Feeds, Sink, State};
-use crate::cluster::inventory::{Change, Waker};
+use crate::cluster::object_cache::{Change, Subscriber};
 use crate::cluster::summary::{Metadata, release_mark, version_number};
-use crate::cluster::{Api, ApiError, Query, Reach, Resource};
+use crate::cluster::watcher::{SharedWatches, WatchHandle, WatchHandler, WatchState};
+use crate::cluster::{Api, ApiError, ApiResource, Query, WatchScope};
 use crate::digest::Digest;
 use crate::sync::lock;
 
@@ -15,11 +15,11 @@ type Table = Arc<Mutex<HashMap<u64, Tracked>>>;
 
 pub struct Index {
     api: Api,
-    reach: Reach,
+    scope: WatchScope,
     /// Whether a broken watch wakes its releases, so that their status says that the cluster is down.
     alarms: bool,
     table: Table,
-    feeds: Feeds<String>,
+    feeds: SharedWatches<String>,
 }
 
 #[derive(Default)]
@@ -31,7 +31,7 @@ struct Tracked {
     knowledge: Knowledge,
     /// Which feed covers it.
     scope: u64,
-    wakers: Vec<Waker>,
+    wakers: Vec<Subscriber>,
 }
 
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -72,19 +72,19 @@ impl Tracked {
 }
 
 impl Index {
-    pub fn new(api: Api, reach: Reach, alarms: bool) -> Arc<Self> {
-        Arc::new(Self { api, reach, alarms, table: Table::default(), feeds: Feeds::default() })
+    pub fn new(api: Api, scope: WatchScope, alarms: bool) -> Arc<Self> {
+        Arc::new(Self { api, scope, alarms, table: Table::default(), feeds: SharedWatches::default() })
     }
 
     pub fn wake_all(&self) {
         lock(&self.table).values().flat_map(|tracked| &tracked.wakers).for_each(|waker| waker.wake(Change::Cluster));
     }
 
-    pub fn subscribe(self: &Arc<Self>, namespace: &str, name: &str, waker: Waker) -> Subscription {
+    pub fn subscribe(self: &Arc<Self>, namespace: &str, name: &str, waker: Subscriber) -> Subscription {
         let key = release_mark(namespace, name);
         let mut table = lock(&self.table);
         let tracked = table.entry(key).or_default();
-        tracked.scope = scope_id(self.reach.scope(namespace));
+        tracked.scope = scope_id(self.scope.scope(namespace));
         tracked.wakers.reserve_exact(1);
         tracked.wakers.push(waker.clone());
         Subscription { index: self.clone(), key, waker, feed: None }
@@ -97,25 +97,31 @@ fn scope_id(namespace: &str) -> u64 {
 
 /// The metadata of the Secrets that match.
 pub fn query(namespace: &str, selector: String) -> Query {
-    Query { resource: Resource::well_known("v1", "Secret"), namespace: namespace.into(), selector, metadata_only: true }
+    Query {
+        resource: ApiResource::well_known("v1", "Secret"),
+        namespace: namespace.into(),
+        selector,
+        metadata_only: true,
+    }
 }
 
 /// One resource's interest in one release.
 pub struct Subscription {
     index: Arc<Index>,
     key: u64,
-    waker: Waker,
-    feed: Option<Arc<Feed>>,
+    waker: Subscriber,
+    feed: Option<Arc<WatchHandle>>,
 }
 
 impl Subscription {
     /// Starts the watch, which is put off so that at start-up one list can serve every subscription.
-    pub fn watch(&mut self, namespace: &str) -> Arc<Feed> {
-        let Index { api, reach, alarms, table, feeds } = &*self.index;
-        let scope = reach.scope(namespace);
+    pub fn watch(&mut self, namespace: &str) -> Arc<WatchHandle> {
+        let Index { api, scope, alarms, table, feeds } = &*self.index;
+        let scope = scope.scope(namespace);
         let start = || {
-            let sink = Reducer { table: table.clone(), scope: scope_id(scope), alarms: *alarms, listed: None };
-            Feed::start(api.clone(), query(scope, "owner=helm".into()), sink)
+            let handler =
+                Reducer { table: table.clone(), scope: scope_id(scope), alarms: *alarms, list_finished: None };
+            WatchHandle::start(api.clone(), query(scope, "owner=helm".into()), handler)
         };
         self.feed.get_or_insert_with(|| feeds.share(scope.to_owned(), start)).clone()
     }
@@ -149,7 +155,7 @@ impl Subscription {
         };
         self.with(|tracked| {
             tracked.deleted.clear();
-            tracked.sweep(version, |head| !found.iter().any(|listed| listed.revision == head.revision));
+            tracked.sweep(version, |head| !found.iter().any(|list_finished| list_finished.revision == head.revision));
             for head in found {
                 tracked.put(head);
             }
@@ -201,7 +207,7 @@ struct Reducer {
     scope: u64,
     alarms: bool,
     /// The release and revision of each record in the list that is under way.
-    listed: Option<Vec<(u64, u32)>>,
+    list_finished: Option<Vec<(u64, u32)>>,
 }
 
 impl Reducer {
@@ -218,7 +224,7 @@ impl Reducer {
         if let Some(tracked) = lock(&self.table).get_mut(&key)
             && let Some(head) = Head::read(&metadata)
         {
-            self.listed.iter_mut().for_each(|listed| listed.push((key, head.revision)));
+            self.list_finished.iter_mut().for_each(|list_finished| list_finished.push((key, head.revision)));
             if update(tracked, head) {
                 tracked.wake();
             }
@@ -226,9 +232,9 @@ impl Reducer {
     }
 }
 
-impl Sink for Reducer {
-    fn listing(&mut self) {
-        self.listed = Some(Vec::new());
+impl WatchHandler for Reducer {
+    fn list_started(&mut self) {
+        self.list_finished = Some(Vec::new());
         self.each(|_, tracked| tracked.knowledge = Knowledge::Listing);
     }
 
@@ -236,13 +242,13 @@ impl Sink for Reducer {
         self.with(secret, Tracked::put);
     }
 
-    fn listed(&mut self, version: u64) {
-        let mut listed = self.listed.take().unwrap_or_default();
-        listed.sort_unstable();
+    fn list_finished(&mut self, version: u64) {
+        let mut list_finished = self.list_finished.take().unwrap_or_default();
+        list_finished.sort_unstable();
         self.each(|key, tracked| {
             if tracked.knowledge == Knowledge::Listing {
                 tracked.knowledge = Knowledge::Whole;
-                if tracked.sweep(version, |head| listed.binary_search(&(key, head.revision)).is_err()) {
+                if tracked.sweep(version, |head| list_finished.binary_search(&(key, head.revision)).is_err()) {
                     tracked.wake();
                 }
             }
@@ -256,8 +262,8 @@ impl Sink for Reducer {
         });
     }
 
-    fn changed(&mut self, state: &State) {
-        if self.alarms || matches!(state, State::Refused(_)) {
+    fn state_changed(&mut self, state: &WatchState) {
+        if self.alarms || matches!(state, WatchState::Rejected(_)) {
             self.each(|_, tracked| tracked.wake());
         }
     }

@@ -22,7 +22,7 @@ pub use index::{Index, Subscription, query};
 pub use note::{Baseline, Cause, Failure, HookRun, Inputs, Note, Progress, RunState, Step, Verb};
 
 use crate::cluster::summary::Metadata;
-use crate::cluster::{Handle, Resource};
+use crate::cluster::{ApiResource, ObjectRef};
 use crate::digest::Digest;
 use crate::json;
 use crate::owner::Location;
@@ -117,8 +117,8 @@ pub struct ChartInfo {
 pub struct TooLarge(usize);
 
 /// The Secret of one revision.
-pub fn handle(release: &Location, revision: u32) -> Handle {
-    Handle::new(Resource::well_known("v1", "Secret"), &release.namespace, &secret_name(&release.name, revision))
+pub fn handle(release: &Location, revision: u32) -> ObjectRef {
+    ObjectRef::new(ApiResource::well_known("v1", "Secret"), &release.namespace, &secret_name(&release.name, revision))
 }
 
 fn secret_name(release: &str, revision: u32) -> String {

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::cluster::summary::{Fingerprint, Metadata};
-use crate::cluster::{Handle, ObjectId};
+use crate::cluster::{ObjectId, ObjectRef};
 use crate::digest::Digest;
 use crate::json;
 use crate::release::consulted::Consulted;
@@ -164,7 +164,7 @@ impl Baseline {
         Self { terms, kinds: Vec::new() }
     }
 
-    pub fn set(&mut self, handle: &Handle, fingerprint: Fingerprint) {
+    pub fn set(&mut self, handle: &ObjectRef, fingerprint: Fingerprint) {
         let key = format!("{} {} {}", handle.resource.api_version, handle.resource.kind, handle.namespace);
         let at = self.kinds.iter().position(|(known, _)| **known == key).unwrap_or_else(|| {
             self.kinds.push((key.into(), Vec::with_capacity(1)));

@@ -5,18 +5,18 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
-use super::feed::{Feed, Feeds, Sink, State};
 use super::summary::{Fingerprint, Raw, Summary};
-use super::{Api, Handle, ObjectId, Query, Reach, Resource};
+use super::watcher::{SharedWatches, WatchHandle, WatchHandler, WatchState};
+use super::{Api, ApiResource, ObjectId, ObjectRef, Query, WatchScope};
 use crate::digest::Digest;
 use crate::sync::lock;
 
 /// Somebody to tell about changes.
-pub trait Wake: Send + Sync {
+pub trait OnChange: Send + Sync {
     fn wake(&self, change: Change);
 }
 
-pub type Waker = Arc<dyn Wake>;
+pub type Subscriber = Arc<dyn OnChange>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Change {
@@ -29,7 +29,7 @@ pub enum Change {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Seen {
+pub enum CachedObject {
     Unknown,
     Present(Summary),
     /// `failed` outlives the object, since a Job may be collected before anyone has looked at its end.
@@ -38,7 +38,7 @@ pub enum Seen {
     },
 }
 
-impl Seen {
+impl CachedObject {
     pub fn fingerprint(&self) -> Option<Fingerprint> {
         match self {
             Self::Unknown => None,
@@ -64,17 +64,17 @@ impl Role {
 }
 
 struct Slot {
-    seen: Seen,
+    seen: CachedObject,
     version: u64,
     /// Which feed covers it, and which of that feed's lists last held it.
     feed: u32,
     list: u32,
-    wakers: Vec<Waker>,
+    wakers: Vec<Subscriber>,
 }
 
 impl Slot {
     /// Takes news unless it is older than what is known: a reply and the event for one write come in any order.
-    fn update(&mut self, version: u64, seen: Seen) -> Option<Change> {
+    fn update(&mut self, version: u64, seen: CachedObject) -> Option<Change> {
         if version != 0 && version < self.version {
             return None;
         }
@@ -87,7 +87,7 @@ impl Slot {
         }
     }
 
-    fn announce(&mut self, version: u64, seen: Seen) {
+    fn announce(&mut self, version: u64, seen: CachedObject) {
         if let Some(change) = self.update(version, seen) {
             self.wakers.iter().for_each(|waker| waker.wake(change));
         }
@@ -96,37 +96,37 @@ impl Slot {
 
 type Slots = Arc<Mutex<HashMap<ObjectId, Slot>>>;
 
-pub struct Inventory {
+pub struct ObjectCache {
     api: Api,
-    reach: Reach,
-    released: String,
+    scope: WatchScope,
+    managed_selector: String,
     slots: Slots,
-    feeds: Feeds<u32>,
+    feeds: SharedWatches<u32>,
 }
 
-impl Inventory {
-    pub(super) fn new(api: Api, reach: Reach, released: String) -> Self {
-        Self { api, reach, released, slots: Slots::default(), feeds: Feeds::default() }
+impl ObjectCache {
+    pub(super) fn new(api: Api, scope: WatchScope, managed_selector: String) -> Self {
+        Self { api, scope, managed_selector, slots: Slots::default(), feeds: SharedWatches::default() }
     }
 }
 
 /// The objects that one release follows. Dropping it forgets them.
-pub struct Tracker {
-    inventory: Arc<Inventory>,
-    waker: Waker,
+pub struct TrackedObjects {
+    object_cache: Arc<ObjectCache>,
+    waker: Subscriber,
     role: Role,
-    followed: Vec<(ObjectId, Option<Arc<Feed>>)>,
+    followed: Vec<(ObjectId, Option<Arc<WatchHandle>>)>,
 }
 
-impl Tracker {
-    pub fn new(inventory: Arc<Inventory>, waker: Waker, role: Role) -> Self {
-        Self { inventory, waker, role, followed: Vec::new() }
+impl TrackedObjects {
+    pub fn new(object_cache: Arc<ObjectCache>, waker: Subscriber, role: Role) -> Self {
+        Self { object_cache, waker, role, followed: Vec::new() }
     }
 
     /// Keeps a place for the object, and watches its kind if `watch` is set.
-    pub fn follow(&mut self, resource: &Arc<Resource>, namespace: &str, id: ObjectId, watch: bool) {
-        let Inventory { api, reach, released, slots, feeds } = &*self.inventory;
-        let (role, namespace) = (self.role, reach.scope(namespace));
+    pub fn follow(&mut self, resource: &Arc<ApiResource>, namespace: &str, id: ObjectId, watch: bool) {
+        let ObjectCache { api, scope, managed_selector, slots, feeds } = &*self.object_cache;
+        let (role, namespace) = (self.role, scope.scope(namespace));
         let key = Digest::of([
             resource.api_version.as_str(),
             &resource.kind,
@@ -136,14 +136,14 @@ impl Tracker {
         let key = key.short() as u32;
         let feed = watch.then(|| {
             feeds.share(key, || {
-                let selector = if role == Role::Released { released.clone() } else { String::new() };
+                let selector = if role == Role::Released { managed_selector.clone() } else { String::new() };
                 let query = Query {
                     resource: resource.clone(),
                     namespace: namespace.into(),
                     selector,
                     metadata_only: role == Role::Source,
                 };
-                Feed::start(
+                WatchHandle::start(
                     api.clone(),
                     query,
                     Reducer { slots: slots.clone(), resource: resource.clone(), role, feed: key, list: 0 },
@@ -151,7 +151,8 @@ impl Tracker {
             })
         });
         let mut slots = lock(slots);
-        let vacant = || Slot { seen: Seen::Unknown, version: 0, feed: key, list: 0, wakers: Vec::with_capacity(1) };
+        let vacant =
+            || Slot { seen: CachedObject::Unknown, version: 0, feed: key, list: 0, wakers: Vec::with_capacity(1) };
         let slot = slots.entry(role.slot(id)).or_insert_with(vacant);
         slot.feed = key;
         match self.followed.binary_search_by_key(&id, |(id, _)| *id) {
@@ -164,7 +165,7 @@ impl Tracker {
     }
 
     pub fn retain(&mut self, keep: impl Fn(ObjectId) -> bool) {
-        let mut slots = lock(&self.inventory.slots);
+        let mut slots = lock(&self.object_cache.slots);
         for (id, _) in self.followed.extract_if(.., |(id, _)| !keep(*id)) {
             let id = self.role.slot(id);
             if let Some(slot) = slots.get_mut(&id) {
@@ -177,7 +178,7 @@ impl Tracker {
         self.followed.shrink_to_fit();
     }
 
-    pub fn feeds(&self) -> Vec<Arc<Feed>> {
+    pub fn feeds(&self) -> Vec<Arc<WatchHandle>> {
         self.followed.iter().filter_map(|(_, feed)| feed.clone()).collect()
     }
 
@@ -194,46 +195,46 @@ impl Tracker {
     }
 
     /// What was last heard of the object, with its resource version.
-    pub fn last(&self, id: ObjectId) -> (Seen, u64) {
-        lock(&self.inventory.slots)
+    pub fn last(&self, id: ObjectId) -> (CachedObject, u64) {
+        lock(&self.object_cache.slots)
             .get(&self.role.slot(id))
-            .map_or((Seen::Unknown, 0), |slot| (slot.seen.clone(), slot.version))
+            .map_or((CachedObject::Unknown, 0), |slot| (slot.seen.clone(), slot.version))
     }
 
     /// As `last`, but only where a watch keeps it true.
-    pub fn current(&self, id: ObjectId) -> (Seen, u64) {
+    pub fn current(&self, id: ObjectId) -> (CachedObject, u64) {
         let feed =
             self.followed.binary_search_by_key(&id, |(id, _)| *id).ok().and_then(|at| self.followed[at].1.as_ref());
-        if feed.is_some_and(|feed| feed.is_live()) { self.last(id) } else { (Seen::Unknown, 0) }
+        if feed.is_some_and(|feed| feed.is_live()) { self.last(id) } else { (CachedObject::Unknown, 0) }
     }
 
     /// Notes a reply of the server, so that the event for our own write is no news.
-    pub fn note(&self, handle: &Handle, raw: &Raw) -> Summary {
+    pub fn note(&self, handle: &ObjectRef, raw: &Raw) -> Summary {
         let summary = reduce(raw, &handle.resource, self.role);
-        if let Some(slot) = lock(&self.inventory.slots).get_mut(&self.role.slot(handle.id)) {
-            slot.update(raw.metadata.version(), Seen::Present(summary.clone()));
+        if let Some(slot) = lock(&self.object_cache.slots).get_mut(&self.role.slot(handle.id)) {
+            slot.update(raw.metadata.version(), CachedObject::Present(summary.clone()));
         }
         summary
     }
 
     /// Notes that the object was not found, unless there has been news since `version`.
     pub fn note_absent(&self, id: ObjectId, version: u64) {
-        if let Some(slot) = lock(&self.inventory.slots).get_mut(&self.role.slot(id))
+        if let Some(slot) = lock(&self.object_cache.slots).get_mut(&self.role.slot(id))
             && slot.version == version
-            && !matches!(slot.seen, Seen::Gone { .. })
+            && !matches!(slot.seen, CachedObject::Gone { .. })
         {
-            slot.seen = Seen::Gone { failed: false };
+            slot.seen = CachedObject::Gone { failed: false };
         }
     }
 }
 
-impl Drop for Tracker {
+impl Drop for TrackedObjects {
     fn drop(&mut self) {
         self.retain(|_| false);
     }
 }
 
-fn reduce(raw: &Raw, resource: &Resource, role: Role) -> Summary {
+fn reduce(raw: &Raw, resource: &ApiResource, role: Role) -> Summary {
     match role {
         Role::Released => raw.summary(resource),
         Role::Source => {
@@ -245,7 +246,7 @@ fn reduce(raw: &Raw, resource: &Resource, role: Role) -> Summary {
 
 struct Reducer {
     slots: Slots,
-    resource: Arc<Resource>,
+    resource: Arc<ApiResource>,
     role: Role,
     feed: u32,
     list: u32,
@@ -264,23 +265,23 @@ impl Reducer {
     }
 }
 
-impl Sink for Reducer {
-    fn listing(&mut self) {
+impl WatchHandler for Reducer {
+    fn list_started(&mut self) {
         self.list = Digest::random().short() as u32 | 1;
     }
 
     fn put(&mut self, object: &[u8]) {
         self.with_slot(object, |slot, raw| {
             slot.list = self.list;
-            slot.announce(raw.metadata.version(), Seen::Present(reduce(raw, &self.resource, self.role)));
+            slot.announce(raw.metadata.version(), CachedObject::Present(reduce(raw, &self.resource, self.role)));
         });
     }
 
-    fn listed(&mut self, version: u64) {
+    fn list_finished(&mut self, version: u64) {
         let mut slots = lock(&self.slots);
         let missing = slots.values_mut().filter(|slot| slot.feed == self.feed && slot.list != self.list);
-        for slot in missing.filter(|slot| matches!(slot.seen, Seen::Present(_))) {
-            slot.announce(version, Seen::Unknown);
+        for slot in missing.filter(|slot| matches!(slot.seen, CachedObject::Present(_))) {
+            slot.announce(version, CachedObject::Unknown);
         }
     }
 
@@ -288,13 +289,13 @@ impl Sink for Reducer {
     fn delete(&mut self, object: &[u8]) {
         self.with_slot(object, |slot, raw| {
             let failed = self.role == Role::Released && raw.has_failed(&self.resource);
-            slot.announce(raw.metadata.version(), Seen::Gone { failed });
+            slot.announce(raw.metadata.version(), CachedObject::Gone { failed });
         });
     }
 
-    fn changed(&mut self, state: &State) {
+    fn state_changed(&mut self, state: &WatchState) {
         // Releases go over to timed checks. A short break is not worth telling them: the watch catches up.
-        if matches!(state, State::Refused(_)) {
+        if matches!(state, WatchState::Rejected(_)) {
             let slots = lock(&self.slots);
             let wakers = slots.values().filter(|slot| slot.feed == self.feed).flat_map(|slot| &slot.wakers);
             wakers.for_each(|waker| waker.wake(Change::Progress));

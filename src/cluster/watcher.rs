@@ -25,68 +25,68 @@ use crate::sync::{Task, backoff, jitter, lock};
 const SILENCE: Duration = Duration::from_secs(200);
 const WATCH_LENGTH: Duration = Duration::from_secs(3600);
 
-pub trait Sink: Send + 'static {
+pub trait WatchHandler: Send + 'static {
     /// For the log, when the server refuses the watch.
-    const WHEN_REFUSED: &str = "Cannot watch; falling back to timed checks";
+    const WHEN_REJECTED: &str = "Cannot watch; falling back to timed checks";
 
-    /// A list starts. Whatever it doesn't `put` before `listed` no longer exists.
-    fn listing(&mut self);
+    /// A list starts. Whatever it doesn't `put` before `list_finished` no longer exists.
+    fn list_started(&mut self);
     fn put(&mut self, object: &[u8]);
-    fn listed(&mut self, version: u64);
+    fn list_finished(&mut self, version: u64);
     fn delete(&mut self, object: &[u8]);
     /// The feed went from one state to another, after its start.
-    fn changed(&mut self, _: &State) {}
+    fn state_changed(&mut self, _: &WatchState) {}
 }
 
 #[derive(Clone, Debug)]
-pub enum State {
+pub enum WatchState {
     Starting,
     Live,
     /// Events are being missed for now, and will be caught up with.
     Broken(ApiError),
     /// The server will not let us watch this.
-    Refused(ApiError),
+    Rejected(ApiError),
 }
 
-pub struct Feed {
-    state: watch::Receiver<State>,
+pub struct WatchHandle {
+    state: watch::Receiver<WatchState>,
     _task: Task,
 }
 
-impl Feed {
-    pub fn start(api: Api, query: Query, sink: impl Sink) -> Self {
-        let (state, receiver) = watch::channel(State::Starting);
-        let follower = Follower { api, query, sink, state, version: None, failures: 0 };
+impl WatchHandle {
+    pub fn start(api: Api, query: Query, handler: impl WatchHandler) -> Self {
+        let (state, receiver) = watch::channel(WatchState::Starting);
+        let follower = Watcher { api, query, handler, state, version: None, failures: 0 };
         Self { state: receiver, _task: Task::spawn(follower.run()) }
     }
 
     pub fn is_live(&self) -> bool {
-        matches!(*self.state.borrow(), State::Live)
+        matches!(*self.state.borrow(), WatchState::Live)
     }
 
     /// Waits until the first list is in, or has failed.
-    pub async fn started(&self) -> State {
-        self.reaches(|state| !matches!(state, State::Starting)).await
+    pub async fn started(&self) -> WatchState {
+        self.wait_for(|state| !matches!(state, WatchState::Starting)).await
     }
 
-    pub async fn reaches(&self, wanted: impl FnMut(&State) -> bool) -> State {
+    pub async fn wait_for(&self, wanted: impl FnMut(&WatchState) -> bool) -> WatchState {
         let mut state = self.state.clone();
         let reached = state.wait_for(wanted).await.map(|state| state.clone());
-        reached.unwrap_or_else(|_| State::Broken(ApiError::Garbled("the watch has stopped".into())))
+        reached.unwrap_or_else(|_| WatchState::Broken(ApiError::Decode("the watch has stopped".into())))
     }
 }
 
 /// Shares feeds between those who need them. A feed that nobody holds stops.
-pub struct Feeds<K>(Mutex<HashMap<K, Weak<Feed>>>);
+pub struct SharedWatches<K>(Mutex<HashMap<K, Weak<WatchHandle>>>);
 
-impl<K> Default for Feeds<K> {
+impl<K> Default for SharedWatches<K> {
     fn default() -> Self {
         Self(Mutex::default())
     }
 }
 
-impl<K: Hash + Eq> Feeds<K> {
-    pub fn share(&self, key: K, start: impl FnOnce() -> Feed) -> Arc<Feed> {
+impl<K: Hash + Eq> SharedWatches<K> {
+    pub fn share(&self, key: K, start: impl FnOnce() -> WatchHandle) -> Arc<WatchHandle> {
         let mut feeds = lock(&self.0);
         feeds.get(&key).and_then(Weak::upgrade).unwrap_or_else(|| {
             let feed = Arc::new(start());
@@ -97,11 +97,11 @@ impl<K: Hash + Eq> Feeds<K> {
     }
 }
 
-struct Follower<S> {
+struct Watcher<S> {
     api: Api,
     query: Query,
-    sink: S,
-    state: watch::Sender<State>,
+    handler: S,
+    state: watch::Sender<WatchState>,
     /// Where a watch can resume.
     version: Option<String>,
     failures: u32,
@@ -125,7 +125,7 @@ struct Version {
     resource_version: String,
 }
 
-impl<S: Sink> Follower<S> {
+impl<S: WatchHandler> Watcher<S> {
     async fn run(mut self) {
         loop {
             let began = Instant::now();
@@ -135,7 +135,7 @@ impl<S: Sink> Follower<S> {
             let mut pause = backoff(Duration::from_millis(100), Duration::from_secs(5), self.failures);
             if let Err(error) = result {
                 pause = pause.max(error.retry_after().unwrap_or_default());
-                if error.is_refusal() {
+                if error.is_rejected() {
                     pause = backoff(Duration::from_secs(1), Duration::from_secs(600), self.failures);
                 }
                 self.fail(error);
@@ -146,31 +146,31 @@ impl<S: Sink> Follower<S> {
 
     fn fail(&mut self, error: ApiError) {
         // 410: too old to resume from. 504: newer than the server has, as after a restore of etcd.
-        if error.is(410) || error.is(504) || error.is_refusal() {
+        if error.is(410) || error.is(504) || error.is_rejected() {
             self.version = None;
         }
-        if error.is_refusal() {
-            self.enter(State::Refused(error));
-        } else if self.failures > 1 || matches!(*self.state.borrow(), State::Starting) {
-            self.enter(State::Broken(error));
+        if error.is_rejected() {
+            self.enter(WatchState::Rejected(error));
+        } else if self.failures > 1 || matches!(*self.state.borrow(), WatchState::Starting) {
+            self.enter(WatchState::Broken(error));
         }
     }
 
-    fn enter(&mut self, state: State) {
+    fn enter(&mut self, state: WatchState) {
         let before = self.state.send_replace(state.clone());
         if std::mem::discriminant(&before) == std::mem::discriminant(&state) {
             return;
         }
         let (kind, namespace) = (self.query.resource.kind.as_str(), self.query.namespace.as_str());
         match &state {
-            State::Refused(error) => {
-                tracing::warn!(kind, namespace, %error, "{}", S::WHEN_REFUSED)
+            WatchState::Rejected(error) => {
+                tracing::warn!(kind, namespace, %error, "{}", S::WHEN_REJECTED)
             }
-            State::Broken(error) => tracing::warn!(kind, namespace, %error, "Lost a watch; trying again"),
+            WatchState::Broken(error) => tracing::warn!(kind, namespace, %error, "Lost a watch; trying again"),
             _ => tracing::debug!(kind, namespace, "Watching"),
         }
-        if !matches!(before, State::Starting) {
-            self.sink.changed(&state);
+        if !matches!(before, WatchState::Starting) {
+            self.handler.state_changed(&state);
         }
     }
 
@@ -178,10 +178,10 @@ impl<S: Sink> Follower<S> {
         let version = match self.version.clone() {
             Some(version) => version,
             None => {
-                self.sink.listing();
-                let sink = &mut self.sink;
-                let version = self.api.list(&self.query, &mut |object| sink.put(object)).await?;
-                self.sink.listed(version_number(&version));
+                self.handler.list_started();
+                let handler = &mut self.handler;
+                let version = self.api.list(&self.query, &mut |object| handler.put(object)).await?;
+                self.handler.list_finished(version_number(&version));
                 self.version.insert(version).clone()
             }
         };
@@ -192,7 +192,7 @@ impl<S: Sink> Follower<S> {
         );
         let accept = if self.query.metadata_only { METADATA } else { JSON };
         let mut body = self.api.open(Method::GET, &path, accept, Bytes::new()).await?;
-        self.enter(State::Live);
+        self.enter(WatchState::Live);
         let mut partial = Vec::new();
         while let Some(chunk) = self.api.chunk(&mut body, SILENCE).await? {
             let mut rest = &chunk[..];
@@ -214,8 +214,8 @@ impl<S: Sink> Follower<S> {
         let event: Event = serde_json::from_slice(line)?;
         let object = event.object.get().as_bytes();
         match event.r#type {
-            "ADDED" | "MODIFIED" => self.sink.put(object),
-            "DELETED" => self.sink.delete(object),
+            "ADDED" | "MODIFIED" => self.handler.put(object),
+            "DELETED" => self.handler.delete(object),
             "ERROR" => {
                 let status: Value = serde_json::from_slice(object)?;
                 let code = status["code"].as_u64().and_then(|code| code.try_into().ok()).unwrap_or(500);

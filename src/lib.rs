@@ -1,0 +1,23 @@
+//! Turns a Helm chart into a Kubernetes operator. `docs/architecture.md` is the map of this code.
+
+mod cli;
+mod cluster;
+mod controller;
+mod digest;
+mod json;
+mod owner;
+mod preview;
+mod release;
+mod scaffold;
+#[cfg(test)]
+mod stored_hashes;
+mod sync;
+mod telemetry;
+mod watches;
+
+use std::process::ExitCode;
+
+/// Runs the command that the process's arguments name. This is the library's only public item.
+pub fn main() -> ExitCode {
+    cli::main()
+}
