@@ -1,11 +1,11 @@
-//! Requests to an API server. Bodies stay JSON, so fields that we don't know are never lost.
+//! Requests to an API server. Bodies stay JSON, so fields that this version does not know are never lost.
 
 use std::error::Error;
 use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use http::{HeaderValue, Method, Request, header};
+use http::{HeaderValue, Method, Request, Uri, header};
 use http_body_util::BodyExt;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{DeleteOptions, Preconditions};
 use kube::client::Body;
@@ -13,22 +13,22 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tokio::time::timeout;
 
-use super::lease::Fence;
 use super::throttle::Throttle;
-use super::{ApiError, ObjectRef};
+use super::{ApiError, ObjectRef, WriteFence};
 use crate::json;
 use crate::telemetry::metrics::METRICS;
 
 pub(super) const JSON: &str = "application/json";
-/// Waits that the server asks for are served in place while they are few and short; after that the caller backs off.
-const WAITS_IN_PLACE: u32 = 3;
-const LONGEST_WAIT_IN_PLACE: Duration = Duration::from_secs(2);
+pub(super) const PARTIAL_METADATA: &str =
+    "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
+/// The client itself retries a 429 this often, if the server asks for a short wait. After that, the caller backs off.
+const MAX_RETRIES: u32 = 3;
+const MAX_RETRY_AFTER: Duration = Duration::from_secs(2);
 
 #[derive(Clone)]
 pub struct Api {
     connection: Arc<Connection>,
-    /// Who to impersonate.
-    user: Option<String>,
+    impersonated_user: Option<String>,
 }
 
 struct Connection {
@@ -39,19 +39,18 @@ struct Connection {
     options: ClientOptions,
 }
 
-/// What holds a client's requests back, and how long it waits for replies.
 #[derive(Clone)]
 pub struct ClientOptions {
     /// Requests a second; 0 for no limit.
     pub qps: f64,
     pub timeout: Duration,
-    pub fence: Fence,
+    pub fence: WriteFence,
 }
 
 impl Default for ClientOptions {
-    /// The API server itself gives up after a minute.
     fn default() -> Self {
-        Self { qps: 0.0, timeout: Duration::from_secs(65), fence: Fence::default() }
+        // The API server itself gives up on a request after a minute.
+        Self { qps: 0.0, timeout: Duration::from_secs(65), fence: WriteFence::default() }
     }
 }
 
@@ -63,7 +62,7 @@ pub enum Write {
 }
 
 impl Write {
-    /// Without validation, unknown fields are dropped as they are for Helm, and the server saves a second parse.
+    /// Field validation is off, so the server drops unknown fields as it does for Helm, and parses the body only once.
     fn query(self) -> &'static str {
         match self {
             Self::Real => "?fieldManager=helm-operator&fieldValidation=Ignore",
@@ -90,17 +89,28 @@ impl Propagation {
 
 impl Api {
     pub fn new(mut config: kube::Config, options: ClientOptions) -> Result<Self, ApiError> {
-        // An error here means that it is installed already.
+        // An error here means that the provider is installed already.
         let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
         config.default_retry = false;
         config.connect_timeout = Some(Duration::from_secs(5));
         config.read_timeout = None;
-        let address = config.cluster_url.to_string().trim_end_matches('/').to_owned();
-        let host = config.cluster_url.authority().map(ToString::to_string).unwrap_or_default();
-        let client = kube::Client::try_from(config)
-            .map_err(|error| ApiError::Unreachable { address: address.clone(), cause: root_cause(&error) })?;
-        let connection = Connection { client, address, host, throttle: Throttle::new(options.qps), options };
-        Ok(Self { connection: Arc::new(connection), user: None })
+        let url = config.cluster_url.clone();
+        match kube::Client::try_from(config) {
+            Ok(client) => Ok(Self::from_client(client, &url, options)),
+            Err(error) => Err(ApiError::Unreachable { address: address_of(&url), cause: root_cause(&error) }),
+        }
+    }
+
+    /// Sends requests through any client, such as one for a fake server. `url` names the server in errors and metrics.
+    pub fn from_client(client: kube::Client, url: &Uri, options: ClientOptions) -> Self {
+        let connection = Connection {
+            client,
+            address: address_of(url),
+            host: url.authority().map(ToString::to_string).unwrap_or_default(),
+            throttle: Throttle::new(options.qps),
+            options,
+        };
+        Self { connection: Arc::new(connection), impersonated_user: None }
     }
 
     pub fn address(&self) -> &str {
@@ -115,9 +125,10 @@ impl Api {
         &self.connection.options
     }
 
-    pub fn acting_as(&self, namespace: &str, service_account: &str) -> Self {
-        let user = Some(format!("system:serviceaccount:{namespace}:{service_account}"));
-        Self { connection: self.connection.clone(), user }
+    /// A client on the same connection that impersonates a service account.
+    pub fn impersonating(&self, namespace: &str, service_account: &str) -> Self {
+        let impersonated_user = Some(format!("system:serviceaccount:{namespace}:{service_account}"));
+        Self { connection: self.connection.clone(), impersonated_user }
     }
 
     /// `None` if the object does not exist.
@@ -161,7 +172,7 @@ impl Api {
         body: Vec<u8>,
     ) -> Result<Bytes, ApiError> {
         let path = if method == Method::POST { object.collection() } else { object.path() };
-        self.call(method, &(path + Write::Real.query()), super::list::METADATA, body.into()).await
+        self.call(method, &(path + Write::Real.query()), PARTIAL_METADATA, body.into()).await
     }
 
     /// Deletes the object if `preconditions` hold. An object that is already gone is not an error.
@@ -182,20 +193,20 @@ impl Api {
 
     pub(super) async fn call(&self, method: Method, path: &str, accept: &str, body: Bytes) -> Result<Bytes, ApiError> {
         let reply = self.open(method, path, accept, body).await?;
-        self.within(self.options().timeout, reply.collect_bytes()).await
+        self.with_timeout(self.options().timeout, reply.collect_bytes()).await
     }
 
     /// Sends a request, and returns the body of a successful reply unread.
     pub(super) async fn open(&self, method: Method, path: &str, accept: &str, body: Bytes) -> Result<Body, ApiError> {
-        let mut waits = 0;
+        let mut retries = 0;
         loop {
             let error = match self.send(&method, path, accept, body.clone()).await {
                 Ok(reply) => return Ok(reply),
                 Err(error) => error,
             };
             match error.retry_after() {
-                Some(wait) if error.is(429) && waits < WAITS_IN_PLACE && wait <= LONGEST_WAIT_IN_PLACE => {
-                    waits += 1;
+                Some(wait) if error.is(429) && retries < MAX_RETRIES && wait <= MAX_RETRY_AFTER => {
+                    retries += 1;
                     tokio::time::sleep(wait).await;
                 }
                 _ => return Err(error),
@@ -206,7 +217,7 @@ impl Api {
     async fn send(&self, method: &Method, path: &str, accept: &str, body: Bytes) -> Result<Body, ApiError> {
         let Connection { client, host, throttle, options, .. } = &*self.connection;
         if let Some(throttle) = throttle {
-            throttle.admit().await;
+            throttle.acquire().await;
         }
         if method != Method::GET && !options.fence.is_open() {
             return Err(ApiError::NotLeader);
@@ -218,29 +229,34 @@ impl Api {
             .header(header::USER_AGENT, HeaderValue::from_static(concat!("helm-operator/", env!("CARGO_PKG_VERSION"))))
             .header(header::ACCEPT, accept)
             .header(header::CONTENT_TYPE, content_type);
-        if let Some(user) = &self.user {
+        if let Some(user) = &self.impersonated_user {
             request = request.header("Impersonate-User", user);
         }
         let request = request.body(Body::from(body)).map_err(|error| self.unreachable(&error))?;
-        let reply = self.within(options.timeout, client.send(request)).await;
+        let reply = self.with_timeout(options.timeout, client.send(request)).await;
         let code = reply.as_ref().map_or("<error>".into(), |reply| reply.status().as_str().into());
         METRICS.requests.get_or_create(&[("code", code), ("host", host.clone()), ("method", method.to_string())]).inc();
         let (head, body) = reply?.into_parts();
         if head.status.is_success() {
             return Ok(body);
         }
-        let wait = head.headers.get(header::RETRY_AFTER).and_then(|wait| wait.to_str().ok()?.parse::<u16>().ok());
-        let body = self.within(options.timeout, body.collect_bytes()).await?;
-        Err(ApiError::from_reply(head.status.as_u16(), &body, wait.map(|seconds| Duration::from_secs(seconds.into()))))
+        let seconds = head.headers.get(header::RETRY_AFTER).and_then(|wait| wait.to_str().ok()?.parse::<u16>().ok());
+        let body = self.with_timeout(options.timeout, body.collect_bytes()).await?;
+        let retry_after = seconds.map(|seconds| Duration::from_secs(seconds.into()));
+        Err(ApiError::from_reply(head.status.as_u16(), &body, retry_after))
     }
 
     /// The next piece of a reply, or `None` at its end.
     pub(super) async fn chunk(&self, body: &mut Body, limit: Duration) -> Result<Option<Bytes>, ApiError> {
-        let frame = self.within(limit, async { body.frame().await.transpose() }).await?;
+        let frame = self.with_timeout(limit, async { body.frame().await.transpose() }).await?;
         Ok(frame.map(|frame| frame.into_data().unwrap_or_default()))
     }
 
-    async fn within<T>(&self, limit: Duration, work: impl Future<Output = kube::Result<T>>) -> Result<T, ApiError> {
+    async fn with_timeout<T>(
+        &self,
+        limit: Duration,
+        work: impl Future<Output = kube::Result<T>>,
+    ) -> Result<T, ApiError> {
         match timeout(limit, work).await {
             Ok(result) => result.map_err(|error| self.unreachable(&error)),
             Err(_) => {
@@ -255,6 +271,10 @@ impl Api {
     }
 }
 
+pub fn address_of(url: &Uri) -> String {
+    url.to_string().trim_end_matches('/').to_owned()
+}
+
 fn absent_is_none(result: Result<Bytes, ApiError>) -> Result<Option<Bytes>, ApiError> {
     match result {
         Err(error) if error.is(404) => Ok(None),
@@ -264,4 +284,60 @@ fn absent_is_none(result: Result<Bytes, ApiError>) -> Result<Option<Bytes>, ApiE
 
 fn root_cause(error: &(dyn Error + 'static)) -> String {
     std::iter::successors(Some(error), |&error| error.source()).last().unwrap_or(error).to_string()
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+    use tokio::time::Instant;
+
+    use super::*;
+    use crate::cluster::fake::FakeServer;
+
+    const GET: &str = "GET /api/v1/namespaces/a";
+
+    #[tokio::test(start_paused = true)]
+    async fn a_429_is_retried_only_while_the_waits_are_few_and_short() {
+        // The waits that the server asks for, the seconds that the client spends on them, and whether it gets through.
+        let cases = [(vec![1, 2, 1], 4, true), (vec![1, 1, 1, 1], 3, false), (vec![30], 0, false)];
+        for (waits, seconds, succeeds) in cases {
+            let (api, mut server) = FakeServer::start();
+            let started = Instant::now();
+            let namespace = ObjectRef::of_namespace("a");
+            let (result, ()) = tokio::join!(api.get(&namespace), async {
+                for wait in &waits {
+                    server.expect(GET).await.throttle(*wait);
+                }
+                if succeeds {
+                    server.expect(GET).await.reply(json!({}));
+                }
+            });
+            assert_eq!(started.elapsed().as_secs(), seconds, "{waits:?}");
+            match result {
+                Ok(_) => assert!(succeeds, "{waits:?}"),
+                Err(error) => {
+                    assert_eq!(error.retry_after(), waits.last().map(|wait| Duration::from_secs((*wait).into())))
+                }
+            }
+        }
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_reply_that_never_ends_times_out() {
+        let (api, mut server) = FakeServer::start();
+        let namespace = ObjectRef::of_namespace("a");
+        let (result, _stream) = tokio::join!(api.get(&namespace), async { server.expect(GET).await.stream() });
+        assert_eq!(result.unwrap_err().to_string(), "cannot reach https://fake.test: no reply in 65 s");
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_closed_fence_stops_writes_but_not_reads() {
+        let fence = WriteFence::default();
+        let (api, mut server) = FakeServer::start_with(ClientOptions { fence: fence.clone(), ..Default::default() });
+        let namespace = ObjectRef::of_namespace("a");
+        fence.close();
+        assert!(matches!(api.patch(&namespace, &json!({}), Write::Real).await, Err(ApiError::NotLeader)));
+        let (read, ()) = tokio::join!(api.get(&namespace), async { server.expect(GET).await.fail(404) });
+        assert_eq!(read.unwrap(), None);
+    }
 }

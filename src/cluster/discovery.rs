@@ -7,40 +7,45 @@ use std::time::Duration;
 use bytes::Bytes;
 use helm_chart::{Capabilities, KubeVersion};
 use http::Method;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{APIGroup, APIResourceList};
+use k8s_openapi::apimachinery::pkg::version::Info;
+use kube::core::discovery::v2::{
+    ACCEPT_AGGREGATED_DISCOVERY_V2, APIGroupDiscovery, APIResourceDiscovery, GroupVersionKind,
+};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
-use serde_json::Value;
 use tokio::sync::watch;
 use tokio::time::Instant;
 
 use super::api::JSON;
 use super::{Api, ApiError, ApiResource};
 use crate::digest::Digest;
-use crate::json;
 use crate::sync::{Task, lock};
 
 const REFRESH: Duration = Duration::from_secs(300);
-const AGGREGATED: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList,\
-                          application/json;g=apidiscovery.k8s.io;v=v2beta1;as=APIGroupDiscoveryList,application/json";
 
 /// What a server served at one moment.
 pub struct Catalog {
     versions: BTreeMap<String, Served>,
     pub capabilities: Capabilities,
     pub kube_version: String,
-    /// Covers the names of all versions and kinds.
+    /// A digest of the names of all group versions and kinds.
     pub apis: Digest,
     pub(super) read_at: Instant,
 }
 
-/// The kinds of one group version. `None` in their place means that the server could not tell.
-type Answer = (String, Option<Served>);
+struct GroupVersion {
+    api_version: String,
+    /// `None` if the server could not tell, as for an aggregated API that is down.
+    served: Option<Served>,
+}
 
+/// The kinds of one group version.
 #[derive(Clone, Default)]
 struct Served {
     resources: Vec<Arc<ApiResource>>,
     /// Helm lists the kinds of subresources, such as `Scale`, among the capabilities too.
-    other_kinds: Vec<String>,
+    subresource_kinds: Vec<String>,
     /// Lower is more preferred within the group.
     rank: usize,
 }
@@ -50,7 +55,11 @@ impl Catalog {
         self.versions.get(api_version)?.resources.iter().find(|resource| resource.kind == kind).cloned()
     }
 
-    /// The kind at `api_version`, or else at the best version of its group that still serves it.
+    pub fn serves(&self, api_version: &str, kind: &str) -> bool {
+        self.find(api_version, kind).is_some()
+    }
+
+    /// The kind at `api_version`, or else at the preferred version of its group that still serves it.
     pub fn find_any(&self, api_version: &str, kind: &str) -> Option<Arc<ApiResource>> {
         self.find(api_version, kind).or_else(|| {
             let group = self
@@ -94,7 +103,7 @@ impl Catalog {
 fn api_names(versions: &BTreeMap<String, Served>) -> Vec<String> {
     let mut names = Vec::new();
     for (version, served) in versions {
-        let kinds = served.resources.iter().map(|resource| &resource.kind).chain(&served.other_kinds);
+        let kinds = served.resources.iter().map(|resource| &resource.kind).chain(&served.subresource_kinds);
         names.push(version.clone());
         names.extend(kinds.map(|kind| format!("{version}/{kind}")));
     }
@@ -131,17 +140,17 @@ impl Discovery {
         self.catalog.borrow().clone()
     }
 
-    /// Announces each catalog whose version or APIs differ from the one before.
+    /// Yields each catalog whose version or APIs differ from the one before.
     pub fn changes(&self) -> watch::Receiver<Arc<Catalog>> {
         self.catalog.subscribe()
     }
 
-    /// A catalog no older than `age`. Callers that come together share one read.
-    pub async fn refresh(&self, age: Duration) -> Result<Arc<Catalog>, ApiError> {
-        let asked = Instant::now();
-        let _turn = self.refreshing.lock().await;
+    /// A catalog no older than `max_age`. Concurrent callers share one read.
+    pub async fn refresh(&self, max_age: Duration) -> Result<Arc<Catalog>, ApiError> {
+        let requested_at = Instant::now();
+        let _guard = self.refreshing.lock().await;
         let last = self.catalog();
-        if last.read_at + age < asked {
+        if last.read_at + max_age < requested_at {
             let new = Arc::new(read(&self.api, Some(&last)).await?);
             let changed = (&new.kube_version, new.apis) != (&last.kube_version, last.apis);
             self.catalog.send_if_modified(|catalog| {
@@ -155,120 +164,167 @@ impl Discovery {
 
 async fn read(api: &Api, last: Option<&Catalog>) -> Result<Catalog, ApiError> {
     let read_at = Instant::now();
-    let (version, core, groups) =
-        futures::try_join!(fetch::<Value>(api, "/version", JSON), answers(api, "/api"), answers(api, "/apis"))?;
+    let (info, core, groups) = futures::try_join!(
+        fetch::<Info>(api, "/version", JSON),
+        read_group_versions(api, "/api"),
+        read_group_versions(api, "/apis"),
+    )?;
     let mut versions = BTreeMap::new();
-    for (rank, (name, served)) in core.into_iter().chain(groups).enumerate() {
-        // An aggregated API that is down has not gone: a chart that asks for it must not render differently.
-        let served = served.or_else(|| last?.versions.get(&name).cloned()).unwrap_or_default();
-        versions.insert(name, Served { rank, ..served });
+    for (rank, GroupVersion { api_version, served }) in core.into_iter().chain(groups).enumerate() {
+        // An aggregated API that is down keeps its last known kinds, or a chart that asks for it would render differently.
+        let served = served.or_else(|| last?.versions.get(&api_version).cloned()).unwrap_or_default();
+        versions.insert(api_version, Served { rank, ..served });
     }
-    let field = |name: &str| json::text(&version[name]).to_owned();
     let names = api_names(&versions);
-    let kube_version = KubeVersion { version: field("gitVersion"), major: field("major"), minor: field("minor") };
-    let (apis, capabilities) = (Digest::of(&names), Capabilities::new(kube_version, names));
-    Ok(Catalog { versions, capabilities, kube_version: field("gitVersion"), apis, read_at })
+    let kube_version = KubeVersion { version: info.git_version.clone(), major: info.major, minor: info.minor };
+    Ok(Catalog {
+        versions,
+        apis: Digest::of(&names),
+        capabilities: Capabilities::new(kube_version, names),
+        kube_version: info.git_version,
+        read_at,
+    })
 }
 
 async fn fetch<T: DeserializeOwned>(api: &Api, path: &str, accept: &str) -> Result<T, ApiError> {
     Ok(serde_json::from_slice(&api.call(Method::GET, path, accept, Bytes::new()).await?)?)
 }
 
-/// A reply from `/api` or `/apis`: `items` from a server that aggregates discovery, the others from one that doesn't.
-#[derive(Deserialize, Default)]
-#[serde(default)]
-struct Index {
-    items: Vec<Group>,
-    versions: Vec<String>,
-    groups: Vec<Value>,
-}
-
-#[derive(Deserialize, Default)]
-#[serde(default)]
-struct Group {
-    metadata: Value,
-    versions: Vec<Version>,
-}
-
-#[derive(Deserialize, Default)]
-#[serde(default)]
-struct Version {
-    version: String,
-    freshness: String,
-    resources: Vec<Entry>,
-}
-
-#[derive(Deserialize, Default)]
-#[serde(default, rename_all = "camelCase")]
-struct Entry {
-    resource: String,
-    subresource: String,
-    scope: String,
-    response_kind: Kind,
-    subresources: Vec<Entry>,
-}
-
-#[derive(Deserialize, Default)]
-#[serde(default)]
-struct Kind {
-    kind: String,
-}
-
-async fn answers(api: &Api, root: &str) -> Result<Vec<Answer>, ApiError> {
-    let index: Index = fetch(api, root, AGGREGATED).await?;
-    let mut answers = Vec::new();
-    for group in index.items {
-        for version in group.versions {
-            let name = match json::text(&group.metadata["name"]) {
-                "" => version.version,
-                group => format!("{group}/{}", version.version),
-            };
-            let served = (version.freshness != "Stale").then(|| aggregated(&name, version.resources));
-            answers.push((name, served));
-        }
+/// Reads `/api` or `/apis`. A server that aggregates discovery answers in one reply. An older one only names its group
+/// versions, and each is then read on its own.
+async fn read_group_versions(api: &Api, root: &str) -> Result<Vec<GroupVersion>, ApiError> {
+    /// The fields of `APIGroupDiscoveryList`, `APIVersions` and `APIGroupList`, of which the server picks one.
+    #[derive(Deserialize, Default)]
+    #[serde(default)]
+    struct Reply {
+        items: Vec<APIGroupDiscovery>,
+        versions: Vec<String>,
+        groups: Vec<APIGroup>,
     }
-    let named = index.groups.iter().flat_map(|group| json::items(&group["versions"]));
-    let names: Vec<_> =
-        named.map(|version| json::text(&version["groupVersion"]).to_owned()).chain(index.versions).collect();
-    for name in names {
-        let served = fetch(api, &ApiResource::root(&name), JSON).await.ok().map(|list| unaggregated(&name, &list));
-        answers.push((name, served));
+    let reply: Reply = fetch(api, root, ACCEPT_AGGREGATED_DISCOVERY_V2).await?;
+    let mut found: Vec<GroupVersion> = reply.items.into_iter().flat_map(from_aggregated_group).collect();
+    let in_groups = reply.groups.into_iter().flat_map(|group| group.versions).map(|version| version.group_version);
+    let api_versions: Vec<String> = in_groups.chain(reply.versions).collect();
+    for api_version in api_versions {
+        let list = fetch(api, &ApiResource::root(&api_version), JSON).await;
+        let served = list.ok().map(|list| from_resource_list(&api_version, &list));
+        found.push(GroupVersion { api_version, served });
     }
-    Ok(answers)
+    Ok(found)
 }
 
-fn aggregated(api_version: &str, entries: Vec<Entry>) -> Served {
+fn from_aggregated_group(group: APIGroupDiscovery) -> impl Iterator<Item = GroupVersion> {
+    let group_name = group.metadata.and_then(|metadata| metadata.name).unwrap_or_default();
+    group.versions.into_iter().map(move |discovered| {
+        let version = discovered.version.unwrap_or_default();
+        let api_version = if group_name.is_empty() { version } else { format!("{group_name}/{version}") };
+        let is_stale = discovered.freshness.as_deref() == Some("Stale");
+        let served = (!is_stale).then(|| from_aggregated_resources(&api_version, discovered.resources));
+        GroupVersion { api_version, served }
+    })
+}
+
+fn from_aggregated_resources(api_version: &str, resources: Vec<APIResourceDiscovery>) -> Served {
+    let kind_of = |gvk: Option<GroupVersionKind>| gvk.and_then(|gvk| gvk.kind).unwrap_or_default();
     let mut served = Served::default();
-    for entry in entries {
+    for resource in resources {
         served.resources.push(Arc::new(ApiResource {
             api_version: api_version.into(),
-            kind: entry.response_kind.kind,
-            plural: entry.resource,
-            namespaced: entry.scope == "Namespaced",
-            has_status: entry.subresources.iter().any(|sub| sub.subresource == "status"),
+            kind: kind_of(resource.response_kind),
+            plural: resource.resource.unwrap_or_default(),
+            namespaced: resource.scope.as_deref() == Some("Namespaced"),
+            has_status: resource.subresources.iter().any(|sub| sub.subresource.as_deref() == Some("status")),
         }));
-        served.other_kinds.extend(entry.subresources.into_iter().map(|sub| sub.response_kind.kind));
+        served.subresource_kinds.extend(resource.subresources.into_iter().map(|sub| kind_of(sub.response_kind)));
     }
     served
 }
 
-fn unaggregated(api_version: &str, list: &Value) -> Served {
-    let (mut served, entries) = (Served::default(), json::items(&list["resources"]));
-    for entry in entries {
-        let (plural, kind) = (json::text(&entry["name"]), json::text(&entry["kind"]).to_owned());
-        if plural.contains('/') {
-            served.other_kinds.push(kind);
+fn from_resource_list(api_version: &str, list: &APIResourceList) -> Served {
+    let mut served = Served::default();
+    for resource in &list.resources {
+        if resource.name.contains('/') {
+            served.subresource_kinds.push(resource.kind.clone());
             continue;
         }
-        let has_status = entries.iter().any(|other| other["name"] == format!("{plural}/status"));
-        let (api_version, namespaced) = (api_version.into(), entry["namespaced"] == true);
+        let status_name = format!("{}/status", resource.name);
         served.resources.push(Arc::new(ApiResource {
-            api_version,
-            kind,
-            plural: plural.into(),
-            namespaced,
-            has_status,
+            api_version: api_version.into(),
+            kind: resource.kind.clone(),
+            plural: resource.name.clone(),
+            namespaced: resource.namespaced,
+            has_status: list.resources.iter().any(|other| other.name == status_name),
         }));
     }
     served
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::cluster::fake::FakeServer;
+
+    /// Answers the three requests that every read of discovery starts with.
+    async fn serve(server: &mut FakeServer, core: Value, groups: Value) {
+        for _ in 0..3 {
+            let request = server.next().await;
+            match request.head.uri.path() {
+                "/version" => request.reply(json!({"gitVersion": "v1.34.3", "major": "1", "minor": "34"})),
+                "/api" => request.reply(core.clone()),
+                "/apis" => request.reply(groups.clone()),
+                other => panic!("unexpected request for {other}"),
+            }
+        }
+    }
+
+    fn aggregated(freshness: &str, resources: Value) -> Value {
+        let version = json!({"version": "v1", "freshness": freshness, "resources": resources});
+        json!({"items": [{"metadata": {"name": "apps"}, "versions": [version]}]})
+    }
+
+    fn deployments() -> Value {
+        let subresources = json!([
+            {"subresource": "status", "responseKind": {"kind": "Deployment"}},
+            {"subresource": "scale", "responseKind": {"kind": "Scale"}},
+        ]);
+        let kind = json!({"kind": "Deployment"});
+        json!([{"resource": "deployments", "responseKind": kind, "scope": "Namespaced", "subresources": subresources}])
+    }
+
+    fn assert_serves_deployments(catalog: &Catalog) {
+        let expected = ApiResource { has_status: true, ..(*ApiResource::well_known("apps/v1", "Deployment")).clone() };
+        assert_eq!(catalog.find("apps/v1", "Deployment").as_deref(), Some(&expected));
+        // Records store this digest, so it must keep covering exactly these names.
+        assert_eq!(catalog.apis, Digest::of(["apps/v1", "apps/v1/Deployment", "apps/v1/Scale"]));
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn an_aggregated_api_that_is_down_keeps_its_last_known_kinds() {
+        let (api, mut server) = FakeServer::start();
+        let (discovery, ()) =
+            tokio::join!(Discovery::start(api), serve(&mut server, json!({}), aggregated("Current", deployments())));
+        let discovery = discovery.unwrap();
+        assert_serves_deployments(&discovery.catalog());
+
+        tokio::time::advance(Duration::from_secs(1)).await;
+        let stale = aggregated("Stale", json!([]));
+        let (catalog, ()) = tokio::join!(discovery.refresh(Duration::ZERO), serve(&mut server, json!({}), stale));
+        assert_serves_deployments(&catalog.unwrap());
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_server_without_aggregated_discovery_gives_the_same_catalog() {
+        let (api, mut server) = FakeServer::start();
+        let (discovery, ()) = tokio::join!(Discovery::start(api), async {
+            let group = json!({"name": "apps", "versions": [{"groupVersion": "apps/v1", "version": "v1"}]});
+            serve(&mut server, json!({"versions": []}), json!({"groups": [group]})).await;
+            let resources =
+                [("deployments", "Deployment"), ("deployments/status", "Deployment"), ("deployments/scale", "Scale")]
+                    .map(|(name, kind)| json!({"name": name, "kind": kind, "namespaced": true, "verbs": ["get"]}));
+            server.expect("GET /apis/apps/v1").await.reply(json!({"groupVersion": "apps/v1", "resources": resources}));
+        });
+        assert_serves_deployments(&discovery.unwrap().catalog());
+    }
 }

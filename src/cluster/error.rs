@@ -1,9 +1,11 @@
-//! How a request fails, and whether asking again can help.
+//! How a request fails, and whether a retry can help.
 
+use std::fmt::Display;
 use std::time::Duration;
 
 use serde_json::Value;
 
+use super::{ObjectId, ObjectRef};
 use crate::json;
 
 #[derive(Clone, Debug, thiserror::Error)]
@@ -18,13 +20,14 @@ pub enum ApiError {
     NotLeader,
 }
 
-/// A reply of the server that says no.
+/// An error reply from the server.
 #[derive(Clone, Debug)]
 pub struct ErrorResponse {
     pub code: u16,
     pub message: String,
-    /// The kind and name that the reply is about. For a missing namespace they are not those of the request.
-    pub subject: (String, String),
+    /// The resource that the reply is about, such as `namespaces`. It is not always that of the request.
+    pub details_kind: String,
+    pub details_name: String,
     pub retry_after: Option<Duration>,
 }
 
@@ -36,13 +39,25 @@ impl ApiError {
             None => format!("the API server answered {code}: {}", String::from_utf8_lossy(body).trim()),
         };
         let detail = |key: &str| json::text(&status["details"][key]).to_owned();
-        Self::Status(Box::new(ErrorResponse { code, message, subject: (detail("kind"), detail("name")), retry_after }))
+        Self::Status(Box::new(ErrorResponse {
+            code,
+            message,
+            details_kind: detail("kind"),
+            details_name: detail("name"),
+            retry_after,
+        }))
     }
 
-    /// For a reply that the caller will not hold.
+    /// The error for a reply that is over the caller's size limit.
     pub fn too_large(limit: usize) -> Self {
         let message = format!("the reply is larger than {} MiB", limit >> 20);
-        Self::Status(Box::new(ErrorResponse { code: 413, message, subject: Default::default(), retry_after: None }))
+        Self::Status(Box::new(ErrorResponse {
+            code: 413,
+            message,
+            details_kind: String::new(),
+            details_name: String::new(),
+            retry_after: None,
+        }))
     }
 
     pub fn status(&self) -> Option<&ErrorResponse> {
@@ -60,14 +75,44 @@ impl ApiError {
         self.status()?.retry_after
     }
 
-    /// Whether the server turned the request itself down, so that only a change elsewhere can let it through.
+    /// Whether the server rejected the request itself, so that a retry fails too until something else changes.
     pub fn is_rejected(&self) -> bool {
         self.status().is_some_and(|status| match status.code {
             401 | 408 | 409 | 410 | 429 => false,
             400..500 => true,
-            // An object that etcd cannot hold comes back as a fault of the server.
+            // The server answers 500 for an object that is too large for etcd.
             _ => status.message.contains("request is too large") || status.message.contains("larger than max"),
         })
+    }
+}
+
+/// A failed request, with what it was for.
+#[derive(Debug, thiserror::Error)]
+#[error("cannot {what}: {source}")]
+pub struct RequestError {
+    /// Such as `create Service shop/db`.
+    pub what: String,
+    /// The object that `what` names, if it names one.
+    pub object: Option<ObjectId>,
+    pub source: ApiError,
+}
+
+/// Adds to an error what its request was for.
+pub trait ApiContext<T> {
+    /// The message becomes "cannot `verb` `subject`: cause".
+    fn context(self, verb: &str, subject: impl Display) -> Result<T, RequestError>;
+
+    /// Like `context`, for a request about one object.
+    fn object_context(self, verb: &str, object: &ObjectRef) -> Result<T, RequestError>;
+}
+
+impl<T, E: Into<ApiError>> ApiContext<T> for Result<T, E> {
+    fn context(self, verb: &str, subject: impl Display) -> Result<T, RequestError> {
+        self.map_err(|source| RequestError { what: format!("{verb} {subject}"), object: None, source: source.into() })
+    }
+
+    fn object_context(self, verb: &str, object: &ObjectRef) -> Result<T, RequestError> {
+        self.context(verb, object).map_err(|error| RequestError { object: Some(object.id), ..error })
     }
 }
 
@@ -77,7 +122,7 @@ impl From<serde_json::Error> for ApiError {
     }
 }
 
-/// For a value of the wrong type the server quotes the whole patched object, Secret data and all, ahead of the cause.
+/// Removes the copy of the patched object that the server quotes for a value of the wrong type. It may hold Secret data.
 fn without_patched_object(message: &str) -> String {
     let Some((_, quoted)) = message.split_once("patch: Invalid value: \"") else { return message.to_owned() };
     let mut escaped = false;
@@ -112,10 +157,10 @@ mod tests {
     }
 
     #[test]
-    fn only_answers_about_the_request_itself_are_refusals() {
-        let refused = |code, body: &str| ApiError::from_reply(code, body.as_bytes(), None).is_rejected();
-        assert!([400, 403, 404, 413, 422].iter().all(|code| refused(*code, "")));
-        assert!([401, 409, 429, 500, 503].iter().all(|code| !refused(*code, "")));
-        assert!(refused(500, r#"{"message": "etcdserver: request is too large"}"#));
+    fn only_errors_about_the_request_itself_are_rejections() {
+        let is_rejected = |code, body: &str| ApiError::from_reply(code, body.as_bytes(), None).is_rejected();
+        assert!([400, 403, 404, 413, 422].iter().all(|code| is_rejected(*code, "")));
+        assert!([401, 409, 429, 500, 503].iter().all(|code| !is_rejected(*code, "")));
+        assert!(is_rejected(500, r#"{"message": "etcdserver: request is too large"}"#));
     }
 }

@@ -1,4 +1,4 @@
-//! Whether an object is doing its job, judged from the object alone.
+//! Assesses an object's health from its own spec and status.
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -6,6 +6,8 @@ use serde_json::Value;
 use super::ApiResource;
 use super::summary::Metadata;
 use crate::json::{self, text};
+
+const MAX_MESSAGE: usize = 600;
 
 /// From best to worst.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -20,11 +22,36 @@ pub enum Health {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct HealthStatus {
     pub health: Health,
-    /// Names the object and what holds it up. Empty when it is healthy.
-    pub message: Box<str>,
+    /// Such as `Job migrate: it has not completed`. Empty for a healthy object.
+    message: Box<str>,
+    /// Where the cause starts in `message`, after the object's kind and name.
+    cause_at: u32,
 }
 
-/// The few fields of any spec that bear on health. A spec of another shape reads as empty.
+impl HealthStatus {
+    /// A status whose message is not about one object.
+    pub fn new(health: Health, message: String) -> Self {
+        Self { health, message: message.into(), cause_at: 0 }
+    }
+
+    fn of_object(health: Health, kind: &str, name: &str, cause: &str) -> Self {
+        let subject = format!("{kind} {name}: ");
+        let cause_at = u32::try_from(subject.len()).unwrap_or(u32::MAX);
+        Self { health, message: json::shorten(subject + cause, MAX_MESSAGE).into(), cause_at }
+    }
+
+    /// Names the object, and why it is not healthy.
+    pub fn message(&self) -> &str {
+        &self.message
+    }
+
+    /// The message without the object's name. `None` for a healthy object.
+    pub fn cause(&self) -> Option<&str> {
+        self.message.get(self.cause_at as usize..).filter(|cause| !cause.is_empty())
+    }
+}
+
+/// The few fields of any spec that affect health. A spec of another shape reads as empty.
 #[derive(Deserialize, Default)]
 #[serde(default, rename_all = "camelCase")]
 struct Spec {
@@ -36,26 +63,23 @@ struct Spec {
     update_strategy: Value,
 }
 
-/// Why an object is not healthy.
-type Finding = Result<(), (Health, String)>;
+/// `Err` says how an object is unhealthy, and why.
+type Check = Result<(), (Health, String)>;
 
 /// `spec` and `status` are JSON text.
 pub fn assess(resource: &ApiResource, metadata: &Metadata, spec: &str, status: &str) -> HealthStatus {
-    let status = Status(serde_json::from_str(status).unwrap_or_default());
+    let status = ObjectStatus(serde_json::from_str(status).unwrap_or_default());
     let spec = || serde_json::from_str::<Spec>(spec).unwrap_or_default();
-    let observed = status.0["observedGeneration"].as_i64();
-    let seen = |required: bool| {
-        wait_unless(observed.map_or(!required, |seen| seen >= metadata.generation), || {
-            "its controller has not seen the latest change".into()
-        })
-    };
-    let finding = match (resource.group(), resource.kind.as_str()) {
+    let observed_generation = status.0["observedGeneration"].as_i64();
+    let is_observed = observed_generation.is_some_and(|observed| observed >= metadata.generation);
+    let observed = || wait_unless(is_observed, || "its controller has not seen the latest change".into());
+    let check = match (resource.group(), resource.kind.as_str()) {
         _ if metadata.deletion_timestamp.is_some() => progressing("it is being deleted".into()),
-        ("apps", "Deployment") => seen(true).and_then(|()| deployment(&spec(), &status)),
-        ("apps", "StatefulSet") => seen(true).and_then(|()| stateful_set(&spec(), &status)),
-        ("apps", "DaemonSet") => seen(true).and_then(|()| daemon_set(&spec(), &status)),
+        ("apps", "Deployment") => observed().and_then(|()| deployment(&spec(), &status)),
+        ("apps", "StatefulSet") => observed().and_then(|()| stateful_set(&spec(), &status)),
+        ("apps", "DaemonSet") => observed().and_then(|()| daemon_set(&spec(), &status)),
         ("apps", "ReplicaSet") | ("", "ReplicationController") => {
-            seen(true).and_then(|()| replica_set(&spec(), &status))
+            observed().and_then(|()| replica_set(&spec(), &status))
         }
         ("batch", "Job") => job(&spec(), &status),
         ("", "Pod") => pod(&spec(), &status),
@@ -65,18 +89,17 @@ pub fn assess(resource: &ApiResource, metadata: &Metadata, spec: &str, status: &
             status.fail_on("NamesAccepted", "False").and_then(|()| status.require("Established"))
         }
         ("apiregistration.k8s.io", "APIService") => status.require("Available"),
-        _ => seen(false).and_then(|()| by_conditions(&status)),
+        // Many custom kinds report no observedGeneration.
+        _ if observed_generation.is_none() => by_conditions(&status),
+        _ => observed().and_then(|()| by_conditions(&status)),
     };
-    match finding {
+    match check {
         Ok(()) => HealthStatus::default(),
-        Err((health, why)) => {
-            let message = json::shorten(format!("{} {}: {why}", resource.kind, metadata.name), 600);
-            HealthStatus { health, message: message.into() }
-        }
+        Err((health, cause)) => HealthStatus::of_object(health, &resource.kind, &metadata.name, &cause),
     }
 }
 
-fn deployment(spec: &Spec, status: &Status) -> Finding {
+fn deployment(spec: &Spec, status: &ObjectStatus) -> Check {
     if status.condition("Progressing").is_some_and(|condition| condition["reason"] == "ProgressDeadlineExceeded") {
         status.fail_on("Progressing", "False")?;
     }
@@ -92,7 +115,7 @@ fn deployment(spec: &Spec, status: &Status) -> Finding {
     wait_unless(old <= 0, || format!("{old} old replicas have not been replaced"))
 }
 
-fn stateful_set(spec: &Spec, status: &Status) -> Finding {
+fn stateful_set(spec: &Spec, status: &ObjectStatus) -> Check {
     let wanted = spec.replicas.unwrap_or(1);
     status.scope("readyReplicas", wanted, "replicas are ready")?;
     if spec.update_strategy["type"] == "OnDelete" {
@@ -102,7 +125,7 @@ fn stateful_set(spec: &Spec, status: &Status) -> Finding {
     status.scope("updatedReplicas", wanted.saturating_sub(held_back), "replicas are updated")
 }
 
-fn daemon_set(spec: &Spec, status: &Status) -> Finding {
+fn daemon_set(spec: &Spec, status: &ObjectStatus) -> Check {
     let wanted = status.count("desiredNumberScheduled");
     if spec.update_strategy["type"] != "OnDelete" {
         status.scope("updatedNumberScheduled", wanted, "Pods are updated")?;
@@ -110,12 +133,12 @@ fn daemon_set(spec: &Spec, status: &Status) -> Finding {
     status.scope("numberAvailable", wanted, "Pods are available")
 }
 
-fn replica_set(spec: &Spec, status: &Status) -> Finding {
+fn replica_set(spec: &Spec, status: &ObjectStatus) -> Check {
     status.fail_on("ReplicaFailure", "True")?;
     status.scope("availableReplicas", spec.replicas.unwrap_or(1), "replicas are available")
 }
 
-fn job(spec: &Spec, status: &Status) -> Finding {
+fn job(spec: &Spec, status: &ObjectStatus) -> Check {
     status.fail_on("Failed", "True")?;
     match status.is("Complete", "True") {
         Some(_) => Ok(()),
@@ -124,7 +147,7 @@ fn job(spec: &Spec, status: &Status) -> Finding {
     }
 }
 
-fn pod(spec: &Spec, status: &Status) -> Finding {
+fn pod(spec: &Spec, status: &ObjectStatus) -> Check {
     let containers =
         ["initContainerStatuses", "containerStatuses"].into_iter().flat_map(|list| json::items(&status.0[list]));
     let stuck = containers.map(|container| (text(&container["name"]), text(&container["state"]["waiting"]["reason"])));
@@ -145,7 +168,7 @@ fn pod(spec: &Spec, status: &Status) -> Finding {
     }
 }
 
-fn claim(status: &Status) -> Finding {
+fn claim(status: &ObjectStatus) -> Check {
     match text(&status.0["phase"]) {
         "Bound" => Ok(()),
         "Lost" => Err((Health::Degraded, "its volume is lost".into())),
@@ -153,13 +176,13 @@ fn claim(status: &Status) -> Finding {
     }
 }
 
-fn service(spec: &Spec, status: &Status) -> Finding {
+fn service(spec: &Spec, status: &ObjectStatus) -> Check {
     let has_address = !json::items(&status.0["loadBalancer"]["ingress"]).is_empty();
     wait_unless(spec.r#type != "LoadBalancer" || has_address, || "its load balancer has no address".into())
 }
 
 /// The general rules of kstatus.
-fn by_conditions(status: &Status) -> Finding {
+fn by_conditions(status: &ObjectStatus) -> Check {
     status.fail_on("Stalled", "True")?;
     if let Some(condition) = status.is("Reconciling", "True") {
         return progressing(explain("it is reconciling", condition));
@@ -167,14 +190,14 @@ fn by_conditions(status: &Status) -> Finding {
     if status.condition("Ready").is_some() { status.require("Ready") } else { Ok(()) }
 }
 
-struct Status(Value);
+struct ObjectStatus(Value);
 
-impl Status {
+impl ObjectStatus {
     fn count(&self, field: &str) -> i64 {
         self.0[field].as_i64().unwrap_or(0)
     }
 
-    fn scope(&self, field: &str, wanted: i64, what: &str) -> Finding {
+    fn scope(&self, field: &str, wanted: i64, what: &str) -> Check {
         wait_unless(self.count(field) >= wanted, || format!("{} of {wanted} {what}", self.count(field)))
     }
 
@@ -186,12 +209,12 @@ impl Status {
         self.condition(name).filter(|condition| condition["status"] == state)
     }
 
-    fn require(&self, name: &str) -> Finding {
+    fn require(&self, name: &str) -> Check {
         let why = || explain(&format!("it is not {name}"), self.condition(name).unwrap_or(&Value::Null));
         wait_unless(self.is(name, "True").is_some(), why)
     }
 
-    fn fail_on(&self, name: &str, state: &str) -> Finding {
+    fn fail_on(&self, name: &str, state: &str) -> Check {
         self.is(name, state)
             .map_or(Ok(()), |condition| Err((Health::Degraded, explain(&format!("{name} is {state}"), condition))))
     }
@@ -202,11 +225,11 @@ fn explain(what: &str, source: &Value) -> String {
     parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join(": ")
 }
 
-fn progressing(why: String) -> Finding {
+fn progressing(why: String) -> Check {
     Err((Health::Progressing, why))
 }
 
-fn wait_unless(done: bool, why: impl FnOnce() -> String) -> Finding {
+fn wait_unless(done: bool, why: impl FnOnce() -> String) -> Check {
     if done { Ok(()) } else { progressing(why()) }
 }
 
@@ -218,10 +241,11 @@ mod tests {
     use super::*;
 
     #[test]
-    fn each_kind_is_judged_by_its_own_rule() {
+    fn each_kind_is_assessed_by_its_own_rule() {
         let has = |name: &str, state: &str, reason: &str| json!({"observedGeneration": 2, "conditions": [{"type": name, "status": state, "reason": reason}]});
         let pods = |all: i64, updated: i64, ready: i64| json!({"observedGeneration": 2, "replicas": all, "updatedReplicas": updated, "availableReplicas": ready, "readyReplicas": ready});
-        let (none, two) = (json!({}), json!({"replicas": 2}));
+        let none = json!({});
+        let two = json!({"replicas": 2});
         let partition = json!({"replicas": 2, "updateStrategy": {"rollingUpdate": {"partition": 1}}});
         let crashing = json!({"phase": "Running", "containerStatuses": [{"name": "c", "state": {"waiting": {"reason": "CrashLoopBackOff"}}}]});
         let daemons = json!({"observedGeneration": 2, "desiredNumberScheduled": 3, "updatedNumberScheduled": 3, "numberAvailable": 2});
@@ -286,9 +310,11 @@ mod tests {
         ];
         let metadata = Metadata { name: "x".into(), generation: 2, ..Metadata::default() };
         for (api_version, kind, spec, status, health, words) in cases {
-            let verdict =
+            let assessed =
                 assess(&ApiResource::well_known(api_version, kind), &metadata, &spec.to_string(), &status.to_string());
-            assert!(verdict.health == health && verdict.message.contains(words), "{kind} {status}: {verdict:?}");
+            assert_eq!(assessed.health, health, "{kind} {status}");
+            assert!(assessed.message().contains(words), "{kind} {status}: {assessed:?}");
+            assert_eq!(assessed.cause(), assessed.message().strip_prefix(&format!("{kind} x: ")));
         }
     }
 }

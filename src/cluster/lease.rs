@@ -1,166 +1,187 @@
-//! Leader election on a Lease, by the rules of client-go, so that Go replicas and ours exclude each other.
+//! Leader election on a Lease. It follows client-go's rules, so that Go replicas and ours exclude each other.
 
-use std::sync::{Arc, Mutex};
+#[cfg(test)]
+mod tests;
+
 use std::time::Duration;
 
 use jiff::Timestamp;
-use serde_json::{Value, json};
-use tokio::time::{Instant, sleep, timeout_at};
+use k8s_openapi::api::coordination::v1::Lease;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
+use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use super::event::{Event, EventType};
-use super::{Api, ApiError, ApiResource, ObjectRef, Write};
+use super::{Api, ApiError, ApiResource, ObjectRef, Write, WriteFence};
 use crate::digest::Digest;
 use crate::json;
-use crate::sync::{jitter, lock};
+use crate::sync::jitter;
 use crate::telemetry::metrics::METRICS;
 
-const LEASE_SECONDS: u64 = 15;
+const LEASE_SECONDS: i32 = 15;
 /// A leader stops this long after its last renewal began, which leaves 5 s before anyone else may take over.
 const RENEW_DEADLINE: Duration = Duration::from_secs(10);
-const RETRY: Duration = Duration::from_secs(2);
-
-/// Asked before every write, so that a leader that was paused or cut off cannot write beside its successor.
-#[derive(Clone, Default)]
-pub struct Fence(Arc<Mutex<Option<Instant>>>);
-
-impl Fence {
-    pub fn is_open(&self) -> bool {
-        lock(&self.0).is_none_or(|until| Instant::now() < until)
-    }
-
-    fn open_until(&self, until: Instant) {
-        *lock(&self.0) = Some(until);
-    }
-}
+const RETRY_PERIOD: Duration = Duration::from_secs(2);
 
 pub struct Elector {
     api: Api,
     lease: ObjectRef,
     identity: String,
-    fence: Fence,
-    /// The Lease as last read or written, and when its spec was first seen so. Others' clocks are never trusted.
-    observed: Option<(Value, Instant)>,
+    fence: WriteFence,
+    observed: Option<Observed>,
+    /// When leadership ends unless the Lease is renewed.
     deadline: Instant,
 }
 
+/// The Lease as last read or written.
+struct Observed {
+    lease: Lease,
+    /// When this process first saw that spec. Expiry counts from here, since other replicas' clocks may be wrong.
+    since: Instant,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Role {
+    Leader,
+    Standby,
+}
+
 impl Elector {
-    /// `api` must be a client of its own, which nothing throttles and `fence` doesn't hold.
-    pub fn new(api: Api, namespace: &str, name: &str, fence: Fence) -> Self {
-        let host = std::env::var("HOSTNAME").or_else(|_| std::fs::read_to_string("/proc/sys/kernel/hostname"));
-        let id = Digest::random().to_string();
-        let uuid = [&id[..8], &id[8..12], &id[12..16], &id[16..20], &id[20..]].join("-");
-        let identity = format!("{}_{uuid}", host.as_deref().unwrap_or("helm-operator").trim());
+    /// `api` must be a client of its own, with no rate limit and not behind `fence`.
+    pub fn new(api: Api, namespace: &str, name: &str, fence: WriteFence) -> Self {
         let lease = ObjectRef::new(ApiResource::well_known("coordination.k8s.io/v1", "Lease"), namespace, name);
-        fence.open_until(Instant::now());
-        let elector = Self { api, lease, identity, fence, observed: None, deadline: Instant::now() };
-        elector.report(0);
+        fence.close();
+        let elector = Self { api, lease, identity: new_identity(), fence, observed: None, deadline: Instant::now() };
+        elector.set_metric(Role::Standby);
         elector
     }
 
-    /// Returns once this replica leads. `standing_by` is called while another does.
-    pub async fn acquire(&mut self, standing_by: impl Fn()) {
+    /// Returns once this replica is the leader. `on_standby` is called each time that another replica is.
+    pub async fn acquire(&mut self, on_standby: impl Fn()) {
         tracing::info!(lease = %self.lease, "Waiting to become the leader");
         loop {
-            match self.try_lead().await {
-                Ok(true) => break,
-                Ok(false) => standing_by(),
-                Err(error) if !error.is(409) => tracing::error!(%error, "Cannot take the Lease"),
-                _ => {}
+            match self.try_acquire_or_renew().await {
+                Ok(Role::Leader) => break,
+                Ok(Role::Standby) => on_standby(),
+                // Another replica wrote the Lease first.
+                Err(error) if error.is(409) => {}
+                Err(error) => tracing::error!(%error, "Cannot take the Lease"),
             }
-            sleep(jitter(RETRY)).await;
+            sleep(jitter(RETRY_PERIOD)).await;
         }
-        self.report(1);
+        self.set_metric(Role::Leader);
         tracing::info!(identity = self.identity, "Became the leader");
     }
 
     /// Renews the Lease, and returns only when it is lost.
     pub async fn hold(&mut self) {
-        let _ = tokio::time::timeout(RETRY, self.announce()).await;
+        // A slow Event must not delay the first renewal.
+        let _ = timeout(RETRY_PERIOD, self.emit_elected()).await;
         loop {
             let renewal = timeout_at(self.deadline, async {
-                sleep(RETRY).await;
-                self.try_lead().await
+                sleep(RETRY_PERIOD).await;
+                self.try_acquire_or_renew().await
             });
             match renewal.await {
-                Ok(Ok(true)) => {}
+                Ok(Ok(Role::Leader)) => {}
                 Ok(Err(error)) => tracing::error!(%error, "Cannot renew the Lease"),
-                Ok(Ok(false)) | Err(_) => break,
+                Ok(Ok(Role::Standby)) | Err(_) => break,
             }
         }
-        self.fence.open_until(Instant::now());
-        self.report(0);
+        self.fence.close();
+        self.set_metric(Role::Standby);
     }
 
-    /// Hands the Lease back, so that a standby need not wait for it to run out.
+    /// Gives the Lease up, so that a standby need not wait for it to expire.
     pub async fn release(&mut self) -> Result<(), ApiError> {
-        self.fence.open_until(Instant::now());
-        let Some(mut lease) = self.api.get_as::<Value>(&self.lease).await? else { return Ok(()) };
-        if lease["spec"]["holderIdentity"] == self.identity {
-            let spec = json::map_at(&mut lease, &["spec"]);
-            spec.extend([("holderIdentity".into(), "".into()), ("leaseDurationSeconds".into(), 1.into())]);
+        self.fence.close();
+        let Some(mut lease) = self.api.get_as::<Lease>(&self.lease).await? else { return Ok(()) };
+        if holder(&lease) == Some(&self.identity) {
+            let spec = lease.spec.get_or_insert_default();
+            spec.holder_identity = Some(String::new());
+            spec.lease_duration_seconds = Some(1);
             self.api.replace(&self.lease, json::bytes(&lease), Write::Real).await?;
         }
         Ok(())
     }
 
-    /// One compare-and-swap. `false` means that another replica holds the Lease.
-    async fn try_lead(&mut self) -> Result<bool, ApiError> {
-        let began = Instant::now();
-        let ours = self.observed.take_if(|(lease, _)| lease["spec"]["holderIdentity"] == self.identity);
-        let current = match ours {
-            Some((lease, _)) => Some(lease),
-            None => self.api.get_as::<Value>(&self.lease).await?,
+    /// Makes one compare-and-swap on the Lease.
+    async fn try_acquire_or_renew(&mut self) -> Result<Role, ApiError> {
+        let started = Instant::now();
+        // The leader renews from its own copy. If that write fails, the copy is gone and the next try reads the Lease.
+        let current = match self.observed.take_if(|observed| holder(&observed.lease) == Some(&self.identity)) {
+            Some(ours) => Some(ours.lease),
+            None => self.api.get_as::<Lease>(&self.lease).await?,
         };
-        if current.as_ref().is_some_and(|lease| self.is_held_by_another(lease)) {
-            return Ok(false);
-        }
-        let exists = current.is_some();
-        let mut lease = current.unwrap_or_else(|| json!({"metadata": {"name": self.lease.name}}));
-        let now = Value::from(format!("{:.6}", Timestamp::now()));
-        let transitions = lease["spec"]["leaseTransitions"].as_i64().unwrap_or(0) + i64::from(exists);
-        let spec = json::map_at(&mut lease, &["spec"]);
-        if spec
-            .insert("holderIdentity".into(), self.identity.clone().into())
-            .is_none_or(|holder| holder != self.identity)
-        {
-            spec.extend([("acquireTime".into(), now.clone()), ("leaseTransitions".into(), transitions.into())]);
-        }
-        spec.extend([("renewTime".into(), now), ("leaseDurationSeconds".into(), LEASE_SECONDS.into())]);
-        let stored = match exists {
-            true => self.api.replace(&self.lease, json::bytes(&lease), Write::Real).await?,
-            false => self.api.create(&self.lease, json::bytes(&lease), Write::Real).await?,
+        let stored = match current {
+            Some(lease) if self.is_held_by_another(&lease) => return Ok(Role::Standby),
+            Some(lease) => {
+                let transitions = lease.spec.as_ref().and_then(|spec| spec.lease_transitions).unwrap_or(0);
+                let lease = self.held_by_us(lease, transitions.saturating_add(1));
+                self.api.replace(&self.lease, json::bytes(&lease), Write::Real).await?
+            }
+            None => {
+                let mut lease = self.held_by_us(Lease::default(), 0);
+                lease.metadata.name = Some(self.lease.name.clone());
+                self.api.create(&self.lease, json::bytes(&lease), Write::Real).await?
+            }
         };
-        self.observed = Some((serde_json::from_slice(&stored)?, began));
-        self.deadline = began + RENEW_DEADLINE;
+        self.observed = Some(Observed { lease: serde_json::from_slice(&stored)?, since: started });
+        self.deadline = started + RENEW_DEADLINE;
         self.fence.open_until(self.deadline);
-        Ok(true)
+        Ok(Role::Leader)
     }
 
-    fn is_held_by_another(&mut self, lease: &Value) -> bool {
+    /// `lease`, renewed in our name. `transitions` is recorded if that changes its holder.
+    fn held_by_us(&self, mut lease: Lease, transitions: i32) -> Lease {
+        let now = MicroTime(Timestamp::now());
+        let spec = lease.spec.get_or_insert_default();
+        if spec.holder_identity.as_ref() != Some(&self.identity) {
+            spec.holder_identity = Some(self.identity.clone());
+            spec.acquire_time = Some(now.clone());
+            spec.lease_transitions = Some(transitions);
+        }
+        spec.renew_time = Some(now);
+        spec.lease_duration_seconds = Some(LEASE_SECONDS);
+        lease
+    }
+
+    fn is_held_by_another(&mut self, lease: &Lease) -> bool {
         let since = match &self.observed {
-            Some((before, since)) if before["spec"] == lease["spec"] => *since,
-            _ => self.observed.insert((lease.clone(), Instant::now())).1,
+            Some(observed) if observed.lease.spec == lease.spec => observed.since,
+            _ => self.observed.insert(Observed { lease: lease.clone(), since: Instant::now() }).since,
         };
-        let holder = json::text(&lease["spec"]["holderIdentity"]);
-        let length = Duration::from_secs(lease["spec"]["leaseDurationSeconds"].as_u64().unwrap_or(LEASE_SECONDS));
-        !holder.is_empty() && holder != self.identity && since.elapsed() < length
+        let seconds = lease.spec.as_ref().and_then(|spec| spec.lease_duration_seconds).filter(|seconds| *seconds >= 0);
+        let duration = Duration::from_secs(seconds.unwrap_or(LEASE_SECONDS).unsigned_abs().into());
+        holder(lease).is_some_and(|holder| holder != self.identity) && since.elapsed() < duration
     }
 
-    async fn announce(&self) {
-        let uid = self.observed.as_ref().map_or("", |(lease, _)| json::text(&lease["metadata"]["uid"]));
-        let message = format!("{} became leader", self.identity);
+    async fn emit_elected(&self) {
+        let uid = self.observed.as_ref().and_then(|observed| observed.lease.metadata.uid.as_deref());
         let event = Event {
-            about: &self.lease,
-            uid,
-            source: &self.identity,
-            kind: EventType::Normal,
+            involved_object: &self.lease,
+            uid: uid.unwrap_or_default(),
+            component: &self.identity,
+            event_type: EventType::Normal,
             reason: "LeaderElection",
-            message,
+            message: format!("{} became leader", self.identity),
         };
         event.publish(&self.api).await;
     }
 
-    fn report(&self, leading: i64) {
-        METRICS.leader.get_or_create(&[("name", self.lease.name.clone())]).set(leading);
+    fn set_metric(&self, role: Role) {
+        METRICS.leader.get_or_create(&[("name", self.lease.name.clone())]).set(i64::from(role == Role::Leader));
     }
+}
+
+/// `None` if the Lease was released, or never held.
+fn holder(lease: &Lease) -> Option<&str> {
+    lease.spec.as_ref()?.holder_identity.as_deref().filter(|holder| !holder.is_empty())
+}
+
+/// The host name and a random UUID, as controller-runtime names its replicas.
+fn new_identity() -> String {
+    let host = std::env::var("HOSTNAME").or_else(|_| std::fs::read_to_string("/proc/sys/kernel/hostname"));
+    let id = Digest::random().to_string();
+    let uuid = [&id[..8], &id[8..12], &id[12..16], &id[16..20], &id[20..]].join("-");
+    format!("{}_{uuid}", host.as_deref().unwrap_or("helm-operator").trim())
 }

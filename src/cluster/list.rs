@@ -8,26 +8,30 @@ use serde_json::Value;
 
 use super::api::JSON;
 use super::object::escape;
-use super::{Api, ApiError, ApiResource};
+use super::{Api, ApiError, ApiResource, Namespaces};
 use crate::json;
 
-pub(super) const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
 const METADATA_LIST: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
-const PAGE: usize = 500;
+const PAGE_SIZE: usize = 500;
 
 /// A set of objects to list or watch.
 #[derive(Clone, Debug)]
 pub struct Query {
     pub resource: Arc<ApiResource>,
-    /// Empty for all.
-    pub namespace: String,
+    pub namespaces: Namespaces,
+    /// A label selector, in the server's syntax.
     pub selector: String,
     pub metadata_only: bool,
 }
 
 impl Query {
+    /// Whole objects, whatever their labels.
+    pub fn all(resource: Arc<ApiResource>, namespaces: Namespaces) -> Self {
+        Self { resource, namespaces, selector: String::new(), metadata_only: false }
+    }
+
     pub(super) fn path(&self) -> String {
-        format!("{}?labelSelector={}", self.resource.collection(&self.namespace), escape(&self.selector))
+        format!("{}?labelSelector={}", self.resource.collection(self.namespaces.name()), escape(&self.selector))
     }
 }
 
@@ -36,7 +40,7 @@ impl Api {
     pub async fn list(&self, query: &Query, each: &mut (dyn FnMut(&[u8]) + Send)) -> Result<String, ApiError> {
         let mut token = String::new();
         loop {
-            let page = self.page(query, &format!("&limit={PAGE}&continue={}", escape(&token)), each).await?;
+            let page = self.page(query, &format!("&limit={PAGE_SIZE}&continue={}", escape(&token)), each).await?;
             token = json::text(&page["metadata"]["continue"]).to_owned();
             if token.is_empty() {
                 return Ok(json::text(&page["metadata"]["resourceVersion"]).to_owned());
@@ -44,7 +48,7 @@ impl Api {
         }
     }
 
-    /// As `list`, from the server's cache: cheap for it, but possibly a moment old.
+    /// Like `list`, but from the server's watch cache, which is cheap for the server and may be slightly out of date.
     pub async fn list_cached(&self, query: &Query, each: &mut (dyn FnMut(&[u8]) + Send)) -> Result<(), ApiError> {
         self.page(query, "&resourceVersion=0", each).await.map(drop)
     }
@@ -68,7 +72,7 @@ impl Api {
 /// Takes the items out of a list as its bytes arrive. They are the only objects directly inside a top-level array.
 #[derive(Default)]
 struct Splitter {
-    /// The list, with `0` for each item.
+    /// The list's own JSON, with `0` in place of each item.
     envelope: Vec<u8>,
     item: Vec<u8>,
     depth: usize,
@@ -86,7 +90,8 @@ enum Lexeme {
 
 impl Splitter {
     fn push(&mut self, chunk: &[u8], each: &mut dyn FnMut(&[u8])) {
-        let (mut start, mut at) = (0, 0);
+        let mut start = 0;
+        let mut at = 0;
         while let Some(&byte) = chunk.get(at) {
             match (self.lexeme, byte) {
                 (Lexeme::Escape, _) | (Lexeme::Structure, b'"') => self.lexeme = Lexeme::String,
@@ -134,7 +139,8 @@ mod tests {
         let items = [json!({"a": "}]\\\"{", "b": [{"c": {}}]}), json!({}), json!({"d": "\\"})];
         let list = json::bytes(&json!({"items": items, "metadata": {"continue": "[{", "deep": {"x": 1}}}));
         for size in 1..list.len() {
-            let (mut splitter, mut seen) = (Splitter::default(), Vec::<Value>::new());
+            let mut splitter = Splitter::default();
+            let mut seen = Vec::<Value>::new();
             for chunk in list.chunks(size) {
                 splitter.push(chunk, &mut |item| seen.push(serde_json::from_slice(item).unwrap()));
             }

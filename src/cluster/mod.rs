@@ -5,6 +5,9 @@ pub mod credentials;
 mod discovery;
 mod error;
 pub mod event;
+#[cfg(test)]
+pub mod fake;
+mod fence;
 pub mod health;
 pub mod lease;
 mod list;
@@ -19,17 +22,18 @@ pub mod watcher;
 
 use std::sync::Arc;
 
-pub use api::{Api, ClientOptions, Propagation, Write};
+pub use api::{Api, ClientOptions, Propagation, Write, address_of};
 pub use discovery::{Catalog, Discovery};
-pub use error::ApiError;
+pub use error::{ApiContext, ApiError, RequestError};
+pub use fence::WriteFence;
 pub use k8s_openapi::apimachinery::pkg::apis::meta::v1::Preconditions;
 pub use list::Query;
-pub use object::{ApiResource, ObjectId, ObjectRef};
+pub use object::{ApiResource, Namespaces, ObjectId, ObjectRef, is_dns_label, is_dns_subdomain};
 pub use schema::{Schema, Schemas};
 
 use object_cache::ObjectCache;
 
-/// An API server, and what all releases there share.
+/// An API server, and the caches that all releases there share.
 pub struct Cluster {
     pub api: Api,
     pub discovery: Arc<Discovery>,
@@ -37,7 +41,7 @@ pub struct Cluster {
     pub object_cache: Arc<ObjectCache>,
 }
 
-/// How widely watches look.
+/// Whether one watch may cover the whole cluster.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum WatchScope {
     WholeCluster,
@@ -46,14 +50,19 @@ pub enum WatchScope {
 }
 
 impl WatchScope {
-    /// The namespace to watch for an object in `namespace`; empty for all.
-    pub fn scope(self, namespace: &str) -> &str {
-        if self == Self::WholeCluster { "" } else { namespace }
+    /// What to watch in order to see an object whose `metadata.namespace` is `namespace`.
+    pub fn covering(self, namespace: &str) -> Namespaces {
+        let is_cluster_scoped = namespace.is_empty();
+        if self == Self::WholeCluster || is_cluster_scoped {
+            Namespaces::All
+        } else {
+            Namespaces::One(namespace.into())
+        }
     }
 }
 
 impl Cluster {
-    /// Released objects are those that match the label selector `managed_selector`.
+    /// `managed_selector` is the label selector that matches the objects of every release.
     pub async fn connect(api: Api, scope: WatchScope, managed_selector: String) -> Result<Self, ApiError> {
         let discovery = Discovery::start(api.clone()).await?;
         let object_cache = Arc::new(ObjectCache::new(api.clone(), scope, managed_selector));

@@ -4,6 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, PercentEncode, utf8_percent_encode};
+use serde::{Deserialize, Serialize};
 
 use crate::digest::Digest;
 
@@ -51,18 +52,35 @@ impl ApiResource {
         format!("/{}/{api_version}", if api_version.contains('/') { "apis" } else { "api" })
     }
 
-    /// The path of the objects in `namespace`, or in all if that is empty.
-    pub(super) fn collection(&self, namespace: &str) -> String {
+    /// The path of the objects in `namespace`, or in all namespaces for `None`.
+    pub(super) fn collection(&self, namespace: Option<&str>) -> String {
         let root = Self::root(&self.api_version);
-        if self.namespaced && !namespace.is_empty() {
-            format!("{root}/namespaces/{}/{}", escape(namespace), self.plural)
-        } else {
-            format!("{root}/{}", self.plural)
+        match namespace {
+            Some(namespace) if self.namespaced && !namespace.is_empty() => {
+                format!("{root}/namespaces/{}/{}", escape(namespace), self.plural)
+            }
+            _ => format!("{root}/{}", self.plural),
+        }
+    }
+}
+
+/// The namespaces that a list or a watch covers.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Namespaces {
+    All,
+    One(String),
+}
+
+impl Namespaces {
+    pub fn name(&self) -> Option<&str> {
+        match self {
+            Self::All => None,
+            Self::One(name) => Some(name),
         }
     }
 
-    fn path(&self, namespace: &str, name: &str) -> String {
-        format!("{}/{}", self.collection(namespace), escape(name))
+    pub fn contains(&self, namespace: &str) -> bool {
+        self.name().is_none_or(|name| name == namespace)
     }
 }
 
@@ -71,8 +89,8 @@ pub(super) fn escape(text: &str) -> PercentEncode<'_> {
     utf8_percent_encode(text, RESERVED)
 }
 
-/// Stands for an object at any version of its kind.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+/// A hash that identifies an object, whichever API version it is read at. Records store it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct ObjectId(pub u64);
 
 impl ObjectId {
@@ -81,11 +99,11 @@ impl ObjectId {
     }
 }
 
-/// One object on a server.
+/// Names one object on a server.
 #[derive(Clone, Debug)]
 pub struct ObjectRef {
     pub resource: Arc<ApiResource>,
-    /// Empty for a cluster-scoped kind.
+    /// Empty for a cluster-scoped object, as in its metadata.
     pub namespace: String,
     pub name: String,
     pub id: ObjectId,
@@ -102,17 +120,17 @@ impl ObjectRef {
         Self::new(ApiResource::well_known_cluster_scoped("v1", "Namespace"), "", name)
     }
 
-    /// Whether `name` is one step of a path. The server reads `a/b` as a subresource, escaped or not.
+    /// Whether `name` is a single segment of a URL path. The server reads `a/b` as a subresource, escaped or not.
     pub fn is_segment(name: &str) -> bool {
         !matches!(name, "." | "..") && !name.contains(['/', '%'])
     }
 
     pub(super) fn path(&self) -> String {
-        self.resource.path(&self.namespace, &self.name)
+        format!("{}/{}", self.collection(), escape(&self.name))
     }
 
     pub(super) fn collection(&self) -> String {
-        self.resource.collection(&self.namespace)
+        self.resource.collection(Some(&self.namespace))
     }
 }
 
@@ -123,4 +141,19 @@ impl fmt::Display for ObjectRef {
             namespace => write!(f, "{} {namespace}/{}", self.resource.kind, self.name),
         }
     }
+}
+
+/// Whether `name` is a DNS-1123 label, which the name of a namespace must be.
+pub fn is_dns_label(name: &str) -> bool {
+    name.len() <= 63 && is_dns_part(name)
+}
+
+/// Whether `name` is a DNS-1123 subdomain, which the names of most objects must be.
+pub fn is_dns_subdomain(name: &str) -> bool {
+    name.len() <= 253 && name.split('.').all(is_dns_part)
+}
+
+fn is_dns_part(part: &str) -> bool {
+    let is_allowed = |byte: u8| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'-';
+    !part.is_empty() && part.bytes().all(is_allowed) && !part.starts_with('-') && !part.ends_with('-')
 }

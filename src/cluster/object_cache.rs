@@ -126,20 +126,20 @@ impl TrackedObjects {
     /// Keeps a place for the object, and watches its kind if `watch` is set.
     pub fn follow(&mut self, resource: &Arc<ApiResource>, namespace: &str, id: ObjectId, watch: bool) {
         let ObjectCache { api, scope, managed_selector, slots, feeds } = &*self.object_cache;
-        let (role, namespace) = (self.role, scope.scope(namespace));
+        let (role, namespace) = (self.role, scope.covering(namespace));
         let key = Digest::of([
             resource.api_version.as_str(),
             &resource.kind,
-            namespace,
+            namespace.name().unwrap_or_default(),
             if role == Role::Source { "source" } else { "" },
         ]);
         let key = key.short() as u32;
         let feed = watch.then(|| {
-            feeds.share(key, || {
+            feeds.get_or_start(key, || {
                 let selector = if role == Role::Released { managed_selector.clone() } else { String::new() };
                 let query = Query {
                     resource: resource.clone(),
-                    namespace: namespace.into(),
+                    namespaces: namespace.clone(),
                     selector,
                     metadata_only: role == Role::Source,
                 };

@@ -103,7 +103,7 @@ pub async fn blocker(
             }
             None => "does not exist".into(),
         };
-        if !(operator.options.shard.is_empty() && kind.fleet.watch.selector.is_empty()) {
+        if !(operator.options.shard.is_empty() && kind.fleet.watch.selector.selects_all()) {
             limit = Some(POLL);
         }
         first = first.or(Some(format!("waiting for {dependency}, which {why}")));

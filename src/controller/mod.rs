@@ -140,13 +140,13 @@ impl Operator {
             let (watch, everywhere) = (&kind.fleet.watch, [String::new()]);
             let is_confined = kind.resource.namespaced && !self.options.namespaces.is_empty();
             let selector =
-                [&watch.selector, &self.options.shard].map(String::as_str).into_iter().filter(|part| !part.is_empty());
+                [watch.selector.to_string(), self.options.shard.clone()].into_iter().filter(|part| !part.is_empty());
             let selector = selector.collect::<Vec<_>>().join(",");
             tracing::info!(apiVersion = watch.api_version(), kind = watch.kind, chart = %watch.chart_path.display(), "Watching resource");
             for namespace in if is_confined { &self.options.namespaces[..] } else { &everywhere } {
                 let query = Query {
                     resource: kind.resource.clone(),
-                    namespace: namespace.clone(),
+                    namespaces: WatchScope::EachNamespace.covering(namespace),
                     selector: selector.clone(),
                     metadata_only: false,
                 };

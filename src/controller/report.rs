@@ -150,7 +150,7 @@ pub fn write(status: &mut Status, resource: &Snapshot, settings: &Settings, find
 type Conclusion = (Outlook, Health, &'static str, String);
 
 fn of_objects(found: &Inspection) -> Conclusion {
-    let (health, message) = (found.health.health, found.health.message.to_string());
+    let (health, message) = (found.health.health, found.health.message().to_string());
     match (health, &found.failure) {
         (_, Some(failure)) => (Outlook::Reconciling, Health::Degraded, "RepairFailed", failure.clone()),
         (Health::Healthy, _) => {

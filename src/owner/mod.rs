@@ -169,8 +169,15 @@ impl Owner {
 
     pub async fn announce(&self, kind: EventType, reason: &str, message: String) {
         let source = format!("{}-controller", self.handle.resource.kind.to_lowercase());
-        Event { about: &self.handle, uid: &self.seen.metadata.uid, source: &source, kind, reason, message }
-            .publish(&self.api)
-            .await;
+        Event {
+            involved_object: &self.handle,
+            uid: &self.seen.metadata.uid,
+            component: &source,
+            event_type: kind,
+            reason,
+            message,
+        }
+        .publish(&self.api)
+        .await;
     }
 }

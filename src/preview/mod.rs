@@ -2,7 +2,6 @@
 
 mod live;
 mod origins;
-mod selector;
 mod unified;
 
 use std::collections::BTreeMap;
@@ -11,6 +10,7 @@ use std::sync::Arc;
 use std::{fs, io};
 
 use helm_chart::{Capabilities, Offline, Rendered, Values, yaml};
+use kube::core::SelectorExt;
 use serde_json::Value;
 
 pub use live::forecast;
@@ -117,7 +117,7 @@ impl Proposal {
         let mut proposal = Self {
             title: format!("{file}: {kind} {name}"),
             settings: Settings::new(watch, &namespace, &name, &strings("annotations")?),
-            is_selected: selector::matches(&watch.selector, &strings("labels")?),
+            is_selected: watch.selector.matches(&strings("labels")?),
             watch: watch.clone(),
             spec: Values::new(),
             namespace,

@@ -91,7 +91,7 @@ impl Calm {
         baseline.terms == self.terms
             && described(watch, true, self.seal, note) == self.described
             && following.suspects(note).is_empty()
-            && verdict(health.health, &health.message) == self.verdict
+            && verdict(health.health, health.message()) == self.verdict
             && following.answers_hold(note, periodic.then(|| following.looker(watch, home)).as_ref()).await
     }
 }

@@ -73,7 +73,7 @@ impl Following {
         let home = if home.is_empty() { &self.location.namespace } else { home };
         let Cluster { api, discovery, .. } = &self.site.cluster;
         let api = match &watch.service_account {
-            Some(account) if !self.site.is_remote => api.acting_as(home, account),
+            Some(account) if !self.site.is_remote => api.impersonating(home, account),
             _ => api.clone(),
         };
         Looker { api, discovery: discovery.clone(), watch: watch.clone(), home: home.into() }
@@ -115,7 +115,7 @@ impl Following {
             }
         }
         if unhealthy > 1 {
-            worst.message = format!("{} (and {} more)", worst.message, unhealthy - 1).into();
+            worst = HealthStatus::new(worst.health, format!("{} (and {} more)", worst.message(), unhealthy - 1));
         }
         worst
     }

@@ -106,12 +106,7 @@ impl Looker {
     }
 
     async fn list(&self, resource: &Arc<ApiResource>, namespace: &str) -> Result<Vec<Value>, ApiError> {
-        let query = Query {
-            resource: resource.clone(),
-            namespace: namespace.into(),
-            selector: String::new(),
-            metadata_only: false,
-        };
+        let query = Query::all(resource.clone(), crate::cluster::WatchScope::EachNamespace.covering(namespace));
         let (mut items, mut size) = (Vec::new(), 0);
         let mut collect = |item: &[u8]| {
             size += item.len();

@@ -93,7 +93,7 @@ impl Document {
         let (namespace, name) = (text(&metadata["namespace"]), text(&metadata["name"]));
         if name.is_empty()
             || !ObjectRef::is_segment(&name)
-            || !(namespace.is_empty() || crate::watches::is_label(&namespace))
+            || !(namespace.is_empty() || crate::cluster::is_dns_label(&namespace))
         {
             return Err(format!(
                 "its {kind} needs a valid name and namespace, as text, but has {} and {}",

@@ -19,7 +19,7 @@ use tokio_rustls::TlsAcceptor;
 use super::metrics::METRICS;
 
 const MAX_CONNECTIONS: usize = 256;
-const PATIENCE: Duration = Duration::from_secs(30);
+const READ_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// Decides whether the holder of a bearer token may read the metrics.
 pub trait Guard: Send + Sync {
@@ -56,8 +56,8 @@ impl Server {
             Ok(listener) => listener,
             Err(error) => return tracing::error!(%error, "Cannot serve a port"),
         };
-        let (endpoint, places) = (Arc::new(self.endpoint), Arc::new(Semaphore::new(MAX_CONNECTIONS)));
-        while let Ok(place) = places.clone().acquire_owned().await {
+        let (endpoint, permits) = (Arc::new(self.endpoint), Arc::new(Semaphore::new(MAX_CONNECTIONS)));
+        while let Ok(permit) = permits.clone().acquire_owned().await {
             let Ok((stream, _)) = listener.accept().await else {
                 // Out of file descriptors, most likely: trying again at once would spin.
                 tokio::time::sleep(Duration::from_millis(100)).await;
@@ -66,26 +66,30 @@ impl Server {
             let (endpoint, tls) = (endpoint.clone(), self.tls.clone());
             tokio::spawn(async move {
                 match tls {
-                    None => converse(stream, endpoint, false).await,
+                    None => serve_connection(stream, endpoint, false).await,
                     Some(tls) => {
-                        if let Ok(Ok(stream)) = tokio::time::timeout(PATIENCE, tls.accept(stream)).await {
-                            converse(stream, endpoint, self.http2).await;
+                        if let Ok(Ok(stream)) = tokio::time::timeout(READ_TIMEOUT, tls.accept(stream)).await {
+                            serve_connection(stream, endpoint, self.http2).await;
                         }
                     }
                 }
-                drop(place);
+                drop(permit);
             });
         }
     }
 }
 
-async fn converse(stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static, endpoint: Arc<Endpoint>, http2: bool) {
+async fn serve_connection(
+    stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
+    endpoint: Arc<Endpoint>,
+    http2: bool,
+) {
     let service = hyper::service::service_fn(move |request| {
         let endpoint = endpoint.clone();
         async move { Ok::<_, Infallible>(endpoint.answer(request).await) }
     });
     let mut builder = auto::Builder::new(TokioExecutor::new());
-    builder.http1().timer(TokioTimer::new()).header_read_timeout(PATIENCE);
+    builder.http1().timer(TokioTimer::new()).header_read_timeout(READ_TIMEOUT);
     let builder = if http2 { builder } else { builder.http1_only() };
     // A client that hangs up is its own problem.
     let _ = builder.serve_connection(TokioIo::new(stream), service).await;

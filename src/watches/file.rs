@@ -6,11 +6,12 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use helm_chart::{Chart, Values, yaml};
-use serde::Deserialize;
+use kube::core::Selector;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::{Ignored, Watch, is_label, is_subdomain, nearest, overrides, parse_duration};
+use super::{Ignored, Watch, nearest, overrides, parse_duration, selector};
+use crate::cluster::{is_dns_label, is_dns_subdomain};
 use crate::digest::Digest;
 use crate::json::{self, Object};
 
@@ -147,9 +148,9 @@ impl Entry<'_> {
             ignore_differences: self.ignored()?,
             sync_waves: self.get("syncWaves")?.unwrap_or(false),
             status_manifest: self.get("statusManifest")?.unwrap_or_default(),
-            target_namespace: self.name("targetNamespace", is_label)?,
+            target_namespace: self.name("targetNamespace", is_dns_label)?,
             create_namespace: self.get("createNamespace")?.unwrap_or(false),
-            service_account: self.name("serviceAccountName", is_subdomain)?,
+            service_account: self.name("serviceAccountName", is_dns_subdomain)?,
             policy: self.get("policy")?,
             allow: self.get("allow")?.unwrap_or_default(),
             digest,
@@ -202,14 +203,9 @@ impl Entry<'_> {
         }
     }
 
-    fn selector(&self) -> Result<String, Problem> {
-        let Some((_, selector)) = self.field("selector") else { return Ok(String::new()) };
-        let problem = |cause: &dyn Display| self.problem("selector", cause);
-        let mut selector = Selector::deserialize(lowercase_keys(selector, 3)).map_err(|error| problem(&error))?;
-        let labels = selector.matchlabels.take().unwrap_or_default().into_iter();
-        let labels = labels.map(|(key, value)| Requirement { key, operator: "In".into(), values: Some(vec![value]) });
-        let terms = labels.chain(selector.matchexpressions.unwrap_or_default()).map(Requirement::into_term);
-        Ok(terms.collect::<Result<Vec<_>, _>>().map_err(|cause| problem(&cause))?.join(","))
+    fn selector(&self) -> Result<Selector, Problem> {
+        let Some((_, written)) = self.field("selector") else { return Ok(Selector::default()) };
+        selector::parse(written).map_err(|error| self.problem("selector", error))
     }
 
     fn unknown_keys(&self) -> Vec<Problem> {
@@ -228,51 +224,6 @@ impl Entry<'_> {
         let steps: Vec<&str> = [&self.index, written].into_iter().chain(inner).collect();
         let line = (1..=steps.len()).rev().find_map(|length| yaml::line_of(self.text, &steps[..length]));
         Problem { path: self.path.into(), line, cause: format!("{key}: {cause}") }
-    }
-}
-
-/// A misspelt key here would select every resource, so it is an error.
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct Selector {
-    matchlabels: Option<Object>,
-    matchexpressions: Option<Vec<Requirement>>,
-}
-
-#[derive(Deserialize)]
-struct Requirement {
-    key: String,
-    operator: String,
-    values: Option<Vec<Value>>,
-}
-
-impl Requirement {
-    fn into_term(self) -> Result<String, String> {
-        let is_word = |text: &str| text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_./".contains(&byte));
-        let values = self.values.iter().flatten().map(|value| overrides::scalar(value).filter(|text| is_word(text)));
-        let (key, values) = (self.key, values.collect::<Option<Vec<_>>>());
-        let values = values
-            .filter(|_| is_word(&key) && !key.is_empty())
-            .ok_or(format!("{key:?} or its value is not a valid label"))?;
-        match (self.operator.as_str(), values.is_empty()) {
-            ("In", false) => Ok(format!("{key} in ({})", values.join(","))),
-            ("NotIn", false) => Ok(format!("{key} notin ({})", values.join(","))),
-            ("Exists", true) => Ok(key),
-            ("DoesNotExist", true) => Ok(format!("!{key}")),
-            _ => Err(format!("{key}: the operator must be In or NotIn with values, or Exists or DoesNotExist without")),
-        }
-    }
-}
-
-/// Lowers the case of a selector's own keys, but not of the labels in it.
-fn lowercase_keys(value: &Value, depth: usize) -> Value {
-    match value {
-        Value::Object(fields) if depth > 0 => {
-            let inner = |key: &str| if key.eq_ignore_ascii_case("matchExpressions") { depth - 1 } else { 0 };
-            fields.iter().map(|(key, value)| (key.to_lowercase(), lowercase_keys(value, inner(key)))).collect()
-        }
-        Value::Array(items) if depth > 0 => items.iter().map(|item| lowercase_keys(item, depth - 1)).collect(),
-        _ => value.clone(),
     }
 }
 
@@ -326,7 +277,7 @@ mod tests {
         let json = json::bytes(&yaml::parse(&clean).unwrap());
         let texts = [format!("\u{feff}{clean}"), clean.replace('\n', "\r\n"), format!("# note\n---\n{clean}"), clean];
         for bytes in texts.map(String::into_bytes).into_iter().chain([utf16, json]) {
-            assert_eq!(read(&bytes).unwrap().watches[0].selector, "Tier in (1),a");
+            assert_eq!(read(&bytes).unwrap().watches[0].selector.to_string(), "Tier in (1),a");
         }
     }
 }

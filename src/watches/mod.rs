@@ -3,12 +3,14 @@
 mod file;
 mod overrides;
 mod policy;
+mod selector;
 mod settings;
 
 use std::path::PathBuf;
 use std::time::Duration;
 
 use helm_chart::{Chart, Values};
+use kube::core::Selector;
 use serde::{Deserialize, Serialize};
 
 pub use file::{load, load_each};
@@ -28,8 +30,7 @@ pub struct Watch {
     pub chart: Chart,
     pub watch_dependents: bool,
     pub reconcile_period: Option<Duration>,
-    /// In the server's syntax. Empty for everything.
-    pub selector: String,
+    pub selector: Selector,
     pub values: Values,
     pub overrides: Overrides,
     pub max_history: usize,
@@ -105,20 +106,6 @@ impl Ignored {
             && named(&self.namespace, namespace)
             && named(&self.name, name)
     }
-}
-
-/// Whether `name` is a DNS-1123 label, as a namespace's is.
-pub fn is_label(name: &str) -> bool {
-    let allowed = |byte: u8| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'-';
-    (1..=63).contains(&name.len()) && name.bytes().all(allowed) && !name.starts_with('-') && !name.ends_with('-')
-}
-
-/// Whether `name` is a DNS-1123 subdomain, as most objects' are.
-fn is_subdomain(name: &str) -> bool {
-    let allowed = |byte: u8| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'-';
-    let is_part =
-        |part: &str| !part.is_empty() && part.bytes().all(allowed) && !part.starts_with('-') && !part.ends_with('-');
-    name.len() <= 253 && name.split('.').all(is_part)
 }
 
 /// The known word that `word` is most likely a slip for.

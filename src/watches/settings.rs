@@ -6,7 +6,8 @@ use std::time::Duration;
 
 use serde::Deserialize;
 
-use super::{Watch, is_label, is_subdomain, nearest, parse_duration};
+use super::{Watch, nearest, parse_duration};
+use crate::cluster::{is_dns_label, is_dns_subdomain};
 
 pub const PREFIX: &str = "helm-operator.rs/";
 const SDK_PREFIX: &str = "helm.sdk.operatorframework.io/";
@@ -120,10 +121,10 @@ impl Settings {
                 )
                 .unwrap_or_else(|| release_name(name)),
             release_namespace: reader
-                .read("target-namespace", Some(Grant::TargetNamespace), "the name of a namespace", valid(is_label))
+                .read("target-namespace", Some(Grant::TargetNamespace), "the name of a namespace", valid(is_dns_label))
                 .or_else(|| watch.target_namespace.clone())
                 .or_else(|| (!namespace.is_empty()).then(|| namespace.to_owned())),
-            cluster: reader.read("cluster", Some(Grant::Cluster), "the name of a Secret", valid(is_subdomain)),
+            cluster: reader.read("cluster", Some(Grant::Cluster), "the name of a Secret", valid(is_dns_subdomain)),
             values_from: reader
                 .read("values-from", Some(Grant::ValuesFrom), sources, |text| list(text, source))
                 .unwrap_or_default(),
@@ -208,15 +209,15 @@ fn source(kind: &str, rest: &str) -> Option<ValuesSource> {
         _ => return None,
     };
     let (name, key) = rest.split_once(':').unwrap_or((rest, "values.yaml"));
-    (is_subdomain(name) && !key.is_empty()).then(|| ValuesSource { kind, name: name.into(), key: key.into() })
+    (is_dns_subdomain(name) && !key.is_empty()).then(|| ValuesSource { kind, name: name.into(), key: key.into() })
 }
 
 fn dependency(kind: &str, name: &str) -> Option<Dependency> {
-    (!kind.is_empty() && is_subdomain(name)).then(|| Dependency { kind: kind.into(), name: name.into() })
+    (!kind.is_empty() && is_dns_subdomain(name)).then(|| Dependency { kind: kind.into(), name: name.into() })
 }
 
 fn is_release_name(name: &str) -> bool {
-    name.len() <= MAX_RELEASE_NAME && is_subdomain(name)
+    name.len() <= MAX_RELEASE_NAME && is_dns_subdomain(name)
 }
 
 /// The resource's name, cut and made unique where it is too long for Helm.

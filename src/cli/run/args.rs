@@ -11,7 +11,7 @@ use crate::digest::Digest;
 use crate::telemetry::log::{Encoder, Format, TimeEncoding};
 
 const NAMESPACE_FILE: &str = "/var/run/secrets/kubernetes.io/serviceaccount/namespace";
-/// Passes mostly wait for the API server, so even a Pod with half a core is better off with a few.
+/// Reconciles mostly wait for the API server, so even a Pod with half a core gains from running a few at once.
 const FEWEST_DEFAULT_WORKERS: usize = 4;
 
 /// A flag may be repeated, as the image's entrypoint does with one; the last wins.
@@ -195,7 +195,7 @@ impl Args {
             listed.split(',').map(str::trim).filter(|name| !name.is_empty()).map(Into::into).collect();
         namespaces.sort();
         namespaces.dedup();
-        if let Some(invalid) = namespaces.iter().find(|name| !crate::watches::is_label(name)) {
+        if let Some(invalid) = namespaces.iter().find(|name| !crate::cluster::is_dns_label(name)) {
             return Err(Error::Namespace(invalid.clone()));
         }
         let cpus = std::thread::available_parallelism().map_or(1, usize::from);

@@ -1,6 +1,6 @@
 //! `helm-operator run`: the process around the controller.
 //!
-//! Passes share one async thread, and render on blocking ones. The Lease, probes and metrics have a thread of their
+//! Reconciles share one async thread, and render on blocking ones. The Lease, probes and metrics have a thread of their
 //! own, so that they never queue behind work.
 
 mod args;
@@ -11,6 +11,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
+use futures::future::BoxFuture;
+use http::StatusCode;
 use tokio::runtime::{Builder, Handle};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::sync::{oneshot, watch};
@@ -19,9 +21,9 @@ use tokio::time::timeout;
 pub use args::Args;
 
 use super::Outcome;
-use crate::cluster::lease::{Elector, Fence};
+use crate::cluster::lease::Elector;
 use crate::cluster::review::Reviewer;
-use crate::cluster::{Api, ClientOptions, credentials};
+use crate::cluster::{Api, ClientOptions, WriteFence, credentials};
 use crate::controller::Operator;
 use crate::telemetry::server::{self, Endpoint, Guard, Server};
 use crate::telemetry::{log, tls};
@@ -29,7 +31,7 @@ use crate::watches::{self, Watch};
 
 type Failure = Box<dyn Error + Send + Sync>;
 
-/// How long passes that are under way get after a signal.
+/// How long running reconciles get to finish after a signal.
 const GRACE: Duration = Duration::from_secs(30);
 
 pub fn run(args: Args) -> Outcome {
@@ -88,16 +90,18 @@ impl Signals {
 }
 
 async fn serve(args: &Args, side: &Handle, stopping: watch::Receiver<bool>) -> Result<(), Failure> {
-    let (lease, metrics_address) = (args.lease()?, args.metrics_address()?);
+    let lease = args.lease()?;
+    let metrics_address = args.metrics_address()?;
     let watches = load_watches(args)?;
     let config = credentials::from_environment().await?;
-    let (fence, ready) = (Fence::default(), Arc::new(AtomicBool::new(false)));
+    let fence = WriteFence::default();
+    let ready = Arc::new(AtomicBool::new(false));
     let api = Api::new(
         config.clone(),
         ClientOptions { qps: args.kube_api_qps, fence: fence.clone(), ..ClientOptions::default() },
     )?;
     let options = args.options(api.default_namespace())?;
-    // Its connections must belong to the side thread, and a request must fail in time to be tried again.
+    // The Lease's client must have its connections on the side thread, and a request must fail in time to be tried again.
     let side_api = side
         .spawn(async {
             Api::new(config, ClientOptions { timeout: Duration::from_secs(4), ..ClientOptions::default() })
@@ -141,6 +145,12 @@ async fn serve(args: &Args, side: &Handle, stopping: watch::Receiver<bool>) -> R
     drop::<oneshot::Sender<()>>(resign);
     election.await?;
     Ok(result?)
+}
+
+impl Guard for Reviewer {
+    fn admit(&self, token: String) -> BoxFuture<'_, StatusCode> {
+        Box::pin(self.authorize(token))
+    }
 }
 
 /// Takes the Lease and holds it until `resigned`. It ends early only if the Lease is lost.

@@ -171,7 +171,7 @@ async fn part(view: &View<'_>, object: &Object, all: &[Object], baseline: Option
         Ok(None) => (None, Sync::Missing, String::new()),
         Ok(Some(found)) => {
             let verdict = &found.summary.health;
-            let why = verdict.message.split_once(": ").map(|(_, why)| why.to_owned());
+            let why = verdict.cause().map(str::to_owned);
             let drift = Some(json::differences(&found.live, &found.wanted))
                 .filter(|paths| !paths.is_empty() && baseline != Some(found.summary.fingerprint));
             let sync = if drift.is_some() { Sync::Drifted } else { Sync::Synced };

@@ -109,12 +109,7 @@ fn kinds(args: &Args, watches: &[Watch], cluster: &Cluster) -> Result<Vec<Arc<Ap
 
 async fn list(args: &Args, cluster: &Cluster, resource: &Arc<ApiResource>) -> Result<Vec<Snapshot>, Failure> {
     let within = async |namespace: &str| {
-        let query = Query {
-            resource: resource.clone(),
-            namespace: namespace.into(),
-            selector: String::new(),
-            metadata_only: false,
-        };
+        let query = Query::all(resource.clone(), crate::cluster::WatchScope::EachNamespace.covering(namespace));
         let is_wanted = |snapshot: &Snapshot| args.name.as_ref().is_none_or(|name| *name == snapshot.metadata.name);
         let mut found = Vec::new();
         cluster

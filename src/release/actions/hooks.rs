@@ -252,7 +252,7 @@ fn judge(object: &Object, live: &Live) -> Result<Outcome, Error> {
     let (status, verdict) = (&live.tree()?["status"], &live.summary.health);
     let has =
         |name: &str| json::items(&status["conditions"]).iter().find(|c| c["type"] == name && c["status"] == "True");
-    let why = verdict.message.split_once(": ").map_or("it has not completed", |(_, why)| why);
+    let why = verdict.cause().unwrap_or("it has not completed");
     Ok(match (json::text(&status["phase"]), has("Failed")) {
         (phase, _) if phase == "Succeeded" || has("Complete").is_some() => Outcome::Succeeded,
         (_, Some(failed)) => {

@@ -149,7 +149,7 @@ impl Release<'_> {
         if baseline.objects().any(is_missing) {
             let message =
                 if inspection.drift.is_empty() { "an object is missing".into() } else { inspection.drift.join("; ") };
-            inspection.health = HealthStatus { health: Health::Degraded, message: json::shorten(message, 1000).into() };
+            inspection.health = HealthStatus::new(Health::Degraded, json::shorten(message, 1000));
         }
         Ok(Some(inspection))
     }

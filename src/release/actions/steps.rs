@@ -148,7 +148,7 @@ impl Release<'_> {
             }
         }
         let verdict = self.following.health(objects.iter().map(|object| object.handle.id));
-        let Some(why) = missing.or((verdict.health > Health::Suspended).then(|| verdict.message.into())) else {
+        let Some(why) = missing.or((verdict.health > Health::Suspended).then(|| verdict.message().into())) else {
             return Ok(None);
         };
         match self.time_left(work.progress.since) {

@@ -88,8 +88,8 @@ impl Release<'_> {
         };
         let hooks = work.record.content().hooks.iter().map(|hook| (&hook.kind, &hook.name));
         let mut made = work.objects.iter().map(|object| (&object.document.kind, &object.handle.name)).chain(hooks);
-        let is_excused = match (status.code, status.subject.0.as_str()) {
-            (404, "namespaces") => made.any(|(kind, name)| kind == "Namespace" && *name == status.subject.1),
+        let is_excused = match (status.code, status.details_kind.as_str()) {
+            (404, "namespaces") => made.any(|(kind, name)| kind == "Namespace" && *name == status.details_name),
             (404, "") => self
                 .site
                 .cluster
@@ -97,7 +97,7 @@ impl Release<'_> {
                 .catalog()
                 .find(&object.document.api_version, &object.document.kind)
                 .is_none(),
-            (404, _) => made.any(|(_, name)| *name == status.subject.1),
+            (404, _) => made.any(|(_, name)| *name == status.details_name),
             // A hook may delete an immutable object, or a new CRD allow a value, unless a real try has shown otherwise.
             (422, _) => {
                 work.has_groundwork

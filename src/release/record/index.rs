@@ -84,7 +84,7 @@ impl Index {
         let key = release_mark(namespace, name);
         let mut table = lock(&self.table);
         let tracked = table.entry(key).or_default();
-        tracked.scope = scope_id(self.scope.scope(namespace));
+        tracked.scope = scope_id(self.scope.covering(namespace).name().unwrap_or_default());
         tracked.wakers.reserve_exact(1);
         tracked.wakers.push(waker.clone());
         Subscription { index: self.clone(), key, waker, feed: None }
@@ -99,7 +99,7 @@ fn scope_id(namespace: &str) -> u64 {
 pub fn query(namespace: &str, selector: String) -> Query {
     Query {
         resource: ApiResource::well_known("v1", "Secret"),
-        namespace: namespace.into(),
+        namespaces: WatchScope::EachNamespace.covering(namespace),
         selector,
         metadata_only: true,
     }
@@ -117,13 +117,14 @@ impl Subscription {
     /// Starts the watch, which is put off so that at start-up one list can serve every subscription.
     pub fn watch(&mut self, namespace: &str) -> Arc<WatchHandle> {
         let Index { api, scope, alarms, table, feeds } = &*self.index;
-        let scope = scope.scope(namespace);
+        let scope = scope.covering(namespace);
+        let scope = scope.name().unwrap_or_default();
         let start = || {
             let handler =
                 Reducer { table: table.clone(), scope: scope_id(scope), alarms: *alarms, list_finished: None };
             WatchHandle::start(api.clone(), query(scope, "owner=helm".into()), handler)
         };
-        self.feed.get_or_insert_with(|| feeds.share(scope.to_owned(), start)).clone()
+        self.feed.get_or_insert_with(|| feeds.get_or_start(scope.to_owned(), start)).clone()
     }
 
     pub fn is_watching(&self) -> bool {

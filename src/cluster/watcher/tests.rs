@@ -1,0 +1,180 @@
+use serde_json::json;
+
+use super::*;
+use crate::cluster::fake::{self, FakeServer, PendingRequest, ResponseStream};
+use crate::cluster::summary::Metadata;
+use crate::cluster::{ApiResource, Namespaces};
+
+/// Writes down each call that the watcher makes.
+#[derive(Clone, Default)]
+struct Calls(Arc<Mutex<Vec<String>>>);
+
+impl Calls {
+    fn push(&self, call: String) {
+        lock(&self.0).push(call);
+    }
+
+    fn take(&self) -> Vec<String> {
+        std::mem::take(&mut lock(&self.0))
+    }
+}
+
+impl WatchHandler for Calls {
+    fn list_started(&mut self) {
+        self.push("list started".into());
+    }
+
+    fn put(&mut self, object: &[u8]) {
+        self.push(format!("put {}", Metadata::of(object).unwrap().name));
+    }
+
+    fn list_finished(&mut self, resource_version: u64) {
+        self.push(format!("list finished at {resource_version}"));
+    }
+
+    fn delete(&mut self, object: &[u8]) {
+        self.push(format!("delete {}", Metadata::of(object).unwrap().name));
+    }
+
+    fn state_changed(&mut self, state: &WatchState) {
+        let name = match state {
+            WatchState::Starting => "starting",
+            WatchState::Live => "live",
+            WatchState::Broken(_) => "broken",
+            WatchState::Rejected(_) => "rejected",
+        };
+        self.push(name.into());
+    }
+}
+
+struct Fixture {
+    server: FakeServer,
+    watch: WatchHandle,
+    calls: Calls,
+}
+
+impl Fixture {
+    fn start() -> Self {
+        let (api, server) = FakeServer::start();
+        let calls = Calls::default();
+        let query = Query::all(ApiResource::well_known("v1", "ConfigMap"), Namespaces::All);
+        Self { server, watch: WatchHandle::start(api, query, calls.clone()), calls }
+    }
+
+    /// A watch that has listed nothing at resource version 10, and its open stream.
+    async fn live() -> (Self, ResponseStream) {
+        let mut fixture = Self::start();
+        fixture.expect_list().await.reply(fake::list("10", &[]));
+        let stream = fixture.expect_watch_from("10").await.stream();
+        fixture.watch.started().await;
+        fixture.calls.take();
+        (fixture, stream)
+    }
+
+    async fn expect_list(&mut self) -> PendingRequest {
+        let request = self.server.expect("GET /api/v1/configmaps").await;
+        assert_eq!(request.query("watch"), None);
+        request
+    }
+
+    async fn expect_watch_from(&mut self, resource_version: &str) -> PendingRequest {
+        let request = self.server.expect("GET /api/v1/configmaps").await;
+        assert_eq!(request.query("watch"), Some("1"));
+        assert_eq!(request.query("resourceVersion"), Some(resource_version));
+        request
+    }
+}
+
+fn object(name: &str, resource_version: &str) -> Value {
+    json!({"metadata": {"name": name, "resourceVersion": resource_version}})
+}
+
+#[tokio::test(start_paused = true)]
+async fn every_page_is_listed_before_the_watch_starts() {
+    let mut fixture = Fixture::start();
+    fixture.expect_list().await.reply(json!({"metadata": {"continue": "next"}, "items": [object("a", "1")]}));
+    let second_page = fixture.expect_list().await;
+    assert_eq!(second_page.query("continue"), Some("next"));
+    second_page.reply(fake::list("10", &[object("b", "2")]));
+
+    let _request = fixture.expect_watch_from("10").await;
+    assert_eq!(fixture.calls.take(), ["list started", "put a", "put b", "list finished at 10"]);
+    assert!(!fixture.watch.is_live());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_watch_resumes_after_its_last_whole_event_wherever_the_chunks_end() {
+    let (mut fixture, stream) = Fixture::live().await;
+    let line = format!("{}\n", json!({"type": "ADDED", "object": object("a", "11")}));
+    for chunk in line.as_bytes().chunks(7) {
+        stream.send(chunk);
+    }
+    stream.event("DELETED", object("a", "12"));
+    stream.event("BOOKMARK", object("", "13"));
+    stream.send(br#"{"type": "ADDED", "object": {"metadata": {"name": "cut", "resourceVersion": "14""#);
+    drop(stream);
+
+    fixture.expect_watch_from("13").await;
+    assert_eq!(fixture.calls.take(), ["put a", "delete a"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn only_an_unusable_resource_version_or_a_rejection_brings_a_new_list() {
+    for (code, lists_again) in [(410, true), (504, true), (403, true), (500, false), (503, false), (401, false)] {
+        let (mut fixture, stream) = Fixture::live().await;
+        stream.event("ERROR", fake::status(code));
+        let request = fixture.server.next().await;
+        assert_eq!(request.query("watch").is_none(), lists_again, "{code}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_watch_is_broken_from_its_second_failure_until_it_reconnects() {
+    let (mut fixture, stream) = Fixture::live().await;
+    stream.send(b"not JSON\n");
+    let request = fixture.expect_watch_from("10").await;
+    assert!(fixture.watch.is_live());
+
+    drop(request);
+    let request = fixture.expect_watch_from("10").await;
+    assert!(!fixture.watch.is_live());
+
+    let _stream = request.stream();
+    fixture.watch.wait_for(|state| matches!(state, WatchState::Live)).await;
+    assert_eq!(fixture.calls.take(), ["broken", "live"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_rejected_watch_says_so_and_backs_off() {
+    let mut fixture = Fixture::start();
+    fixture.expect_list().await.fail(403);
+    assert!(matches!(fixture.watch.started().await, WatchState::Rejected(error) if error.is(403)));
+    for seconds in [1.0, 2.0, 4.0, 8.0] {
+        let failed_at = Instant::now();
+        fixture.expect_list().await.fail(403);
+        let waited = failed_at.elapsed().as_secs_f64();
+        assert!((0.9 * seconds..seconds + 0.01).contains(&waited), "waited {waited} s for a backoff of {seconds} s");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_silent_connection_is_replaced() {
+    let (mut fixture, _stream) = Fixture::live().await;
+    let started = Instant::now();
+    fixture.expect_watch_from("10").await;
+    assert_eq!(started.elapsed().as_secs(), IDLE_TIMEOUT.as_secs());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_shared_watch_runs_once_and_stops_with_its_last_holder() {
+    let (Fixture { mut server, watch, .. }, stream) = Fixture::live().await;
+    let watches = SharedWatches::default();
+    let first = watches.get_or_start("key", || watch);
+    let second = watches.get_or_start("key", || panic!("the watch is running already"));
+
+    drop(first);
+    drop(stream);
+    server.next().await.fail(500);
+    drop(second);
+    server.expect_no_request().await;
+}
