@@ -146,13 +146,16 @@ impl Elector {
     }
 
     fn is_held_by_another(&mut self, lease: &Lease) -> bool {
+        if holder(lease).is_none_or(|holder| holder == self.identity) {
+            return false;
+        }
         let since = match &self.observed {
             Some(observed) if observed.lease.spec == lease.spec => observed.since,
             _ => self.observed.insert(Observed { lease: lease.clone(), since: Instant::now() }).since,
         };
         let seconds = lease.spec.as_ref().and_then(|spec| spec.lease_duration_seconds).filter(|seconds| *seconds >= 0);
         let duration = Duration::from_secs(seconds.unwrap_or(LEASE_SECONDS).unsigned_abs().into());
-        holder(lease).is_some_and(|holder| holder != self.identity) && since.elapsed() < duration
+        since.elapsed() < duration
     }
 
     async fn emit_elected(&self) {

@@ -106,6 +106,26 @@ async fn a_leader_stops_ten_seconds_after_its_last_renewal_when_the_server_hangs
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_leader_survives_a_failed_renewal_and_stops_at_once_when_another_holds_the_lease() {
+    let (mut elector, mut server) = start_as_leader().await;
+    let identity = elector.identity.clone();
+    let (_, lost_at) = tokio::join!(elector.hold(), async {
+        accept_event(&mut server).await;
+        server.expect(PUT).await.fail(500);
+        server.expect(GET).await.reply(lease_of(&identity, "2000-01-01T00:00:00.000000Z"));
+        let renewal = server.expect(PUT).await;
+        assert_eq!(renewal.body["spec"]["leaseTransitions"], 4);
+        renewal.echo("2");
+
+        server.expect(PUT).await.fail(409);
+        server.expect(GET).await.reply(lease_of("other", "2000-01-01T00:00:00.000000Z"));
+        Instant::now()
+    });
+    assert_eq!(lost_at.elapsed(), Duration::ZERO);
+    assert!(!elector.fence.is_open());
+}
+
+#[tokio::test(start_paused = true)]
 async fn only_our_own_lease_is_released() {
     let (mut elector, mut server) = start_as_leader().await;
     let ours = lease_of(&elector.identity, "2000-01-01T00:00:00.000000Z");
