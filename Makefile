@@ -29,7 +29,7 @@ bench: tools ## Measure under load. PEER=path adds another binary; ARGS goes to 
 		$(or $(ARGS),--count 500 --idle 60)
 
 .PHONY: lint
-lint: ## Check the format of all code, and lint it.
+lint: ## Check the format of all code, lint it, and check the dependencies against deny.toml.
 	scripts/lint
 
 .PHONY: build
