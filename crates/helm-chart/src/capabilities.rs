@@ -3,10 +3,16 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use go_template::{List, Value};
+use go_template::{Element, Function, List, Param, Type, Value};
 
 use crate::Error;
-use crate::render::VERSION_SET;
+
+/// The Go type of `.Capabilities.APIVersions`.
+static VERSION_SET: Type = Type {
+    name: "chartutil.VersionSet",
+    element: Element::String,
+    methods: &[Function::hosted("Has", &[Param::String])],
+};
 
 /// The version of a cluster.
 #[derive(Debug, Clone, PartialEq, Eq)]

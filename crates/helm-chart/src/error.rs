@@ -7,6 +7,9 @@ use go_template::{ErrorKind, Frame};
 
 use crate::yaml;
 
+/// The file name that errors give for the text of a `tpl` call.
+pub(crate) const TPL_NAME: &str = "gotpl";
+
 /// A status has room for this many links of an include chain or violations of a schema, and for this much of a cause.
 const MAX_LINKS: usize = 6;
 const MAX_VIOLATIONS: usize = 20;
@@ -208,7 +211,7 @@ fn write_headline(out: &mut impl Write, error: &go_template::Error) -> fmt::Resu
     match error.kind() {
         ErrorKind::Parse => write!(out, "parse error at ({}): ", Place(frame)),
         // The text that `tpl` runs is a value, which may be a secret.
-        ErrorKind::Execution if frame.file != crate::render::TPL_NAME && !frame.expression.is_empty() => {
+        ErrorKind::Execution if frame.file != TPL_NAME && !frame.expression.is_empty() => {
             write!(out, "execution error at ({}), in <{}>: ", Place(frame), one_line(&frame.expression))
         }
         _ => write!(out, "execution error at ({}): ", Place(frame)),
@@ -219,7 +222,7 @@ struct Place<'a>(&'a Frame);
 
 impl fmt::Display for Place<'_> {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let file = if self.0.file == crate::render::TPL_NAME { "the text given to tpl" } else { &self.0.file };
+        let file = if self.0.file == TPL_NAME { "the text given to tpl" } else { &self.0.file };
         write!(f, "{file}:{}", self.0.line)?;
         self.0.column.map_or(Ok(()), |column| write!(f, ":{column}"))
     }

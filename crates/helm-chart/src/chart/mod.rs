@@ -1,23 +1,14 @@
-//! A loaded chart.
+//! A loaded chart: its files, which [`crate::package`] reads, and the state that its renders share.
 
-mod archive;
-mod folder;
-mod ignore;
-mod metadata;
-mod package;
 mod source;
 
 use std::fmt;
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
-use sprig::semver::{Constraints, Version};
-
-pub use metadata::Dependency;
-pub(crate) use metadata::{Import, Metadata};
-pub(crate) use package::{Content, Package};
 pub use source::Source;
 
+use crate::package::{Dependency, Package};
 use crate::render::Renderer;
 use crate::{Error, Parts, Rendered, Request, Values, values};
 
@@ -148,9 +139,4 @@ impl fmt::Debug for Chart {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.debug_struct("Chart").field("name", &self.name()).field("version", &self.version()).finish_non_exhaustive()
     }
-}
-
-/// Whether `version` meets a constraint such as `^1.2` or `>=1.20-0`. If either is malformed, it does not.
-pub fn version_matches(constraint: &str, version: &str) -> bool {
-    matches!((Constraints::parse(constraint), Version::parse(version)), (Ok(wanted), Ok(version)) if wanted.matches(&version))
 }

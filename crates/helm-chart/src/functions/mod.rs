@@ -1,6 +1,7 @@
 //! The functions that Helm adds to Sprig's, or changes.
 
 mod toml;
+mod tpl;
 mod yaml;
 
 use std::sync::LazyLock;
@@ -10,6 +11,7 @@ use go_template::{
     Value,
 };
 
+pub(crate) use self::tpl::without_no_value;
 pub(crate) use self::yaml::{to_yaml, yaml_document};
 
 /// All that a chart's templates can call.
@@ -23,7 +25,7 @@ pub(crate) static FUNCTIONS: LazyLock<Functions> = LazyLock::new(|| {
 static HELM: &[Function] = &[
     Function::hosted("include", &[Param::String, Param::Any]),
     Function::hosted("lookup", &[Param::String; 4]),
-    Function::new("tpl", &[Param::String, Param::Any], crate::render::tpl),
+    Function::new("tpl", &[Param::String, Param::Any], tpl::tpl),
     Function::new("required", &[Param::String, Param::Any], required),
     // Helm resolves names only with `--enable-dns`.
     Function::new("getHostByName", &[Param::String], |_, _| Ok("".into())),

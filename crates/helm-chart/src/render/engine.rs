@@ -5,15 +5,12 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use go_template::{Args, Evaluator, Map, Str, Value};
-use memchr::memmem;
 
 use super::objects::{self, Reads, VALUES};
 use super::plan::Plan;
 use super::{Consulted, Request};
+use crate::functions::without_no_value;
 use crate::{Error, values};
-
-/// The file name that errors give for the text of a `tpl` call.
-pub(crate) const TPL_NAME: &str = "gotpl";
 
 /// Helm's bound on how often one template may be inside its own `include`.
 const MAX_RECURSION: usize = 1_000;
@@ -81,21 +78,6 @@ fn scopes(plan: &Plan, values: Map, session: &Session) -> Vec<Map> {
         scopes.push((scope, own, subcharts));
     }
     scopes.into_iter().map(|(scope, ..)| scope).collect()
-}
-
-/// Helm erases what Go prints for a missing value, wherever in the text it came from.
-fn without_no_value(text: Str) -> Str {
-    const NO_VALUE: &[u8] = b"<no value>";
-    let (mut kept, mut start) = (Vec::new(), 0);
-    for at in memmem::find_iter(&text, NO_VALUE) {
-        kept.extend_from_slice(&text[start..at]);
-        start = at + NO_VALUE.len();
-    }
-    if start == 0 {
-        return text;
-    }
-    kept.extend_from_slice(&text[start..]);
-    kept.into()
 }
 
 struct Session<'a> {
@@ -168,9 +150,4 @@ impl Session<'_> {
         }
         answer
     }
-}
-
-/// The `tpl` function.
-pub(crate) fn tpl(evaluator: &mut Evaluator, args: Args) -> Outcome {
-    evaluator.execute_text(TPL_NAME, args.str(0), args[1].clone()).map(|text| without_no_value(text).into())
 }

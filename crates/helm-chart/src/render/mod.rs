@@ -16,13 +16,11 @@ use std::sync::{Arc, Mutex, PoisonError};
 use go_template::Map;
 
 use engine::Output;
-pub(crate) use engine::{TPL_NAME, tpl};
-pub(crate) use objects::VERSION_SET;
 use plan::Plan;
 use tree::{Instance, Selection};
 
-use crate::chart::Package;
 use crate::manifest::{self, Memo, Sorter};
+use crate::package::Package;
 use crate::{Capabilities, Error, Hook, Host, Values, values, version_matches};
 
 /// Plans are kept for this many combinations of subcharts. Each holds a copy of the chart for the release record.

@@ -6,8 +6,8 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use go_template::{Args, Element, Error, Evaluator, Function, Json, List, Map, Object, Param, Str, Type, Value};
 
 use super::{Consulted, Release};
-use crate::chart::Metadata;
 use crate::functions::yaml_document;
+use crate::package::Metadata;
 use crate::{Capabilities, Dependency, values};
 
 pub(super) static VALUES: Type = Type {
@@ -24,12 +24,6 @@ pub(super) static VALUES: Type = Type {
             None => Err(Error::new("the values cannot be written as YAML")),
         }),
     ],
-};
-
-pub(crate) static VERSION_SET: Type = Type {
-    name: "chartutil.VersionSet",
-    element: Element::String,
-    methods: &[Function::hosted("Has", &[Param::String])],
 };
 
 static MAINTAINERS: Type = Type::plain("[]*chart.Maintainer", Element::Other);

@@ -8,8 +8,8 @@ use go_template::{File, Map, Str, Templates, Value};
 
 use super::tree::{Instance, Selection, is_partial};
 use super::{Crd, files, objects, record};
-use crate::chart::{Content, Metadata, Package};
 use crate::functions::FUNCTIONS;
+use crate::package::{Content, Metadata, Package};
 use crate::values::{self, Layer};
 use crate::{Dependency, Error};
 

@@ -7,7 +7,7 @@ use go_template::Map;
 use serde_json::Value;
 
 use super::objects;
-use crate::chart::{Metadata, Package};
+use crate::package::{Metadata, Package};
 use crate::values::{map_to_json, to_json};
 
 /// Written by hand because nearly all of it is base64, megabytes of it, which needs no escaping and no second copy.

@@ -4,8 +4,8 @@ use std::sync::{Arc, OnceLock};
 
 use go_template::{File, Map, Value};
 
-use crate::chart::Package;
 use crate::functions::FUNCTIONS;
+use crate::package::Package;
 use crate::values::{Layer, leaf, table};
 use crate::{Dependency, Error, version_matches};
 

@@ -7,7 +7,6 @@ use go_template::{Budget, Limits, Map, Str, Value};
 
 use super::table;
 use crate::Error;
-use crate::chart::Import;
 
 const GLOBAL: &str = "global";
 
@@ -17,6 +16,13 @@ pub(crate) struct Layer {
     pub(crate) name: Str,
     pub(crate) defaults: Map,
     pub(crate) children: Vec<Layer>,
+}
+
+/// One of `import-values`: paths to a map in the subchart's values and to its place in the parent's.
+#[derive(Debug, Clone)]
+pub(crate) struct Import {
+    pub(crate) child: String,
+    pub(crate) parent: String,
 }
 
 /// What a null does to the default that it covers.

@@ -7,7 +7,7 @@ use std::borrow::Cow;
 
 use go_template::{Json, List, Map, Str, Value};
 
-pub(crate) use coalesce::{Layer, import};
+pub(crate) use coalesce::{Import, Layer, import};
 pub(crate) use schema::Schema;
 
 use crate::Error;

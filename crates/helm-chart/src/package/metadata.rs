@@ -3,9 +3,10 @@
 use std::collections::HashSet;
 
 use go_template::strconv::is_print;
-use sprig::semver::Version;
+use sprig::semver::{Constraints, Version};
 
 use crate::Error;
+use crate::values::Import;
 use crate::yaml::{self, Misfit, Node};
 
 /// A list that is `None` was left out, which templates can tell from an empty one.
@@ -54,13 +55,6 @@ pub struct Dependency {
     pub alias: String,
     pub(crate) enabled: bool,
     pub(crate) imports: Vec<Import>,
-}
-
-/// One of `import-values`: paths to a map in the subchart's values and to its place in the parent's.
-#[derive(Debug, Clone)]
-pub(crate) struct Import {
-    pub(crate) child: String,
-    pub(crate) parent: String,
 }
 
 /// A file's path, for messages, and its content.
@@ -160,7 +154,7 @@ impl Dependency {
         if !node.is_mapping() {
             return Err(node.misfit("a dependency", "a map"));
         }
-        let imports = node.list_field("import-values", |item| Ok(Import::from_node(item)))?;
+        let imports = node.list_field("import-values", |item| Ok(read_import(item)))?;
         Ok(Self {
             name: clean_field(node, "name")?,
             version: clean_field(node, "version")?,
@@ -174,14 +168,17 @@ impl Dependency {
     }
 }
 
-impl Import {
-    fn from_node(node: Node) -> Option<Self> {
-        let path = |key| node.field(key).and_then(Node::as_text).map_or("<nil>".into(), Into::into);
-        match node.kind() {
-            "object" => Some(Self { child: path("child"), parent: path("parent") }),
-            "string" => Some(Self { child: format!("exports.{}", node.as_text()?), parent: ".".into() }),
-            _ => None,
-        }
+/// Whether `version` meets a constraint such as `^1.2` or `>=1.20-0`. If either is malformed, it does not.
+pub fn version_matches(constraint: &str, version: &str) -> bool {
+    matches!((Constraints::parse(constraint), Version::parse(version)), (Ok(wanted), Ok(version)) if wanted.matches(&version))
+}
+
+fn read_import(node: Node) -> Option<Import> {
+    let path = |key| node.field(key).and_then(Node::as_text).map_or("<nil>".into(), Into::into);
+    match node.kind() {
+        "object" => Some(Import { child: path("child"), parent: path("parent") }),
+        "string" => Some(Import { child: format!("exports.{}", node.as_text()?), parent: ".".into() }),
+        _ => None,
     }
 }
 

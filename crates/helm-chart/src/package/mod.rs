@@ -1,13 +1,20 @@
-//! Sorts the files of a chart into metadata, values, templates and subcharts.
+//! Reads the files of a chart, and sorts them into metadata, values, templates and subcharts.
+
+mod allowance;
+pub(crate) mod archive;
+pub(crate) mod folder;
+mod ignore;
+mod metadata;
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock};
 
 use go_template::{Map, Str};
 
-use super::archive;
-use super::metadata::Metadata;
-use super::source::{Allowance, RawFiles};
+pub(crate) use allowance::{Allowance, RawFiles};
+pub(crate) use metadata::Metadata;
+pub use metadata::{Dependency, version_matches};
+
 use crate::values::{self, Schema};
 use crate::{Error, yaml};
 
@@ -59,7 +66,7 @@ impl Content {
 }
 
 impl Package {
-    pub(super) fn assemble(
+    pub(crate) fn assemble(
         raw: RawFiles,
         origin: &str,
         depth: usize,

@@ -5,14 +5,14 @@ use std::io::{self, BufRead, Read};
 
 use flate2::bufread::MultiGzDecoder;
 
-use super::source::{Allowance, RawFiles};
+use super::allowance::{Allowance, RawFiles};
 use crate::Error;
 
 /// The most that may come between the contents of two files. The `tar` crate holds long names and PAX records in
 /// memory, whatever size their headers claim.
 const MAX_HEADER_SIZE: u64 = 64 << 10;
 
-pub(super) fn read(mut reader: impl BufRead, origin: &str, allowance: &mut Allowance) -> Result<RawFiles, Error> {
+pub(crate) fn read(mut reader: impl BufRead, origin: &str, allowance: &mut Allowance) -> Result<RawFiles, Error> {
     let damaged = |error: io::Error| Error::file(origin, format_args!("the archive is damaged: {error}"));
     if !reader.fill_buf().map_err(damaged)?.starts_with(&[0x1F, 0x8B]) {
         return Err(Error::file(origin, "not a chart: expected a folder or a gzipped tar archive"));

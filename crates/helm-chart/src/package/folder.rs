@@ -5,13 +5,13 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use super::allowance::{Allowance, RawFiles};
 use super::ignore::Rules;
-use super::source::{Allowance, RawFiles};
 use crate::Error;
 
 const MAX_FOLDER_DEPTH: usize = 32;
 
-pub(super) fn read(folder: &Path, allowance: &mut Allowance) -> Result<RawFiles, Error> {
+pub(crate) fn read(folder: &Path, allowance: &mut Allowance) -> Result<RawFiles, Error> {
     let root = folder.canonicalize().map_err(|error| Error::file(folder.display(), error))?;
     let ignore_file = folder.join(".helmignore");
     let rules = match fs::metadata(&ignore_file) {
