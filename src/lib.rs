@@ -5,14 +5,19 @@ mod cluster;
 mod controller;
 mod digest;
 mod json;
-mod owner;
+mod manifest;
 mod preview;
+mod redact;
 mod release;
+mod resource;
 mod scaffold;
+mod storage;
 #[cfg(test)]
 mod stored_hashes;
 mod sync;
 mod telemetry;
+#[cfg(test)]
+mod testing;
 mod watches;
 
 use std::process::ExitCode;

@@ -4,39 +4,24 @@
 //! change would make the operator misread what earlier versions stored: it would upgrade releases whose inputs are the
 //! same, and so rotate their generated passwords. Restore the old input instead, with `#[serde(rename)]` if need be.
 
-use std::fs;
+use std::collections::HashSet;
 use std::sync::Arc;
 
-use serde_json::{Value, json};
+use serde_json::json;
 
-use crate::cluster::summary::Raw;
+use crate::cluster::summary::RawObject;
 use crate::cluster::{ApiResource, ObjectId};
 use crate::digest::Digest;
-use crate::json;
-use crate::release::desired::Desired;
-use crate::release::record::{Claim, Content, Inputs, Note, StoredHook};
-use crate::release::{described, manifest, shape};
-use crate::watches::{self, Watch};
+use crate::manifest;
+use crate::release::action::step::hooks::RunId;
+use crate::release::deployed::status_digest;
+use crate::release::patch::drift_config_digest;
+use crate::release::{Desired, LookupResult};
+use crate::storage::{Content, HookEvent, Inputs, RevisionState, StoredHook, owner_id};
+use crate::testing::{location, watch};
+use crate::watches::{Settings, Watch};
 
-/// A watch of a small chart, with `keys` added to its entry in watches.yaml.
-fn watch(keys: Value) -> Watch {
-    let dir = tempfile::tempdir().unwrap();
-    fs::create_dir_all(dir.path().join("chart/templates")).unwrap();
-    let mut entry = json!({"group": "example.com", "version": "v1", "kind": "App", "chart": dir.path().join("chart")});
-    json::overlay(entry.as_object_mut().unwrap(), keys.as_object().unwrap());
-    let files = [
-        ("chart/Chart.yaml", "apiVersion: v2\nname: app\nversion: 0.1.0\n"),
-        ("chart/values.yaml", "replicas: 1\n"),
-        ("chart/templates/map.yaml", "{apiVersion: v1, kind: ConfigMap, metadata: {name: map}}\n"),
-        ("watches.yaml", &json!([entry]).to_string()),
-    ];
-    for (path, text) in files {
-        fs::write(dir.path().join(path), text).unwrap();
-    }
-    watches::load(&dir.path().join("watches.yaml")).unwrap().watches.remove(0)
-}
-
-fn watch_with_values() -> Watch {
+fn watch_with_values() -> Arc<Watch> {
     watch(json!({"values": {"z": 1, "a": {"b": true}}, "overrideValues": {"image.tag": "v2"}}))
 }
 
@@ -61,7 +46,7 @@ fn the_digest_of_a_releases_inputs() {
     // The keys are out of order, so this also fails if serde_json stops sorting them.
     let spec = serde_json::from_str(r#"{"zeta": 1.5, "alpha": [1, null, "é<"], "big": 10000000000}"#).unwrap();
     let values_from = serde_json::from_str(r#"{"password": "p", "zeta": 0}"#).unwrap();
-    let desired = Desired::new(Arc::new(watch_with_values()), "shop", "db", &values_from, &spec);
+    let desired = Desired::new(&watch_with_values(), location(), &values_from, &spec);
     assert_eq!(desired.inputs.content.to_string(), "dc46d6e31f9a359240b2a0d4e4430fb1");
 }
 
@@ -83,16 +68,20 @@ fn the_digest_of_a_manifest_and_its_hooks() {
         notes: String::new(),
         rest: Default::default(),
     };
-    assert_eq!(content.seal(Digest::of(["salt"])).to_string(), "e2ca3beaf72e6eb9fe0bf8b3e150d35b");
+    assert_eq!(content.manifest_digest(Digest::of(["salt"])).to_string(), "e2ca3beaf72e6eb9fe0bf8b3e150d35b");
 }
 
 #[test]
 fn the_digest_of_the_drift_configuration() {
     let rule = json!({"group": "apps", "kind": "Deployment", "name": "a", "namespace": "b", "jsonPointers": ["/spec"]});
     let digests = [
-        shape::terms(&watch(json!({})), "uid", false),
-        shape::terms(&watch(json!({})), "uid", true),
-        shape::terms(&watch(json!({"ignoreDifferences": [rule, {"kind": "*", "jsonPointers": []}]})), "uid", false),
+        drift_config_digest(&watch(json!({})), "uid", &Settings { orphan: false, ..Settings::default() }),
+        drift_config_digest(&watch(json!({})), "uid", &Settings { orphan: true, ..Settings::default() }),
+        drift_config_digest(
+            &watch(json!({"ignoreDifferences": [rule, {"kind": "*", "jsonPointers": []}]})),
+            "uid",
+            &Settings { orphan: false, ..Settings::default() },
+        ),
     ];
     assert_eq!(
         digests.map(|digest| digest.to_string()),
@@ -103,10 +92,10 @@ fn the_digest_of_the_drift_configuration() {
 #[test]
 fn the_digest_of_what_the_status_shows() {
     let inputs = Inputs { content: Digest::of(["content"]), watch: Digest::of(["watch"]) };
-    let digest = |status_manifest: &str, sourced: bool| {
-        let note = Note { inputs, salt: Digest::of(["salt"]), sourced, ..Note::default() };
+    let digest = |status_manifest: &str, used_values_from: bool| {
+        let state = RevisionState { inputs, salt: Digest::of(["salt"]), used_values_from, ..RevisionState::default() };
         let watch = watch(json!({"statusManifest": status_manifest}));
-        described(&watch, true, Digest::of(["manifest"]), &note).to_string()
+        status_digest(&watch, &[], Digest::of(["manifest"]), &state).to_string()
     };
     let digests = [digest("redacted", false), digest("full", false), digest("none", false), digest("redacted", true)];
     assert_eq!(
@@ -122,7 +111,7 @@ fn the_digest_of_what_the_status_shows() {
 
 #[test]
 fn the_owner_label_of_a_record() {
-    assert_eq!(Claim::id("example.com", "App", "shop", "db").to_string(), "028792211603d20733c187cc3546398f");
+    assert_eq!(owner_id("example.com", "App", "shop", "db").to_string(), "028792211603d20733c187cc3546398f");
 }
 
 #[test]
@@ -139,7 +128,8 @@ fn the_fingerprint_of_an_object() {
             {"apiVersion":"v1","kind":"ConfigMap","name":"b","uid":"2","controller":false},
             {"apiVersion":"v1","kind":"ConfigMap","name":"c","uid":"3"}]},
         "spec":{"replicas":2,"paused":false},"status":{"replicas":1}}"#;
-    let summary = Raw::parse(object.as_bytes()).unwrap().summary(&ApiResource::well_known("apps/v1", "Deployment"));
+    let summary =
+        RawObject::parse(object.as_bytes()).unwrap().summary(&ApiResource::well_known("apps/v1", "Deployment"));
     assert_eq!(summary.fingerprint.0, 7378100558592804771);
 }
 
@@ -147,4 +137,22 @@ fn the_fingerprint_of_an_object() {
 fn the_name_made_from_generate_name() {
     let documents = manifest::parse("{apiVersion: batch/v1, kind: Job, metadata: {generateName: job-}}", "").unwrap();
     assert_eq!(documents[0].name, "job-b024f");
+}
+
+#[test]
+fn the_id_of_a_hooks_run() {
+    let inputs = Inputs { content: Digest::of(["content"]), ..Inputs::default() };
+    let state = RevisionState { inputs, salt: Digest::of(["salt"]), ..RevisionState::default() };
+    let id = RunId::new(&state, "2026-01-02T03:04:05.5Z".parse().unwrap(), HookEvent::PreInstall, 3);
+    assert_eq!(id.to_string(), "aa90a67f2cd83fe7a38164ea5edba156/pre-install/91810038b78c750f881459a92af10d01");
+}
+
+#[test]
+fn the_digest_of_what_a_lookup_returned() {
+    let metadata =
+        json!({"name": "map", "namespace": "shop", "uid": "1", "resourceVersion": "7", "labels": {"b": "2"}});
+    let object = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": {"a": "1"}});
+    let mut result = LookupResult::default();
+    result.add(&ApiResource::well_known("v1", "ConfigMap"), &object);
+    assert_eq!(result.digest(&HashSet::new()).to_string(), "679f7876becf65e128b99902f8c45c6d");
 }

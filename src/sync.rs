@@ -5,12 +5,12 @@ use std::time::Duration;
 
 use crate::digest::Digest;
 
-/// Locks `mutex`. A panic in one release's work must not take every other release with it.
+/// Locks `mutex` even if it is poisoned, so that a panic in one reconcile does not stop all the others.
 pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// A task that ends when its owner goes.
+/// A task that is aborted when this is dropped.
 pub struct Task(tokio::task::AbortHandle);
 
 impl Task {
@@ -43,6 +43,11 @@ pub fn jitter(delay: Duration) -> Duration {
 }
 
 /// The delay after `failures` failures in a row: `first`, doubling up to `longest`.
+pub fn exponential(first: Duration, longest: Duration, failures: u32) -> Duration {
+    first.saturating_mul(1 << failures.saturating_sub(1).min(24)).min(longest)
+}
+
+/// `exponential`, with jitter.
 pub fn backoff(first: Duration, longest: Duration, failures: u32) -> Duration {
-    jitter(first.saturating_mul(1 << failures.saturating_sub(1).min(24)).min(longest))
+    jitter(exponential(first, longest, failures))
 }

@@ -1,4 +1,4 @@
-//! `diff`.
+//! `helm-operator diff`: prints what applying custom resources would change.
 
 use std::process::ExitCode;
 
@@ -8,9 +8,8 @@ use anstyle::{AnsiColor, Style};
 use super::render::Resources;
 use super::{Outcome, runtime};
 use crate::preview;
-use crate::release::view;
 
-/// As with `kubectl diff`, 1 is taken: it says that something would change.
+/// The exit code for a failure. As with `kubectl diff`, 1 means that something would change.
 pub const FAILURE: u8 = 2;
 
 pub fn run(resources: &Resources) -> Outcome {
@@ -18,12 +17,12 @@ pub fn run(resources: &Resources) -> Outcome {
 }
 
 async fn diff(resources: &Resources) -> Outcome {
-    let cluster = view::connect().await?;
-    let (inputs, proposals) = resources.load(cluster.api.default_namespace())?;
+    let local = preview::cluster::connect().await?;
+    let (inputs, proposals) = resources.load(local.cluster.api.default_namespace())?;
 
     let mut differs = false;
     for proposal in &proposals {
-        let forecast = preview::forecast(&cluster, proposal, &inputs).await?;
+        let forecast = preview::forecast(&local, proposal, &inputs).await?;
         for change in &forecast.changes {
             for (index, line) in preview::unified(change, &forecast.redactor).lines().enumerate() {
                 let style = match line.chars().next() {
@@ -37,7 +36,9 @@ async fn diff(resources: &Resources) -> Outcome {
                 differs = true;
             }
         }
-        forecast.notes.iter().for_each(|note| eprintln!("{}: {note}", proposal.title));
+        for note in &forecast.notes {
+            eprintln!("{}: {note}", proposal.title);
+        }
         differs |= forecast.runs_hooks;
     }
     Ok(ExitCode::from(u8::from(differs)))

@@ -74,11 +74,11 @@ pub fn run(args: &Args) -> Outcome {
         // A failure prints nothing, so that a pipe into kubectl gets all or none.
         let mut output = String::new();
         for proposal in &proposals {
-            let sourced = proposal.sourced_values(&inputs, &mut Default::default())?;
+            let values_from = proposal.values_from(&inputs, &mut Default::default())?;
             output += &if args.values {
-                values(proposal, &sourced)
+                values(proposal, &values_from)
             } else {
-                manifests(&proposal.render(&sourced, &capabilities)?)
+                manifests(&proposal.render(&values_from, &capabilities)?)
             };
         }
         print!("{output}");
@@ -93,7 +93,7 @@ fn manifests(rendered: &Rendered) -> String {
     crds.chain([rendered.manifest.clone()]).chain(hooks).collect()
 }
 
-fn values(proposal: &Proposal, sourced: &Values) -> String {
+fn values(proposal: &Proposal, values_from: &Values) -> String {
     /// Longer lines push their comment out, rather than every other line's.
     const COLUMN: usize = 48;
     let line = |line: preview::Line| match line.layer {
@@ -106,6 +106,6 @@ fn values(proposal: &Proposal, sourced: &Values) -> String {
     format!(
         "---\n# {}\n{}",
         proposal.title,
-        preview::origins(proposal, sourced).into_iter().map(line).collect::<String>()
+        preview::origins(proposal, values_from).into_iter().map(line).collect::<String>()
     )
 }

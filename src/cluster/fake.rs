@@ -14,7 +14,7 @@ use hyper::body::Frame;
 use serde_json::{Value, json};
 use tokio::sync::{mpsc, oneshot};
 
-use super::{Api, ClientOptions};
+use super::{Api, ApiError, ClientOptions, RequestError};
 use crate::json;
 
 type Chunk = io::Result<Frame<Bytes>>;
@@ -145,4 +145,10 @@ pub fn status(code: u16) -> Value {
 /// The body of a list reply.
 pub fn list(resource_version: &str, items: &[Value]) -> Value {
     json!({"metadata": {"resourceVersion": resource_version}, "items": items})
+}
+
+/// The error of a request that the server answered with `code`.
+pub fn request_error(code: u16) -> RequestError {
+    let source = ApiError::from_reply(code, &json::bytes(&status(code)), None);
+    RequestError { what: "create it".into(), object: None, source }
 }

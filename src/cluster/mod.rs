@@ -24,7 +24,7 @@ use std::sync::Arc;
 
 pub use api::{Api, ClientOptions, Propagation, Write, address_of};
 pub use discovery::{Catalog, Discovery};
-pub use error::{ApiContext, ApiError, RequestError};
+pub use error::{ApiContext, ApiError, ErrorResponse, RequestError};
 pub use fence::WriteFence;
 pub use k8s_openapi::apimachinery::pkg::apis::meta::v1::Preconditions;
 pub use list::Query;

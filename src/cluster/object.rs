@@ -91,6 +91,7 @@ pub(super) fn escape(text: &str) -> PercentEncode<'_> {
 
 /// A hash that identifies an object, whichever API version it is read at. Records store it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(transparent)]
 pub struct ObjectId(pub u64);
 
 impl ObjectId {

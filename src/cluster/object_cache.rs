@@ -1,95 +1,117 @@
-//! What the watches last said about each object that a release follows. All other objects are dropped on arrival.
+//! A summary of each object that a release tracks, kept current by watches. Events for other objects are dropped.
 //!
-//! It only ever saves requests: anything that it doesn't know, or that looks wrong, is read from the server.
+//! The cache only saves requests. An object that it does not know, or shows as changed, is read from the server.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
-use super::summary::{Fingerprint, Raw, Summary};
+use super::summary::{Fingerprint, RawObject, Summary};
 use super::watcher::{SharedWatches, WatchHandle, WatchHandler, WatchState};
-use super::{Api, ApiResource, ObjectId, ObjectRef, Query, WatchScope};
+use super::{Api, ApiResource, Namespaces, ObjectId, ObjectRef, Query, WatchScope};
 use crate::digest::Digest;
 use crate::sync::lock;
 
-/// Somebody to tell about changes.
 pub trait OnChange: Send + Sync {
-    fn wake(&self, change: Change);
+    fn on_change(&self, change: Change);
 }
 
+/// Is told when something that a release depends on changes. The operator's subscriber queues a reconcile.
 pub type Subscriber = Arc<dyn OnChange>;
+
+/// The subscriber of a command that ends by itself, and so needs no updates.
+impl OnChange for () {
+    fn on_change(&self, _: Change) {}
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Change {
-    /// An object was edited or deleted.
+    /// An object was edited or deleted, so it may have drifted.
     Content,
-    /// Only its state moved on.
+    /// Something that a release may be waiting for has changed, such as an object's health.
     Progress,
-    /// The cluster's version or APIs changed, which every release hears at once.
+    /// The cluster's version or APIs changed. Every release is told at once.
     Cluster,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub enum CachedObject {
+    #[default]
     Unknown,
     Present(Summary),
-    /// `failed` outlives the object, since a Job may be collected before anyone has looked at its end.
-    Gone {
-        failed: bool,
-    },
+    Gone,
+    /// The object had failed when it was deleted. A Job may be garbage collected before a reconcile sees how it ended.
+    GoneAfterFailure,
 }
 
 impl CachedObject {
-    pub fn fingerprint(&self) -> Option<Fingerprint> {
-        match self {
-            Self::Unknown => None,
-            Self::Present(summary) => Some(summary.fingerprint),
-            Self::Gone { .. } => Some(Fingerprint::ABSENT),
-        }
+    pub fn is_gone(&self) -> bool {
+        matches!(self, Self::Gone | Self::GoneAfterFailure)
     }
 }
 
-/// Why an object is followed.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub enum Role {
-    /// A release made it, so it has the label of a chart.
-    Released,
-    /// A release reads it. It may have any labels, so its whole kind is watched, but only the metadata.
-    Source,
+#[derive(Clone, Default)]
+pub struct CacheEntry {
+    pub object: CachedObject,
+    /// 0 if it is not known.
+    pub resource_version: u64,
 }
 
-impl Role {
-    fn slot(self, id: ObjectId) -> ObjectId {
-        if self == Self::Source { ObjectId(!id.0) } else { id }
-    }
-}
-
-struct Slot {
-    seen: CachedObject,
-    version: u64,
-    /// Which feed covers it, and which of that feed's lists last held it.
-    feed: u32,
-    list: u32,
-    wakers: Vec<Subscriber>,
-}
-
-impl Slot {
-    /// Takes news unless it is older than what is known: a reply and the event for one write come in any order.
-    fn update(&mut self, version: u64, seen: CachedObject) -> Option<Change> {
-        if version != 0 && version < self.version {
+impl CacheEntry {
+    /// Returns how the object changed, if it did. An older version is ignored, because the reply to a write and its
+    /// watch event arrive in either order.
+    fn update(&mut self, resource_version: u64, object: CachedObject) -> Option<Change> {
+        if resource_version != 0 && resource_version < self.resource_version {
             return None;
         }
-        self.version = version;
-        let before = std::mem::replace(&mut self.seen, seen);
-        match (before.fingerprint(), self.seen.fingerprint()) {
-            _ if before == self.seen => None,
-            (Some(before), Some(now)) if before != now && before != Fingerprint::ABSENT => Some(Change::Content),
+        self.resource_version = resource_version;
+        let before = std::mem::replace(&mut self.object, object);
+        match (&before, &self.object) {
+            (before, now) if before == now => None,
+            (CachedObject::Present(before), CachedObject::Present(now)) if before.fingerprint != now.fingerprint => {
+                Some(Change::Content)
+            }
+            (CachedObject::Present(_), now) if now.is_gone() => Some(Change::Content),
             _ => Some(Change::Progress),
         }
     }
+}
 
-    fn announce(&mut self, version: u64, seen: CachedObject) {
-        if let Some(change) = self.update(version, seen) {
-            self.wakers.iter().for_each(|waker| waker.wake(change));
+/// Why a release tracks an object.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Role {
+    /// The release created it, so it has the chart label, and the watch selects on that.
+    Managed,
+    /// The release reads it. It may have any labels, so its whole kind is watched, but only the metadata.
+    Source,
+}
+
+/// Whether a watch keeps a tracked object's entry current.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Tracking {
+    Watch,
+    /// The entry holds only the replies to our own requests.
+    RepliesOnly,
+}
+
+struct Slot {
+    entry: CacheEntry,
+    /// The key of the watch that updates this slot.
+    watch_key: u32,
+    /// Identifies the last list of that watch that had the object.
+    list_id: u32,
+    subscribers: Vec<Subscriber>,
+}
+
+impl Slot {
+    fn update_and_notify(&mut self, resource_version: u64, object: CachedObject) {
+        if let Some(change) = self.entry.update(resource_version, object) {
+            self.notify(change);
+        }
+    }
+
+    fn notify(&self, change: Change) {
+        for subscriber in &self.subscribers {
+            subscriber.on_change(change);
         }
     }
 }
@@ -100,131 +122,146 @@ pub struct ObjectCache {
     api: Api,
     scope: WatchScope,
     managed_selector: String,
-    slots: Slots,
-    feeds: SharedWatches<u32>,
+    managed: Slots,
+    sources: Slots,
+    watches: SharedWatches<u32>,
 }
 
 impl ObjectCache {
     pub(super) fn new(api: Api, scope: WatchScope, managed_selector: String) -> Self {
-        Self { api, scope, managed_selector, slots: Slots::default(), feeds: SharedWatches::default() }
+        Self {
+            api,
+            scope,
+            managed_selector,
+            managed: Slots::default(),
+            sources: Slots::default(),
+            watches: SharedWatches::default(),
+        }
+    }
+
+    fn slots(&self, role: Role) -> &Slots {
+        match role {
+            Role::Managed => &self.managed,
+            Role::Source => &self.sources,
+        }
+    }
+
+    fn start_watch(&self, resource: &Arc<ApiResource>, namespaces: Namespaces, role: Role, key: u32) -> WatchHandle {
+        let all = Query::all(resource.clone(), namespaces);
+        let query = match role {
+            Role::Managed => Query { selector: self.managed_selector.clone(), ..all },
+            Role::Source => Query { metadata_only: true, ..all },
+        };
+        let handler = ObjectHandler {
+            slots: self.slots(role).clone(),
+            resource: resource.clone(),
+            role,
+            watch_key: key,
+            list_id: 0,
+        };
+        WatchHandle::start(self.api.clone(), query, handler)
     }
 }
 
-/// The objects that one release follows. Dropping it forgets them.
+/// The objects that one release tracks. Dropping it removes them from the cache.
 pub struct TrackedObjects {
-    object_cache: Arc<ObjectCache>,
-    waker: Subscriber,
+    cache: Arc<ObjectCache>,
+    subscriber: Subscriber,
     role: Role,
-    followed: Vec<(ObjectId, Option<Arc<WatchHandle>>)>,
+    /// Sorted by id, each with its watch.
+    objects: Vec<(ObjectId, Option<Arc<WatchHandle>>)>,
 }
 
 impl TrackedObjects {
-    pub fn new(object_cache: Arc<ObjectCache>, waker: Subscriber, role: Role) -> Self {
-        Self { object_cache, waker, role, followed: Vec::new() }
+    pub fn new(cache: Arc<ObjectCache>, subscriber: Subscriber, role: Role) -> Self {
+        Self { cache, subscriber, role, objects: Vec::new() }
     }
 
-    /// Keeps a place for the object, and watches its kind if `watch` is set.
-    pub fn follow(&mut self, resource: &Arc<ApiResource>, namespace: &str, id: ObjectId, watch: bool) {
-        let ObjectCache { api, scope, managed_selector, slots, feeds } = &*self.object_cache;
-        let (role, namespace) = (self.role, scope.covering(namespace));
-        let key = Digest::of([
-            resource.api_version.as_str(),
-            &resource.kind,
-            namespace.name().unwrap_or_default(),
-            if role == Role::Source { "source" } else { "" },
-        ]);
-        let key = key.short() as u32;
-        let feed = watch.then(|| {
-            feeds.get_or_start(key, || {
-                let selector = if role == Role::Released { managed_selector.clone() } else { String::new() };
-                let query = Query {
-                    resource: resource.clone(),
-                    namespaces: namespace.clone(),
-                    selector,
-                    metadata_only: role == Role::Source,
-                };
-                WatchHandle::start(
-                    api.clone(),
-                    query,
-                    Reducer { slots: slots.clone(), resource: resource.clone(), role, feed: key, list: 0 },
-                )
-            })
-        });
-        let mut slots = lock(slots);
-        let vacant =
-            || Slot { seen: CachedObject::Unknown, version: 0, feed: key, list: 0, wakers: Vec::with_capacity(1) };
-        let slot = slots.entry(role.slot(id)).or_insert_with(vacant);
-        slot.feed = key;
-        match self.followed.binary_search_by_key(&id, |(id, _)| *id) {
-            Ok(at) => self.followed[at].1 = feed,
+    /// Gives the object an entry in the cache. `namespace` is the one in its metadata.
+    pub fn track(&mut self, resource: &Arc<ApiResource>, namespace: &str, id: ObjectId, tracking: Tracking) {
+        let namespaces = self.cache.scope.covering(namespace);
+        let watch_key = watch_key(resource, &namespaces, self.role);
+        let watch = match tracking {
+            Tracking::Watch => {
+                let start = || self.cache.start_watch(resource, namespaces, self.role, watch_key);
+                Some(self.cache.watches.get_or_start(watch_key, start))
+            }
+            Tracking::RepliesOnly => None,
+        };
+        let mut slots = lock(self.cache.slots(self.role));
+        let new_slot =
+            || Slot { entry: CacheEntry::default(), watch_key, list_id: 0, subscribers: Vec::with_capacity(1) };
+        let slot = slots.entry(id).or_insert_with(new_slot);
+        slot.watch_key = watch_key;
+        match self.position(id) {
+            Ok(at) => self.objects[at].1 = watch,
             Err(at) => {
-                slot.wakers.push(self.waker.clone());
-                self.followed.insert(at, (id, feed));
+                slot.subscribers.push(self.subscriber.clone());
+                self.objects.insert(at, (id, watch));
             }
         }
     }
 
     pub fn retain(&mut self, keep: impl Fn(ObjectId) -> bool) {
-        let mut slots = lock(&self.object_cache.slots);
-        for (id, _) in self.followed.extract_if(.., |(id, _)| !keep(*id)) {
-            let id = self.role.slot(id);
-            if let Some(slot) = slots.get_mut(&id) {
-                slot.wakers.retain(|waker| !Arc::ptr_eq(waker, &self.waker));
-                if slot.wakers.is_empty() {
-                    slots.remove(&id);
-                }
+        let mut slots = lock(self.cache.slots(self.role));
+        for (id, _) in self.objects.extract_if(.., |(id, _)| !keep(*id)) {
+            let Some(slot) = slots.get_mut(&id) else { continue };
+            slot.subscribers.retain(|subscriber| !Arc::ptr_eq(subscriber, &self.subscriber));
+            if slot.subscribers.is_empty() {
+                slots.remove(&id);
             }
         }
-        self.followed.shrink_to_fit();
+        self.objects.shrink_to_fit();
     }
 
-    pub fn feeds(&self) -> Vec<Arc<WatchHandle>> {
-        self.followed.iter().filter_map(|(_, feed)| feed.clone()).collect()
+    pub fn watches(&self) -> Vec<Arc<WatchHandle>> {
+        self.objects.iter().filter_map(|(_, watch)| watch.clone()).collect()
     }
 
     /// Waits for the first list of every kind that is watched.
     pub async fn started(&self) {
-        for feed in self.feeds() {
-            feed.started().await;
+        for watch in self.watches() {
+            watch.started().await;
         }
     }
 
-    /// Whether a change to any followed object would wake the release.
+    /// Whether the subscriber would be told of a change to any of the objects.
     pub fn is_watching(&self) -> bool {
-        self.followed.iter().all(|(_, feed)| feed.as_ref().is_some_and(|feed| feed.is_live()))
+        self.objects.iter().all(|(_, watch)| watch.as_ref().is_some_and(|watch| watch.is_live()))
     }
 
-    /// What was last heard of the object, with its resource version.
-    pub fn last(&self, id: ObjectId) -> (CachedObject, u64) {
-        lock(&self.object_cache.slots)
-            .get(&self.role.slot(id))
-            .map_or((CachedObject::Unknown, 0), |slot| (slot.seen.clone(), slot.version))
+    /// The last that was seen of the object, which may be out of date.
+    pub fn last_seen(&self, id: ObjectId) -> CacheEntry {
+        lock(self.cache.slots(self.role)).get(&id).map(|slot| slot.entry.clone()).unwrap_or_default()
     }
 
-    /// As `last`, but only where a watch keeps it true.
-    pub fn current(&self, id: ObjectId) -> (CachedObject, u64) {
-        let feed =
-            self.followed.binary_search_by_key(&id, |(id, _)| *id).ok().and_then(|at| self.followed[at].1.as_ref());
-        if feed.is_some_and(|feed| feed.is_live()) { self.last(id) } else { (CachedObject::Unknown, 0) }
+    /// Like `last_seen`, but `Unknown` unless a live watch keeps the entry current.
+    pub fn current(&self, id: ObjectId) -> CacheEntry {
+        let watch = self.position(id).ok().and_then(|at| self.objects[at].1.as_ref());
+        if watch.is_some_and(|watch| watch.is_live()) { self.last_seen(id) } else { CacheEntry::default() }
     }
 
-    /// Notes a reply of the server, so that the event for our own write is no news.
-    pub fn note(&self, handle: &ObjectRef, raw: &Raw) -> Summary {
-        let summary = reduce(raw, &handle.resource, self.role);
-        if let Some(slot) = lock(&self.object_cache.slots).get_mut(&self.role.slot(handle.id)) {
-            slot.update(raw.metadata.version(), CachedObject::Present(summary.clone()));
+    /// Caches a reply from the server, so that the watch event for our own write does not queue a reconcile.
+    pub fn cache_reply(&self, object: &ObjectRef, reply: &RawObject) -> Summary {
+        let summary = summarize(reply, &object.resource, self.role);
+        if let Some(slot) = lock(self.cache.slots(self.role)).get_mut(&object.id) {
+            slot.entry.update(reply.metadata.version(), CachedObject::Present(summary.clone()));
         }
         summary
     }
 
-    /// Notes that the object was not found, unless there has been news since `version`.
-    pub fn note_absent(&self, id: ObjectId, version: u64) {
-        if let Some(slot) = lock(&self.object_cache.slots).get_mut(&self.role.slot(id))
-            && slot.version == version
-            && !matches!(slot.seen, CachedObject::Gone { .. })
+    /// Caches a 404, unless the entry has changed since it had `resource_version`, when the request was sent.
+    pub fn cache_not_found(&self, id: ObjectId, resource_version: u64) {
+        if let Some(Slot { entry, .. }) = lock(self.cache.slots(self.role)).get_mut(&id)
+            && entry.resource_version == resource_version
+            && !entry.object.is_gone()
         {
-            slot.seen = CachedObject::Gone { failed: false };
+            entry.object = CachedObject::Gone;
         }
+    }
+
+    fn position(&self, id: ObjectId) -> Result<usize, usize> {
+        self.objects.binary_search_by_key(&id, |(id, _)| *id)
     }
 }
 
@@ -234,71 +271,125 @@ impl Drop for TrackedObjects {
     }
 }
 
-fn reduce(raw: &Raw, resource: &ApiResource, role: Role) -> Summary {
+fn watch_key(resource: &ApiResource, namespaces: &Namespaces, role: Role) -> u32 {
+    let role = match role {
+        Role::Managed => "managed",
+        Role::Source => "source",
+    };
+    Digest::of([role, &resource.api_version, &resource.kind].into_iter().chain(namespaces.name())).short() as u32
+}
+
+fn summarize(object: &RawObject, resource: &ApiResource, role: Role) -> Summary {
     match role {
-        Role::Released => raw.summary(resource),
+        Role::Managed => object.summary(resource),
+        // Only the metadata of a source is watched, so every new resource version counts as a change.
         Role::Source => {
-            let fingerprint = Fingerprint(Digest::of([&raw.metadata.resource_version]).short());
+            let fingerprint = Fingerprint(Digest::of([&object.metadata.resource_version]).short());
             Summary { fingerprint, health: Default::default(), release: 0, keep: false }
         }
     }
 }
 
-struct Reducer {
+struct ObjectHandler {
     slots: Slots,
     resource: Arc<ApiResource>,
     role: Role,
-    feed: u32,
-    list: u32,
+    watch_key: u32,
+    list_id: u32,
 }
 
-impl Reducer {
-    fn with_slot(&self, object: &[u8], update: impl FnOnce(&mut Slot, &Raw)) {
-        // The server has validated the metadata, and nothing else is decoded strictly.
-        let Ok(raw) = Raw::parse(object) else { return };
-        let mut slots = lock(&self.slots);
-        // While a release moves to another version of a kind, two feeds see the object and spell it differently.
-        if let Some(slot) = slots.get_mut(&self.role.slot(raw.id(&self.resource))).filter(|slot| slot.feed == self.feed)
+impl ObjectHandler {
+    fn with_slot(&self, object: &[u8], update: impl FnOnce(&mut Slot, &RawObject)) {
+        // Parsing cannot fail for a real object: the server has validated the metadata, and the rest stays text.
+        let Ok(object) = RawObject::parse(object) else { return };
+        // Two API versions of an object give two fingerprints. Accept only the watch that the slot is bound to.
+        if let Some(slot) = lock(&self.slots).get_mut(&object.id(&self.resource))
+            && slot.watch_key == self.watch_key
         {
-            update(slot, &raw);
+            update(slot, &object);
         }
     }
 }
 
-impl WatchHandler for Reducer {
+impl WatchHandler for ObjectHandler {
     fn list_started(&mut self) {
-        self.list = Digest::random().short() as u32 | 1;
+        // The id is never 0, which is the id of a slot that no list has had.
+        self.list_id = Digest::random().short() as u32 | 1;
     }
 
     fn put(&mut self, object: &[u8]) {
-        self.with_slot(object, |slot, raw| {
-            slot.list = self.list;
-            slot.announce(raw.metadata.version(), CachedObject::Present(reduce(raw, &self.resource, self.role)));
+        self.with_slot(object, |slot, object| {
+            slot.list_id = self.list_id;
+            let summary = summarize(object, &self.resource, self.role);
+            slot.update_and_notify(object.metadata.version(), CachedObject::Present(summary));
         });
     }
 
-    fn list_finished(&mut self, version: u64) {
-        let mut slots = lock(&self.slots);
-        let missing = slots.values_mut().filter(|slot| slot.feed == self.feed && slot.list != self.list);
-        for slot in missing.filter(|slot| matches!(slot.seen, CachedObject::Present(_))) {
-            slot.announce(version, CachedObject::Unknown);
+    fn list_finished(&mut self, resource_version: u64) {
+        for slot in lock(&self.slots).values_mut() {
+            let is_unlisted = slot.watch_key == self.watch_key && slot.list_id != self.list_id;
+            if is_unlisted && matches!(slot.entry.object, CachedObject::Present(_)) {
+                slot.update_and_notify(resource_version, CachedObject::Unknown);
+            }
         }
     }
 
-    /// An object that only lost its label arrives here too. The read that follows finds it.
+    /// The server also sends a delete event for an object that only lost its label. The next read finds that object.
     fn delete(&mut self, object: &[u8]) {
-        self.with_slot(object, |slot, raw| {
-            let failed = self.role == Role::Released && raw.has_failed(&self.resource);
-            slot.announce(raw.metadata.version(), CachedObject::Gone { failed });
+        self.with_slot(object, |slot, object| {
+            let has_failed = self.role == Role::Managed && object.has_failed(&self.resource);
+            let gone = if has_failed { CachedObject::GoneAfterFailure } else { CachedObject::Gone };
+            slot.update_and_notify(object.metadata.version(), gone);
         });
     }
 
+    /// After a rejection, releases must switch to timed checks. A broken watch catches up, so they are not told of it.
     fn state_changed(&mut self, state: &WatchState) {
-        // Releases go over to timed checks. A short break is not worth telling them: the watch catches up.
         if matches!(state, WatchState::Rejected(_)) {
-            let slots = lock(&self.slots);
-            let wakers = slots.values().filter(|slot| slot.feed == self.feed).flat_map(|slot| &slot.wakers);
-            wakers.for_each(|waker| waker.wake(Change::Progress));
+            for slot in lock(&self.slots).values().filter(|slot| slot.watch_key == self.watch_key) {
+                slot.notify(Change::Progress);
+            }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::CachedObject::*;
+    use super::*;
+    use crate::cluster::health::{Health, HealthStatus};
+
+    fn present(fingerprint: u64, health: Health) -> CachedObject {
+        let health = HealthStatus::new(health, String::new());
+        Present(Summary { fingerprint: Fingerprint(fingerprint), health, release: 0, keep: false })
+    }
+
+    #[test]
+    fn an_update_says_whether_the_object_may_have_drifted() {
+        let healthy = || present(1, Health::Healthy);
+        let edited = || present(2, Health::Healthy);
+        let cases = [
+            ("first seen", Unknown, 11, healthy(), Some(Change::Progress)),
+            ("the same", healthy(), 11, healthy(), None),
+            ("edited", healthy(), 11, edited(), Some(Change::Content)),
+            ("only its health changed", healthy(), 11, present(1, Health::Degraded), Some(Change::Progress)),
+            ("deleted", healthy(), 11, Gone, Some(Change::Content)),
+            ("failed and deleted", healthy(), 11, GoneAfterFailure, Some(Change::Content)),
+            ("created again", Gone, 11, healthy(), Some(Change::Progress)),
+            ("missing from a list", healthy(), 11, Unknown, Some(Change::Progress)),
+            ("its version is not a number", healthy(), 0, edited(), Some(Change::Content)),
+        ];
+        for (name, before, resource_version, now, expected) in cases {
+            let mut entry = CacheEntry { object: before, resource_version: 10 };
+            assert_eq!(entry.update(resource_version, now.clone()), expected, "{name}");
+            assert_eq!(entry.object, now, "{name}");
+        }
+    }
+
+    #[test]
+    fn a_late_event_is_ignored() {
+        let mut entry = CacheEntry { object: Gone, resource_version: 10 };
+        assert_eq!(entry.update(9, present(1, Health::Healthy)), None);
+        assert_eq!(entry.object, Gone);
     }
 }

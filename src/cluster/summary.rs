@@ -1,9 +1,9 @@
-//! Reduces an object, straight from the server's bytes, to the little that decisions need.
+//! Reduces an object, straight from the server's bytes, to the few facts that decisions need.
 
 use std::collections::BTreeMap;
 
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use serde::Deserialize;
-use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::health::{self, Health, HealthStatus};
@@ -14,8 +14,8 @@ pub const RELEASE_NAME: &str = "meta.helm.sh/release-name";
 pub const RELEASE_NAMESPACE: &str = "meta.helm.sh/release-namespace";
 pub const RESOURCE_POLICY: &str = "helm.sh/resource-policy";
 
-/// Prefixes of annotations that the cluster's own controllers write in the ordinary course of things.
-const CONTROLLERS_NOTES: [&str; 6] = [
+/// Prefixes of annotations that Kubernetes' own controllers write. A change to one is not drift.
+const CONTROLLER_ANNOTATIONS: [&str; 6] = [
     "control-plane.alpha.kubernetes.io/leader",
     "deployment.kubernetes.io/",
     "deprecated.daemonset.template.generation",
@@ -24,26 +24,23 @@ const CONTROLLERS_NOTES: [&str; 6] = [
     "volume.kubernetes.io/",
 ];
 
-/// A hash of what a manifest can set. Equal fingerprints mean no drift; different ones mean that it is worth a look.
+/// A hash of the fields that a manifest can set. While it stays the same, the object has not drifted. When it changes,
+/// the object must be compared with its manifest. Records store it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Fingerprint(pub u64);
-
-impl Fingerprint {
-    pub const ABSENT: Self = Self(0);
-    /// Equals that of no object.
-    pub const UNKNOWN: Self = Self(1);
-}
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Summary {
     pub fingerprint: Fingerprint,
     pub health: HealthStatus,
-    /// The release that Helm's annotations name, as `release_mark` has it.
+    /// The `release_key` of the release that Helm's annotations name.
     pub release: u64,
+    /// Whether it has `helm.sh/resource-policy: keep`.
     pub keep: bool,
 }
 
-pub fn release_mark(namespace: &str, name: &str) -> u64 {
+/// A short hash of a release's namespace and name.
+pub fn release_key(namespace: &str, name: &str) -> u64 {
     Digest::of([namespace, name]).short()
 }
 
@@ -51,11 +48,12 @@ pub fn is_keep(policy: &str) -> bool {
     policy.trim().eq_ignore_ascii_case("keep")
 }
 
-/// Resource versions of one kind rise with time. One that is no number sorts first.
+/// A resource version as a number, which rises with time within a kind. It is 0 if the version is not a number.
 pub fn version_number(version: &str) -> u64 {
     version.parse().unwrap_or(0)
 }
 
+/// The part of `ObjectMeta` that the operator reads. Decoding `managedFields` would cost more than all the rest.
 #[derive(Deserialize, Default)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Metadata {
@@ -69,7 +67,7 @@ pub struct Metadata {
     pub labels: BTreeMap<String, String>,
     pub annotations: BTreeMap<String, String>,
     pub finalizers: Vec<String>,
-    pub owner_references: Vec<Value>,
+    pub owner_references: Vec<OwnerReference>,
 }
 
 impl Metadata {
@@ -95,12 +93,12 @@ impl Metadata {
 }
 
 /// An object whose top-level fields are still the server's text, which is the same in a list, a watch and a reply.
-pub struct Raw<'a> {
+pub struct RawObject<'a> {
     pub metadata: Metadata,
     fields: BTreeMap<String, &'a RawValue>,
 }
 
-impl<'a> Raw<'a> {
+impl<'a> RawObject<'a> {
     pub fn parse(object: &'a [u8]) -> serde_json::Result<Self> {
         let mut fields: BTreeMap<String, &RawValue> = serde_json::from_slice(object)?;
         let metadata = serde_json::from_str(fields.remove("metadata").map_or("{}", RawValue::get))?;
@@ -116,12 +114,12 @@ impl<'a> Raw<'a> {
         Summary {
             fingerprint: self.fingerprint(),
             health: health::assess(resource, metadata, self.field("spec"), self.field("status")),
-            release: release_mark(metadata.annotation(RELEASE_NAMESPACE), metadata.annotation(RELEASE_NAME)),
+            release: release_key(metadata.annotation(RELEASE_NAMESPACE), metadata.annotation(RELEASE_NAME)),
             keep: is_keep(metadata.annotation(RESOURCE_POLICY)),
         }
     }
 
-    /// Whether the object is degraded, leaving aside that it may be on its way out.
+    /// Whether the object is degraded. Its deletion timestamp is ignored, so this also works for a deleted object.
     pub fn has_failed(&self, resource: &ApiResource) -> bool {
         health::assess(resource, &Metadata::default(), self.field("spec"), self.field("status")).health
             == Health::Degraded
@@ -141,8 +139,9 @@ impl<'a> Raw<'a> {
             hasher.part(value.get());
         }
         let Metadata { labels, annotations, owner_references, .. } = &self.metadata;
-        let annotations =
-            annotations.iter().filter(|(name, _)| !CONTROLLERS_NOTES.iter().any(|note| name.starts_with(note)));
+        let annotations = annotations
+            .iter()
+            .filter(|(name, _)| !CONTROLLER_ANNOTATIONS.iter().any(|prefix| name.starts_with(prefix)));
         hasher.part(crate::json::bytes(&(labels, annotations.collect::<Vec<_>>(), owner_references)));
         Fingerprint(hasher.finish().short())
     }
@@ -150,12 +149,12 @@ impl<'a> Raw<'a> {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
+    use serde_json::{Value, json};
 
     use super::*;
 
     fn fingerprint(object: Value) -> Fingerprint {
-        Raw::parse(&crate::json::bytes(&object)).unwrap().fingerprint()
+        RawObject::parse(&crate::json::bytes(&object)).unwrap().fingerprint()
     }
 
     #[test]

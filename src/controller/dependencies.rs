@@ -1,122 +1,115 @@
-//! `depends-on`: whether the resources that one waits for are Ready, and waking it when that may have changed.
+//! `depends-on`: checks whether the resources that one depends on are Ready.
 
-use std::collections::{HashMap, HashSet, VecDeque};
-use std::sync::{Arc, Mutex, Weak};
+use std::collections::{HashSet, VecDeque};
+use std::sync::Arc;
 use std::time::Duration;
 
-use super::queue::Name;
-use super::{Kind, Operator};
-use crate::cluster::ObjectRef;
-use crate::cluster::object_cache::{Change, OnChange, Subscriber};
-use crate::digest::Digest;
-use crate::owner::{Owner, condition};
-use crate::release::{Error, Wait};
-use crate::sync::lock;
+use super::manager::{Controller, Manager};
+use super::queue::ResourceKey;
+use crate::cluster::object_cache::Subscriber;
+use crate::cluster::{ApiContext, ObjectRef, RequestError};
+use crate::release::{Wait, WaitReason};
+use crate::resource::{ConditionType, CustomResource};
 use crate::watches::{Dependency, PREFIX, Settings};
 
-/// The reason of a wait that only an edit can end.
-pub const INVALID: &str = "DependencyInvalid";
-const NOT_READY: &str = "DependencyNotReady";
-/// How many resources are read in search of a cycle.
+/// At most this many resources are read in search of a cycle.
 const MAX_VISITS: usize = 64;
-/// How often to look at a dependency that a selector may hide from our watch.
-const POLL: Duration = Duration::from_secs(5);
+/// How often to read a dependency that a selector may hide from our watch.
+const POLL_INTERVAL: Duration = Duration::from_secs(5);
 
-/// Who waits for news of which resource.
-#[derive(Default)]
-pub struct Dependents(Mutex<HashMap<Digest, Vec<Weak<dyn OnChange>>>>);
-
-impl Dependents {
-    pub fn wake(&self, changed: Digest) {
-        let waiting = lock(&self.0).remove(&changed).unwrap_or_default();
-        waiting.iter().filter_map(Weak::upgrade).for_each(|waker| waker.wake(Change::Progress));
-    }
-
-    fn add(&self, awaited: Digest, waker: &Subscriber) {
-        let (mut table, waker) = (lock(&self.0), Arc::downgrade(waker));
-        if table.len() == table.capacity() {
-            table.retain(|_, waiting| waiting.iter().any(|waker| waker.strong_count() > 0));
-        }
-        let waiting = table.entry(awaited).or_default();
-        waiting.retain(|other| other.strong_count() > 0 && !other.ptr_eq(&waker));
-        waiting.push(waker);
-    }
+/// A dependency that is not Ready.
+struct Unready {
+    /// Completes the sentence "waiting for Kind/name, which".
+    why: String,
+    /// What it depends on in turn.
+    depends_on: Vec<Dependency>,
 }
 
-/// What the resource must wait for before an install or upgrade, if anything.
-pub async fn blocker(
-    operator: &Operator,
+/// What the resource `this` must wait for before an install or an upgrade. The dependencies of unready dependencies are
+/// followed too, in order to report a cycle.
+pub async fn first_unready(
+    manager: &Manager,
     this: &ObjectRef,
     settings: &Settings,
-    waker: &Subscriber,
-) -> Result<Option<Wait>, Error> {
-    let start = format!("{}/{}", this.resource.kind, this.name);
-    let mut pending: VecDeque<(Dependency, Vec<String>)> =
-        settings.depends_on.iter().map(|direct| (direct.clone(), vec![start.clone()])).collect();
-    let (mut visited, mut first, mut limit) = (HashSet::new(), None, None);
+    subscriber: &Subscriber,
+) -> Result<Option<Wait>, RequestError> {
+    // Each dependency comes with the path of those that led to it.
+    let mut pending: VecDeque<(Dependency, Vec<Dependency>)> =
+        settings.depends_on.iter().map(|direct| (direct.clone(), Vec::new())).collect();
+    let mut visited = HashSet::new();
+    let mut first_message = None;
+    let mut requeue_after = None;
     while visited.len() < MAX_VISITS.max(settings.depends_on.len())
         && let Some((dependency, mut path)) = pending.pop_front()
     {
-        let is_direct = path.len() == 1;
-        path.push(dependency.to_string());
-        let Some(kind) = find(operator, this, &dependency) else {
-            if is_direct {
-                let message = format!(
-                    "{PREFIX}depends-on names {dependency}, but this operator watches no kind {}",
-                    dependency.kind
-                );
-                return Ok(Some(Wait { reason: INVALID, message, limit: None }));
-            }
-            continue;
+        let controller = match find_controller(manager, this, &dependency) {
+            Some(controller) => controller,
+            None if path.is_empty() => return Ok(Some(unknown_kind(&dependency))),
+            None => continue,
         };
-        let handle = ObjectRef::new(kind.resource.clone(), &this.namespace, &dependency.name);
-        if handle.id == this.id {
-            return Ok(Some(Wait {
-                reason: INVALID,
-                message: format!("{PREFIX}depends-on forms a cycle: {}", path.join(" -> ")),
-                limit,
-            }));
+        path.push(dependency.clone());
+        let reference = ObjectRef::new(controller.resource.clone(), &this.namespace, &dependency.name);
+        if reference.id == this.id {
+            return Ok(Some(Wait { requeue_after, ..cycle(this, &path) }));
         }
-        if !visited.insert(handle.id) {
+        if !visited.insert(reference.id) {
             continue;
         }
-        operator.dependents.add(
-            kind.owner_id(&Name { namespace: handle.namespace.as_str().into(), name: handle.name.as_str().into() }),
-            waker,
-        );
-        let found = Owner::read(&operator.home.cluster.api, handle.clone())
-            .await
-            .map_err(|error| Error::api(format!("read {handle}"), error))?;
-        let why = match found.map(|owner| owner.seen) {
-            Some(resource) if resource.is_ready() => continue,
-            Some(resource) => {
-                let further =
-                    Settings::new(&kind.fleet.watch, &handle.namespace, &handle.name, &resource.metadata.annotations)
-                        .depends_on;
-                pending.extend(further.into_iter().map(|next| (next, path.clone())));
-                let reason = resource
-                    .status
-                    .condition(condition::READY)
-                    .filter(|ready| ready.status != "True")
-                    .map(|ready| format!(" ({})", ready.reason));
-                format!("is not Ready{}", reason.unwrap_or_default())
-            }
-            None => "does not exist".into(),
-        };
-        if !(operator.options.shard.is_empty() && kind.fleet.watch.selector.selects_all()) {
-            limit = Some(POLL);
+        let Some(unready) = check(manager, controller, &reference, subscriber).await? else { continue };
+        pending.extend(unready.depends_on.into_iter().map(|next| (next, path.clone())));
+        first_message.get_or_insert(format!("waiting for {dependency}, which {}", unready.why));
+        if !manager.options.shard.is_empty() || !controller.watch().selector.selects_all() {
+            requeue_after = Some(POLL_INTERVAL);
         }
-        first = first.or(Some(format!("waiting for {dependency}, which {why}")));
     }
-    Ok(first.map(|message| Wait { reason: NOT_READY, message, limit }))
+    Ok(first_message.map(|message| Wait { reason: WaitReason::DependencyNotReady, message, requeue_after }))
 }
 
-/// Where two groups have a kind of that name, the resource's own group is meant.
-fn find<'a>(operator: &'a Operator, this: &ObjectRef, dependency: &Dependency) -> Option<&'a Arc<Kind>> {
-    let is_reachable = |kind: &Kind| !(kind.resource.namespaced && this.namespace.is_empty());
-    let named = operator
-        .kinds
-        .iter()
-        .filter(|kind| kind.resource.kind.eq_ignore_ascii_case(&dependency.kind) && is_reachable(kind));
-    named.min_by_key(|kind| kind.resource.group() != this.resource.group())
+/// Reads the dependency, and subscribes to its next change. `None` if it is Ready.
+async fn check(
+    manager: &Manager,
+    controller: &Controller,
+    dependency: &ObjectRef,
+    subscriber: &Subscriber,
+) -> Result<Option<Unready>, RequestError> {
+    let ObjectRef { namespace, name, .. } = dependency;
+    manager.dependents.subscribe(controller.owner_id(&ResourceKey::new(namespace, name)), subscriber);
+    let found = CustomResource::read(&manager.local.cluster.api, dependency.clone())
+        .await
+        .object_context("read", dependency)?;
+    let Some(resource) = found.as_ref().map(CustomResource::observed) else {
+        return Ok(Some(Unready { why: "does not exist".into(), depends_on: Vec::new() }));
+    };
+    if resource.is_ready() {
+        return Ok(None);
+    }
+    let why = match resource.status.condition(ConditionType::Ready) {
+        Some(ready) if !ready.is_true() => format!("is not Ready ({})", ready.reason),
+        _ => "is not Ready".into(),
+    };
+    let settings = Settings::new(controller.watch(), namespace, name, &resource.metadata.annotations);
+    Ok(Some(Unready { why, depends_on: settings.depends_on }))
+}
+
+/// If two groups have a kind of that name, the group of `this` is meant.
+fn find_controller<'a>(manager: &'a Manager, this: &ObjectRef, dependency: &Dependency) -> Option<&'a Arc<Controller>> {
+    let candidates = manager.controllers.iter().filter(|controller| {
+        // A cluster-scoped resource has no namespace in which to look for a namespaced one.
+        let is_reachable = this.resource.namespaced || !controller.resource.namespaced;
+        is_reachable && controller.resource.kind.eq_ignore_ascii_case(&dependency.kind)
+    });
+    candidates.min_by_key(|controller| controller.resource.group() != this.resource.group())
+}
+
+fn unknown_kind(dependency: &Dependency) -> Wait {
+    let message =
+        format!("{PREFIX}depends-on names {dependency}, but this operator watches no kind {}", dependency.kind);
+    Wait::until_event(WaitReason::DependencyInvalid, message)
+}
+
+fn cycle(this: &ObjectRef, path: &[Dependency]) -> Wait {
+    let steps: Vec<String> = path.iter().map(ToString::to_string).collect();
+    let message =
+        format!("{PREFIX}depends-on forms a cycle: {}/{} -> {}", this.resource.kind, this.name, steps.join(" -> "));
+    Wait::until_event(WaitReason::DependencyInvalid, message)
 }

@@ -1,4 +1,4 @@
-//! Which resource gets the next pass. Each is in the queue at most once, and never in two passes at once.
+//! A work queue with priorities. A resource is queued at most once, and is never in two reconciles at once.
 
 use std::collections::{BTreeSet, HashMap, VecDeque};
 use std::sync::{Arc, Mutex};
@@ -13,65 +13,85 @@ use crate::cluster::object_cache::{Change, OnChange};
 use crate::sync::lock;
 use crate::telemetry::metrics::METRICS;
 
-/// Every so many picks go to the least urgent line, so that a stream of urgent work cannot starve it.
+/// One pick in this many goes to the lowest priority, so that a stream of urgent work cannot starve it.
 const FAIR_SHARE: u32 = 8;
 
 #[derive(Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct Name {
+pub struct ResourceKey {
+    /// Empty for a cluster-scoped resource.
     pub namespace: Box<str>,
     pub name: Box<str>,
 }
 
-pub type Key = Arc<Name>;
+impl ResourceKey {
+    pub fn new(namespace: &str, name: &str) -> Self {
+        Self { namespace: namespace.into(), name: name.into() }
+    }
+}
+
+/// The store and the queue share one copy of each key.
+pub type Key = Arc<ResourceKey>;
 
 /// Most urgent first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Priority {
+    /// An object of the release may have drifted.
     Repair,
+    /// The user has edited or deleted the resource.
     Edit,
-    /// A new resource, or the next step of something under way.
+    /// A new resource, a retry, or the next step of an operation.
     Progress,
-    /// Start-up, timers, and whatever reaches the whole fleet at once.
+    /// Start-up, the reconcile period, and changes that affect every release at once.
     Backlog,
+}
+
+/// A timer that queues a resource again. Of two, the earlier one is the lesser.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Requeue {
+    pub at: Instant,
+    pub priority: Priority,
 }
 
 pub struct Queue {
     state: Mutex<State>,
-    bell: Notify,
+    notify: Notify,
     adds: Counter,
     depth: Gauge,
 }
 
 #[derive(Default)]
 struct State {
-    places: HashMap<Key, Place>,
-    /// A key that has moved to a more urgent line stays in the old one too, and is skipped there.
-    lines: [VecDeque<Key>; 4],
+    items: HashMap<Key, ItemState>,
+    /// A key whose priority is raised also stays in its old queue, and is skipped there.
+    by_priority: [VecDeque<Key>; 4],
+    /// The same timers as `requeues`, sorted by time.
     timers: BTreeSet<(Instant, Key)>,
-    alarms: HashMap<Key, (Instant, Priority)>,
+    requeues: HashMap<Key, Requeue>,
     picks: u32,
 }
 
 #[derive(Clone, Copy)]
-enum Place {
-    Waiting { priority: Priority, since: Instant, asked: Instant },
-    Running { since: Instant, again: Option<Priority> },
+enum ItemState {
+    /// `since` is when it was first added, and `enqueued_at` is when it was last added.
+    Waiting { priority: Priority, since: Instant, enqueued_at: Instant },
+    /// `requeued` is set if it was added again during its reconcile.
+    Running { since: Instant, requeued: Option<Priority> },
 }
 
-/// A turn at a pass.
-pub struct Ticket {
+/// A resource that is due for a reconcile.
+pub struct WorkItem {
     pub key: Key,
-    /// When it was last asked for.
-    pub asked: Instant,
+    /// When the resource was last added to the queue.
+    pub enqueued_at: Instant,
     pub waited: Duration,
 }
 
 impl Queue {
     pub fn new(name: &str) -> Arc<Self> {
         let labels = [("name", name.to_owned())];
-        let (adds, depth) =
-            (METRICS.queue_adds.get_or_create_owned(&labels), METRICS.queue_depth.get_or_create_owned(&labels));
-        Arc::new(Self { state: Mutex::default(), bell: Notify::new(), adds, depth })
+        let adds = METRICS.queue_adds.get_or_create_owned(&labels);
+        let depth = METRICS.queue_depth.get_or_create_owned(&labels);
+        Arc::new(Self { state: Mutex::default(), notify: Notify::new(), adds, depth })
     }
 
     pub fn add(&self, key: &Key, priority: Priority) {
@@ -80,102 +100,105 @@ impl Queue {
 
     fn enqueue(&self, state: &mut State, key: &Key, priority: Priority) {
         let now = Instant::now();
-        match state.places.get_mut(key) {
-            Some(Place::Running { again, .. }) => {
-                return *again = Some(again.map_or(priority, |again| again.min(priority)));
+        match state.items.get_mut(key) {
+            Some(ItemState::Running { requeued, .. }) => {
+                *requeued = Some(requeued.map_or(priority, |earlier| earlier.min(priority)));
+                return;
             }
-            Some(Place::Waiting { priority: current, asked, .. }) => {
-                *asked = now;
+            Some(ItemState::Waiting { priority: current, enqueued_at, .. }) => {
+                *enqueued_at = now;
                 if *current <= priority {
                     return;
                 }
                 *current = priority;
             }
             None => {
-                state.places.insert(key.clone(), Place::Waiting { priority, since: now, asked: now });
+                state.items.insert(key.clone(), ItemState::Waiting { priority, since: now, enqueued_at: now });
                 self.adds.inc();
                 self.depth.inc();
             }
         }
-        state.lines[priority as usize].push_back(key.clone());
-        self.bell.notify_one();
+        state.by_priority[priority as usize].push_back(key.clone());
+        self.notify.notify_one();
     }
 
-    /// Waits for the next turn. It is for one caller at a time.
-    pub async fn next(&self) -> Ticket {
+    /// Waits for the next item. Only one task may call this at a time.
+    pub async fn next(&self) -> WorkItem {
         loop {
-            let alarm = match self.pick() {
-                Ok(ticket) => return ticket,
-                Err(alarm) => alarm,
-            };
-            match alarm {
-                Some(at) => drop(tokio::time::timeout_at(at, self.bell.notified()).await),
-                None => self.bell.notified().await,
+            if let Some(item) = self.pop() {
+                return item;
+            }
+            let next_timer = lock(&self.state).timers.first().map(|(at, _)| *at);
+            match next_timer {
+                Some(at) => {
+                    // Whether the timer or a notification ends the wait, the next `pop` finds out.
+                    let _ = tokio::time::timeout_at(at, self.notify.notified()).await;
+                }
+                None => self.notify.notified().await,
             }
         }
     }
 
-    /// A turn, or else when the next timer is due.
-    fn pick(&self) -> Result<Ticket, Option<Instant>> {
-        let (state, now) = (&mut *lock(&self.state), Instant::now());
+    fn pop(&self) -> Option<WorkItem> {
+        let state = &mut *lock(&self.state);
+        let now = Instant::now();
         while state.timers.first().is_some_and(|(at, _)| *at <= now)
             && let Some((_, key)) = state.timers.pop_first()
-            && let Some((_, priority)) = state.alarms.remove(&key)
+            && let Some(requeue) = state.requeues.remove(&key)
         {
-            self.enqueue(state, &key, priority);
+            self.enqueue(state, &key, requeue.priority);
         }
         loop {
-            let mut lines = state.lines.iter_mut().enumerate().filter(|(_, line)| !line.is_empty());
-            let line = if state.picks % FAIR_SHARE == FAIR_SHARE - 1 { lines.next_back() } else { lines.next() };
-            let Some((index, key)) = line.and_then(|(index, line)| Some((index, line.pop_front()?))) else {
-                return Err(state.timers.first().map(|(at, _)| *at));
-            };
-            if let Some(place) = state.places.get_mut(&key)
-                && let Place::Waiting { priority, since, asked } = *place
+            let is_turn_of_lowest = state.picks % FAIR_SHARE == FAIR_SHARE - 1;
+            let mut queues = state.by_priority.iter_mut().enumerate().filter(|(_, queue)| !queue.is_empty());
+            let (index, queue) = if is_turn_of_lowest { queues.next_back()? } else { queues.next()? };
+            let key = queue.pop_front()?;
+            if let Some(item) = state.items.get_mut(&key)
+                && let ItemState::Waiting { priority, since, enqueued_at } = *item
                 && priority as usize == index
             {
-                *place = Place::Running { since: now, again: None };
+                *item = ItemState::Running { since: now, requeued: None };
                 state.picks = state.picks.wrapping_add(1);
                 self.depth.dec();
-                return Ok(Ticket { key, asked, waited: now - since });
+                return Some(WorkItem { key, enqueued_at, waited: now - since });
             }
         }
     }
 
-    /// Ends a turn. `alarm` replaces the key's timer.
-    pub fn done(&self, key: &Key, alarm: Option<(Instant, Priority)>) {
+    /// Marks the end of a reconcile. `requeue` replaces the resource's timer.
+    pub fn done(&self, key: &Key, requeue: Option<Requeue>) {
         let state = &mut *lock(&self.state);
-        if let Some((at, _)) = state.alarms.remove(key) {
-            state.timers.remove(&(at, key.clone()));
+        if let Some(old) = state.requeues.remove(key) {
+            state.timers.remove(&(old.at, key.clone()));
         }
-        if let Some((at, priority)) = alarm {
-            state.alarms.insert(key.clone(), (at, priority));
-            state.timers.insert((at, key.clone()));
-            self.bell.notify_one();
+        if let Some(requeue) = requeue {
+            state.requeues.insert(key.clone(), requeue);
+            state.timers.insert((requeue.at, key.clone()));
+            self.notify.notify_one();
         }
-        if let Some(Place::Running { again: Some(priority), .. }) = state.places.remove(key) {
+        if let Some(ItemState::Running { requeued: Some(priority), .. }) = state.items.remove(key) {
             self.enqueue(state, key, priority);
         }
     }
 
-    /// How long each pass under way has taken so far.
+    /// How long each running reconcile has taken so far.
     pub fn running(&self) -> Vec<Duration> {
-        let elapsed = |place: &Place| match place {
-            Place::Running { since, .. } => Some(since.elapsed()),
-            Place::Waiting { .. } => None,
+        let elapsed = |item: &ItemState| match item {
+            ItemState::Running { since, .. } => Some(since.elapsed()),
+            ItemState::Waiting { .. } => None,
         };
-        lock(&self.state).places.values().filter_map(elapsed).collect()
+        lock(&self.state).items.values().filter_map(elapsed).collect()
     }
 }
 
-/// Queues one resource when something that it follows changes.
-pub struct Bell {
+/// Queues one resource when something that it depends on changes.
+pub struct Enqueuer {
     pub queue: Arc<Queue>,
     pub key: Key,
 }
 
-impl OnChange for Bell {
-    fn wake(&self, change: Change) {
+impl OnChange for Enqueuer {
+    fn on_change(&self, change: Change) {
         let priority = match change {
             Change::Content => Priority::Repair,
             Change::Progress => Priority::Progress,
@@ -190,7 +213,7 @@ mod tests {
     use super::*;
 
     fn key(name: impl ToString) -> Key {
-        Arc::new(Name { namespace: "".into(), name: name.to_string().into() })
+        Arc::new(ResourceKey::new("", &name.to_string()))
     }
 
     #[tokio::test]
@@ -198,7 +221,7 @@ mod tests {
         let queue = Queue::new("test");
         (0..5000).for_each(|n| queue.add(&key(n), Priority::Backlog));
         queue.add(&key(4000), Priority::Edit);
-        let served: Vec<Key> = std::iter::from_fn(|| queue.pick().ok()).map(|ticket| ticket.key).collect();
+        let served: Vec<Key> = std::iter::from_fn(|| queue.pop()).map(|item| item.key).collect();
         assert_eq!((&served[0], &served[1], served.len()), (&key(4000), &key(0), 5000));
     }
 
@@ -207,18 +230,22 @@ mod tests {
         let queue = Queue::new("test");
         queue.add(&key("old"), Priority::Backlog);
         (0..100).for_each(|n| queue.add(&key(n), Priority::Repair));
-        assert!((0..FAIR_SHARE).any(|_| queue.pick().is_ok_and(|ticket| ticket.key == key("old"))));
+        assert!((0..FAIR_SHARE).any(|_| queue.pop().is_some_and(|item| item.key == key("old"))));
     }
 
     #[tokio::test(start_paused = true)]
-    async fn news_during_a_pass_brings_another_after_it_and_so_does_a_timer() {
-        let (queue, began) = (Queue::new("test"), Instant::now());
+    async fn an_event_during_a_reconcile_brings_another_after_it_and_so_does_a_timer() {
+        let queue = Queue::new("test");
+        let began = Instant::now();
         queue.add(&key("a"), Priority::Edit);
-        let ticket = queue.next().await;
+        let item = queue.next().await;
         queue.add(&key("a"), Priority::Repair);
-        assert!(queue.pick().is_err());
-        queue.done(&ticket.key, Some((began + Duration::from_secs(1), Priority::Backlog)));
-        queue.done(&queue.next().await.key, Some((began + Duration::from_secs(60), Priority::Backlog)));
+        assert!(queue.pop().is_none());
+        queue.done(&item.key, Some(Requeue { at: began + Duration::from_secs(1), priority: Priority::Backlog }));
+        queue.done(
+            &queue.next().await.key,
+            Some(Requeue { at: began + Duration::from_secs(60), priority: Priority::Backlog }),
+        );
         assert_eq!(began.elapsed(), Duration::ZERO);
         queue.next().await;
         assert_eq!(began.elapsed(), Duration::from_secs(60));

@@ -1,4 +1,4 @@
-//! Hands the turns of one kind's queue to passes, a bounded number at a time.
+//! Takes resources from a controller's queue and reconciles them, a limited number at a time.
 
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
@@ -10,105 +10,81 @@ use tokio::task::JoinSet;
 use tokio::time::Instant;
 use tracing::Instrument;
 
-use super::pass::{Pass, Verdict};
-use super::queue::{Priority, Ticket};
-use super::{Kind, Operator};
-use crate::telemetry::metrics::METRICS;
+use super::manager::{Controller, Manager};
+use super::metrics;
+use super::queue::{Priority, Requeue, WorkItem};
+use super::reconcile::{ReconcileResult, Reconciler};
+use super::summary::ResourceSummary;
 
-const AFTER_PANIC: Duration = Duration::from_secs(60);
+const RETRY_AFTER_PANIC: Duration = Duration::from_secs(60);
 
-pub async fn dispatch(operator: Arc<Operator>, kind: Arc<Kind>, mut stop: watch::Receiver<bool>) {
-    declare_metrics(&kind, operator.options.workers);
-    let (workers, mut passes) = (Arc::new(Semaphore::new(operator.options.workers)), JoinSet::new());
+/// Returns after `stop` has become true and the running reconciles have ended.
+pub async fn run(manager: Arc<Manager>, controller: Arc<Controller>, mut stop: watch::Receiver<bool>) {
+    metrics::declare(&controller, manager.options.workers);
+    let permits = Arc::new(Semaphore::new(manager.options.workers));
+    let mut running = JoinSet::new();
     loop {
-        let turn = async { (workers.clone().acquire_owned().await, kind.queue.next().await) };
-        let (place, ticket) = tokio::select! {
+        // The permit comes first, so that the item is the most urgent one at the moment when a worker is free.
+        let next = async { (permits.clone().acquire_owned().await, controller.queue.next().await) };
+        let (permit, item) = tokio::select! {
             biased;
             _ = stop.wait_for(|stop| *stop) => break,
-            turn = turn => turn,
+            next = next => next,
         };
-        while passes.try_join_next().is_some() {}
-        passes.spawn(serve(operator.clone(), kind.clone(), ticket, place.ok(), stop.clone()));
+        while running.try_join_next().is_some() {}
+        running.spawn(process(manager.clone(), controller.clone(), item, permit.ok(), stop.clone()));
     }
-    passes.join_all().await;
+    running.join_all().await;
 }
 
-async fn serve(
-    operator: Arc<Operator>,
-    kind: Arc<Kind>,
-    ticket: Ticket,
-    mut place: Option<OwnedSemaphorePermit>,
+async fn process(
+    manager: Arc<Manager>,
+    controller: Arc<Controller>,
+    item: WorkItem,
+    mut permit: Option<OwnedSemaphorePermit>,
     stop: watch::Receiver<bool>,
 ) {
-    let key = ticket.key.clone();
-    // A cluster that is down holds up only the releases that go to it.
-    let lane = kind
-        .store
-        .facts(&key)
-        .and_then(|facts| facts.cluster)
-        .map(|secret| operator.remotes.lane(&key.namespace, &secret));
-    if let Some(lane) = &lane {
-        place.take();
-        place = lane.clone().acquire_owned().await.ok();
+    let key = &item.key;
+    // A remote release swaps its permit for one of its cluster's, so a cluster that is down delays only its own releases.
+    if let Some(secret) = controller.store.get(key).and_then(|(_, summary)| summary.cluster) {
+        drop(permit);
+        permit = manager.remotes.cluster_permits(&key.namespace, &secret).acquire_owned().await.ok();
     }
-    let checked_out = if *stop.borrow() { None } else { kind.store.check_out(&kind, &key) };
-    let Some((facts, mut memory)) = checked_out else { return kind.queue.done(&key, None) };
-
-    let (controller, queue) = ([("controller", kind.controller.clone())], [("name", kind.controller.clone())]);
-    METRICS.queue_time.get_or_create(&queue).observe(ticket.waited.as_secs_f64());
-    METRICS.active_workers.get_or_create(&controller).inc();
-    let span = tracing::info_span!(
-        "pass",
-        namespace = &*key.namespace,
-        name = &*key.name,
-        apiVersion = kind.resource.api_version,
-        kind = kind.resource.kind,
-        release = tracing::field::Empty
-    );
-    let began = Instant::now();
-    let pass = Pass { operator: &operator, kind: &kind, key: &key, asked: ticket.asked, memory: &mut memory };
-    let verdict =
-        AssertUnwindSafe(Box::pin(pass.run(&facts))).catch_unwind().instrument(span.clone()).await.unwrap_or_else(
-            |_| {
-                span.in_scope(|| tracing::error!("A pass panicked. This is a bug; please report it"));
-                Verdict { has_failed: true, alarm: Some((Instant::now() + AFTER_PANIC, Priority::Backlog)) }
-            },
-        );
-    let is_there = kind.store.check_in(&key, facts.uid, memory);
-    if !is_there {
-        kind.fleet.rollout.leave(kind.owner_id(&key));
-    }
-    kind.queue.done(&key, verdict.alarm.filter(|_| is_there));
-    drop(place);
-
-    METRICS.active_workers.get_or_create(&controller).dec();
-    METRICS.reconcile_time.get_or_create(&controller).observe(began.elapsed().as_secs_f64());
-    METRICS.work_time.get_or_create(&queue).observe(began.elapsed().as_secs_f64());
-    if verdict.has_failed {
-        METRICS.reconcile_errors.get_or_create(&controller).inc();
-        METRICS.queue_retries.get_or_create(&queue).inc();
-    }
-    // The Go operator counts a healthy pass as `requeue_after`, and dashboards go by that.
-    let result = match (verdict.has_failed, facts.is_deleted) {
-        (true, _) => "error",
-        (false, true) => "success",
-        (false, false) => "requeue_after",
+    let taken = if *stop.borrow() { None } else { controller.store.take_state(key) };
+    let Some((summary, mut state)) = taken else {
+        controller.queue.done(key, None);
+        return;
     };
-    METRICS.reconciles.get_or_create(&[("controller", kind.controller.clone()), ("result", result.into())]).inc();
+
+    let started = metrics::reconcile_started(&controller, &item);
+    let reconciler = Reconciler { manager: &manager, controller: &controller, item: &item, state: &mut state };
+    let result = run_catching_panics(reconciler, &summary).await;
+    if controller.store.put_state(key, summary.uid_hash, state) {
+        controller.queue.done(key, result.requeue);
+    } else {
+        controller.leave_rollout(key);
+        controller.queue.done(key, None);
+    }
+    drop(permit);
+    metrics::reconcile_ended(&controller, started, &summary, &result);
 }
 
-/// A series that is missing until its first event would break `rate` and `absent` in alerts.
-fn declare_metrics(kind: &Kind, workers: usize) {
-    let (controller, queue) = ([("controller", kind.controller.clone())], [("name", kind.controller.clone())]);
-    METRICS.max_workers.get_or_create(&controller).set(workers as i64);
-    METRICS.active_workers.get_or_create_owned(&controller);
-    METRICS.reconcile_errors.get_or_create_owned(&controller);
-    METRICS.reconcile_time.get_or_create_owned(&controller);
-    METRICS.queue_retries.get_or_create_owned(&queue);
-    METRICS.queue_time.get_or_create_owned(&queue);
-    METRICS.work_time.get_or_create_owned(&queue);
-    METRICS.repairs.get_or_create_owned(&[("kind", kind.resource.kind.clone())]);
-    for result in ["success", "error", "requeue", "requeue_after"] {
-        METRICS.reconciles.get_or_create_owned(&[("controller", kind.controller.clone()), ("result", result.into())]);
-    }
+/// A bug that one resource runs into must not stop the others.
+async fn run_catching_panics(reconciler: Reconciler<'_>, summary: &ResourceSummary) -> ReconcileResult {
+    let key = &reconciler.item.key;
+    let resource = &reconciler.controller.resource;
+    let span = tracing::info_span!(
+        "reconcile",
+        namespace = &*key.namespace,
+        name = &*key.name,
+        apiVersion = resource.api_version,
+        kind = resource.kind,
+        release = tracing::field::Empty
+    );
+    let result = AssertUnwindSafe(Box::pin(reconciler.run(summary))).catch_unwind().instrument(span.clone()).await;
+    result.unwrap_or_else(|_| {
+        span.in_scope(|| tracing::error!("A reconcile panicked. This is a bug; please report it"));
+        let requeue = Requeue { at: Instant::now() + RETRY_AFTER_PANIC, priority: Priority::Backlog };
+        ReconcileResult { has_failed: true, requeue: Some(requeue) }
+    })
 }

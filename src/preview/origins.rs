@@ -4,7 +4,7 @@ use helm_chart::{Chart, Values};
 use serde_json::Value;
 
 use super::Proposal;
-use crate::release::desired::Desired;
+use crate::release::Desired;
 use crate::{json, scaffold};
 
 /// One line of YAML: a key, with its value and that value's layer unless more keys follow beneath it.
@@ -14,12 +14,12 @@ pub struct Line {
 }
 
 /// The merged values as YAML. A list is one value, since layers replace it whole.
-pub fn origins(proposal: &Proposal, sourced: &Values) -> Vec<Line> {
-    let layers = Desired::layers(&proposal.watch, sourced, &proposal.spec);
+pub fn origins(proposal: &Proposal, values_from: &Values) -> Vec<Line> {
+    let layers = Desired::layers(&proposal.watch, values_from, &proposal.spec);
     let layers: Vec<_> = layers.into_iter().map(|(name, values)| (name, Value::Object(values.clone()))).collect();
-    let mut merged = defaults(&proposal.watch.chart);
+    let mut merged = defaults(&proposal.watch.chart.helm);
     let defaults = Value::Object(merged.clone());
-    json::overlay(&mut merged, &proposal.desired(sourced).values);
+    json::overlay(&mut merged, &proposal.desired(values_from).values);
 
     let mut lines = Vec::new();
     let layers: Vec<_> = layers.iter().map(|(name, values)| (*name, values)).collect();

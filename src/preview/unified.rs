@@ -4,8 +4,8 @@ use helm_chart::yaml;
 use serde_json::Value;
 use similar::TextDiff;
 
-use super::live::Change;
-use crate::release::redact::Redactor;
+use super::forecast::Change;
+use crate::redact::Redactor;
 
 /// Empty if the change is only to fields that the server keeps.
 pub fn unified(change: &Change, redactor: &Redactor) -> String {
@@ -15,9 +15,13 @@ pub fn unified(change: &Change, redactor: &Redactor) -> String {
     }
     let Change { object, .. } = change;
     if object.resource.is("", "Secret") {
-        let originals = (before.clone().unwrap_or_default(), after.clone().unwrap_or_default());
-        before.iter_mut().for_each(|secret| mask(secret, &originals.1, "before"));
-        after.iter_mut().for_each(|secret| mask(secret, &originals.0, "after"));
+        let unmasked_before = before.clone().unwrap_or_default();
+        if let Some(secret) = &mut before {
+            mask(secret, after.as_ref().unwrap_or(&Value::Null), "before");
+        }
+        if let Some(secret) = &mut after {
+            mask(secret, &unmasked_before, "after");
+        }
     }
     let parts = [object.resource.kind.as_str(), &object.namespace, &object.name];
     let name = parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("/");
@@ -47,14 +51,14 @@ fn without_bookkeeping(mut tree: Value) -> Value {
             metadata.remove(field);
         }
     }
-    // kubectl's copy of the whole object, a Secret's data included.
+    // kubectl keeps a copy of the whole object here, a Secret's data included.
     if let Some(annotations) = tree.pointer_mut("/metadata/annotations").and_then(Value::as_object_mut) {
         annotations.remove("kubectl.kubernetes.io/last-applied-configuration");
     }
     tree
 }
 
-/// Leaves it visible which keys change, in the words of `kubectl diff`.
+/// Masks a Secret's values as `kubectl diff` does, so that the diff still shows which keys change.
 fn mask(secret: &mut Value, other: &Value, side: &str) {
     for field in ["data", "stringData"] {
         match secret.get_mut(field) {
@@ -70,7 +74,7 @@ fn mask(secret: &mut Value, other: &Value, side: &str) {
     }
 }
 
-/// Goes by string, before YAML folds a long one over several lines.
+/// Redacts each string of the tree. In the printed YAML, a long one could be folded over several lines and be missed.
 fn redact(tree: &mut Value, redactor: &Redactor) {
     match tree {
         Value::String(text) => *text = redactor.text(text),

@@ -1,56 +1,63 @@
-//! What a resource asks for. `run`, `render`, `diff` and `check` all start here.
+//! The release that a custom resource asks for. `run`, `render`, `diff` and `check` all start here.
 
 use std::sync::Arc;
 
 use helm_chart::{Capabilities, Host, Release, Rendered, Request, Values};
 
-use super::record::Inputs;
 use crate::digest::Digest;
 use crate::json;
-use crate::watches::Watch;
+use crate::storage::{Inputs, Location};
+use crate::watches::{LoadedChart, Watch};
 
 #[derive(Clone)]
 pub struct Desired {
-    pub watch: Arc<Watch>,
-    pub namespace: String,
-    pub name: String,
+    pub chart: Arc<LoadedChart>,
+    pub location: Location,
     /// Every layer above the chart's own values, merged.
     pub values: Arc<Values>,
     pub inputs: Inputs,
 }
 
 impl Desired {
-    /// `sources` holds the values of `values-from`, already merged in their order.
-    pub fn new(watch: Arc<Watch>, namespace: &str, name: &str, sources: &Values, spec: &Values) -> Self {
+    /// `values_from` holds the values of the annotation `values-from`, already merged in their order.
+    pub fn new(watch: &Watch, location: Location, values_from: &Values, spec: &Values) -> Self {
         let mut values = Values::new();
-        for (_, layer) in Self::layers(&watch, sources, spec) {
+        for (_, layer) in Self::layers(watch, values_from, spec) {
             json::overlay(&mut values, layer);
         }
-        let content =
-            Digest::of([&watch.chart.digest()[..], namespace.as_bytes(), name.as_bytes(), &json::bytes(&values)]);
+        let content = Digest::of([
+            &watch.chart.helm.digest()[..],
+            location.namespace.as_bytes(),
+            location.name.as_bytes(),
+            &json::bytes(&values),
+        ]);
         let inputs = Inputs { content, watch: watch.digest };
-        Self { watch, namespace: namespace.into(), name: name.into(), values: Arc::new(values), inputs }
+        Self { chart: watch.chart.clone(), location, values: Arc::new(values), inputs }
     }
 
     /// The layers above the chart's own values, weakest first.
-    pub fn layers<'a>(watch: &'a Watch, sources: &'a Values, spec: &'a Values) -> [(&'static str, &'a Values); 4] {
+    pub fn layers<'a>(watch: &'a Watch, values_from: &'a Values, spec: &'a Values) -> [(&'static str, &'a Values); 4] {
         [
-            ("values-from", sources),
+            ("values-from", values_from),
             ("spec", spec),
             ("values", &watch.values),
             ("overrideValues", &watch.overrides.values),
         ]
     }
 
-    /// Needs a thread with `helm_chart::STACK_SIZE`.
+    /// The `.Release` of a first install.
+    pub fn first_release(&self) -> Release {
+        let Location { namespace, name, .. } = self.location.clone();
+        Release { name, namespace, revision: 1, is_install: true }
+    }
+
+    /// The calling thread needs a stack of `helm_chart::STACK_SIZE`.
     pub fn render(
         &self,
-        revision: u32,
-        is_install: bool,
+        release: &Release,
         capabilities: &Capabilities,
         host: &dyn Host,
     ) -> Result<Rendered, helm_chart::Error> {
-        let release = Release { name: self.name.clone(), namespace: self.namespace.clone(), revision, is_install };
-        self.watch.chart.render(&Request { release: &release, values: &self.values, capabilities, host })
+        self.chart.helm.render(&Request { release, values: &self.values, capabilities, host })
     }
 }

@@ -1,33 +1,33 @@
-//! Why a release cannot go on, sorted by what can mend it.
+//! Why the work on a release has stopped, and what kind of retry can help.
 
 use std::time::Duration;
 
-use super::manifest;
-use super::record::{Cause, TooLarge};
-use crate::cluster::ApiError;
-use crate::owner::{BadSpec, Location};
-use crate::watches::{PREFIX, Refusal, Violation};
+use crate::cluster::{ApiError, RequestError};
+use crate::manifest::{Document, InvalidManifest};
+use crate::resource::InvalidSpec;
+use crate::storage::{self, FailureCause, Location, TooLarge};
+use crate::watches::{AnnotationError, PREFIX, Violation};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
-    #[error("cannot {what}: {source}")]
-    Api { what: String, source: ApiError },
+    #[error(transparent)]
+    Api(#[from] RequestError),
     #[error("the release's records changed while they were in use")]
-    Stale,
+    StorageConflict,
     #[error("the record of revision {0} is not the one that the operator wrote")]
-    Forged(u32),
+    DigestMismatch(u32),
     #[error("the record of revision {0} cannot be read")]
     Unreadable(u32),
     #[error(transparent)]
-    Annotation(#[from] Refusal),
+    Annotation(#[from] AnnotationError),
     #[error(transparent)]
-    Spec(#[from] BadSpec),
+    Spec(#[from] InvalidSpec),
     #[error("{what} cannot be used: {why}")]
     Source { what: String, why: String },
     #[error(transparent)]
     Render(#[from] helm_chart::Error),
     #[error(transparent)]
-    Manifest(#[from] manifest::Invalid),
+    Manifest(#[from] InvalidManifest),
     #[error(transparent)]
     TooLarge(#[from] TooLarge),
     #[error("{what} is refused: {violation}")]
@@ -37,31 +37,38 @@ pub enum Error {
     )]
     Unserved { api_version: String, kind: String },
     #[error("{object} exists and cannot be imported into the current release: invalid ownership metadata: {why}")]
-    Foreign { object: String, why: String },
-    #[error("the release name {0} is taken by {1}")]
-    Taken(String, String),
+    OwnershipConflict { object: String, why: String },
+    #[error("the release name {release} is taken by {used_by}")]
+    ReleaseNameInUse { release: String, used_by: String },
     #[error(
-        "the release is at {pinned} and cannot move to {wanted}: undo the change of {PREFIX}{what} or of watches.yaml, \
-         or delete the resource and create it anew"
+        "the release is at {installed} and cannot move to {wanted}: undo the change of {PREFIX}{annotation} or of \
+         watches.yaml, or delete the resource and create it anew"
     )]
-    Moved { pinned: String, wanted: String, what: &'static str },
+    Moved { installed: String, wanted: String, annotation: &'static str },
     #[error("{0}")]
     Hook(String),
     #[error("not healthy within {}: {why}", seconds(*timeout))]
     Unhealthy { timeout: Duration, why: String },
 }
 
-/// What can mend a failure.
+/// What can make an error go away. It decides how soon the controller retries.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Mend {
-    /// Asking again, after a lost race. It is not worth a word unless it keeps happening.
-    Retry,
-    /// Time: the server is busy or away.
-    Time,
-    /// A change elsewhere in the cluster, such as to RBAC or a quota.
-    Outside,
-    /// A change to the resource, the chart or watches.yaml.
-    Input,
+pub enum ErrorClass {
+    /// Another writer got there first. An immediate retry usually succeeds, so it is reported only if it keeps happening.
+    Conflict,
+    /// The server is busy or unreachable.
+    Transient,
+    /// Something else in the cluster must change, such as RBAC or a quota.
+    Rejected,
+    /// The custom resource, the chart or watches.yaml must change.
+    InvalidInput,
+}
+
+impl ErrorClass {
+    /// Whether a retry alone can succeed.
+    pub fn is_transient(self) -> bool {
+        matches!(self, Self::Conflict | Self::Transient)
+    }
 }
 
 pub(super) fn seconds(duration: Duration) -> String {
@@ -69,76 +76,122 @@ pub(super) fn seconds(duration: Duration) -> String {
 }
 
 impl Error {
-    pub fn api(what: impl Into<String>, source: ApiError) -> Self {
-        Self::Api { what: what.into(), source }
-    }
-
-    pub fn moved(pinned: &Location, wanted: &Location) -> Self {
-        let what = match pinned {
-            _ if pinned.cluster != wanted.cluster => "cluster",
-            _ if pinned.namespace != wanted.namespace => "target-namespace",
-            _ => "release-name",
+    pub fn moved(installed: &Location, wanted: &Location) -> Self {
+        let annotation = if installed.cluster != wanted.cluster {
+            "cluster"
+        } else if installed.namespace != wanted.namespace {
+            "target-namespace"
+        } else {
+            "release-name"
         };
-        Self::Moved { pinned: pinned.to_string(), wanted: wanted.to_string(), what }
+        Self::Moved { installed: installed.to_string(), wanted: wanted.to_string(), annotation }
     }
 
-    pub fn api_error(&self) -> Option<&ApiError> {
+    pub fn owned_by_another_resource(release: &Location) -> Self {
+        Self::ReleaseNameInUse { release: release.to_string(), used_by: "another resource".into() }
+    }
+
+    pub(super) fn unserved(document: &Document) -> Self {
+        Self::Unserved { api_version: document.api_version.clone(), kind: document.kind.clone() }
+    }
+
+    /// The failed request, if that is what this error is.
+    pub fn request(&self) -> Option<&RequestError> {
         match self {
-            Self::Api { source, .. } => Some(source),
+            Self::Api(request) => Some(request),
             _ => None,
         }
     }
 
+    /// Whether the API server answered with this HTTP status.
     pub fn is(&self, code: u16) -> bool {
-        self.api_error().is_some_and(|error| error.is(code))
+        self.request().is_some_and(|request| request.source.is(code))
     }
 
-    pub fn mend(&self) -> Mend {
+    pub fn class(&self) -> ErrorClass {
         match self {
-            Self::Api { source, .. } if source.is_rejected() => Mend::Outside,
-            Self::Api { source, .. } if source.is(409) => Mend::Retry,
-            Self::Api { .. } => Mend::Time,
-            Self::Stale | Self::Forged(_) => Mend::Retry,
+            Self::Api(request) if request.source.is_rejected() => ErrorClass::Rejected,
+            Self::Api(request) if request.source.is(409) => ErrorClass::Conflict,
+            Self::Api(_) => ErrorClass::Transient,
+            Self::StorageConflict | Self::DigestMismatch(_) => ErrorClass::Conflict,
             Self::Unserved { .. }
-            | Self::Foreign { .. }
+            | Self::OwnershipConflict { .. }
             | Self::Unreadable(_)
             | Self::Hook(_)
-            | Self::Unhealthy { .. } => Mend::Outside,
-            _ => Mend::Input,
+            | Self::Unhealthy { .. } => ErrorClass::Rejected,
+            Self::Annotation(_)
+            | Self::Spec(_)
+            | Self::Source { .. }
+            | Self::Render(_)
+            | Self::Manifest(_)
+            | Self::TooLarge(_)
+            | Self::Policy { .. }
+            | Self::ReleaseNameInUse { .. }
+            | Self::Moved { .. } => ErrorClass::InvalidInput,
         }
     }
 
-    /// The reason that `Ready` gives, where there is a better one than the name of the action that failed.
+    /// The reason for the `Ready` condition, if there is a more precise one than the operation that failed.
     pub fn reason(&self) -> Option<&'static str> {
         Some(match self {
             Self::Annotation(_) => "AnnotationRefused",
             Self::Spec(_) | Self::Source { .. } => "InvalidInput",
             Self::Render(_) | Self::Manifest(_) => "RenderFailed",
             Self::Policy { .. } => "PolicyRefused",
-            Self::Taken(..) | Self::Foreign { .. } => "OwnershipConflict",
+            Self::ReleaseNameInUse { .. } | Self::OwnershipConflict { .. } => "OwnershipConflict",
             Self::Moved { .. } => "LocationChanged",
-            Self::Api { source: ApiError::Unreachable { .. }, .. } => "ClusterUnreachable",
+            Self::Api(RequestError { source: ApiError::Unreachable { .. }, .. }) => "ClusterUnreachable",
             _ => return None,
         })
     }
 
-    /// Why the action that met this error has failed. `None` if it can simply be taken up again.
-    pub(super) fn cause(&self) -> Option<Cause> {
+    /// Why this error fails the operation that it interrupts. `None` if the operation can simply be resumed.
+    pub(super) fn failure_cause(&self) -> Option<FailureCause> {
         match self {
-            Self::Hook(_) => Some(Cause::Hook),
-            Self::Unhealthy { .. } => Some(Cause::Wait),
-            _ => matches!(self.mend(), Mend::Outside | Mend::Input).then_some(Cause::Refused),
+            Self::Hook(_) => Some(FailureCause::Hook),
+            Self::Unhealthy { .. } => Some(FailureCause::Unhealthy),
+            _ if self.class().is_transient() => None,
+            _ => Some(FailureCause::Rejected),
         }
     }
 }
 
-/// Says what a request was for.
-pub(super) trait During<T> {
-    fn during(self, verb: &str, subject: impl std::fmt::Display) -> Result<T, Error>;
+impl From<storage::Error> for Error {
+    fn from(error: storage::Error) -> Self {
+        match error {
+            storage::Error::Api(request) => Self::Api(request),
+            storage::Error::Conflict => Self::StorageConflict,
+            storage::Error::Unreadable(revision) => Self::Unreadable(revision),
+            storage::Error::TooLarge(too_large) => Self::TooLarge(too_large),
+        }
+    }
 }
 
-impl<T, E: Into<ApiError>> During<T> for Result<T, E> {
-    fn during(self, verb: &str, subject: impl std::fmt::Display) -> Result<T, Error> {
-        self.map_err(|source| Error::api(format!("{verb} {subject}"), source.into()))
+#[cfg(test)]
+mod tests {
+    use super::ErrorClass::*;
+    use super::*;
+    use crate::cluster::fake;
+
+    #[test]
+    fn only_an_error_that_a_retry_cannot_fix_fails_the_operation() {
+        let api = |code| Error::Api(fake::request_error(code));
+        let unhealthy = Error::Unhealthy { timeout: Duration::ZERO, why: String::new() };
+        let invalid = Error::Source { what: String::new(), why: String::new() };
+        let cases = [
+            (api(409), Conflict, None),
+            (Error::StorageConflict, Conflict, None),
+            (Error::DigestMismatch(1), Conflict, None),
+            (api(429), Transient, None),
+            (api(503), Transient, None),
+            (api(403), Rejected, Some(FailureCause::Rejected)),
+            (api(422), Rejected, Some(FailureCause::Rejected)),
+            (Error::Hook(String::new()), Rejected, Some(FailureCause::Hook)),
+            (unhealthy, Rejected, Some(FailureCause::Unhealthy)),
+            (invalid, InvalidInput, Some(FailureCause::Rejected)),
+        ];
+        for (error, class, cause) in cases {
+            assert_eq!((error.class(), error.failure_cause()), (class, cause), "{error:?}");
+        }
     }
 }

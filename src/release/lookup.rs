@@ -1,193 +1,218 @@
-//! Answers a chart's `lookup` from the cluster, within the policy and with the rights of the release.
+//! Answers a chart's `lookup` from the cluster, within the watch's policy and with the rights of the release.
 
 use std::collections::HashSet;
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use helm_chart::{Host, Values};
-use jiff::{SignedDuration, Timestamp};
-use serde::{Deserialize, Serialize};
+use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::Error;
-use crate::cluster::{Api, ApiError, ApiResource, Catalog, Discovery, ObjectId, ObjectRef, Query};
+use super::compare::Variation;
+use super::error::Error;
+use super::target::TargetCluster;
+use crate::cluster::{Api, ApiContext, ApiError, ApiResource, Discovery, Namespaces, ObjectId, ObjectRef, Query};
 use crate::digest::{self, Digest};
 use crate::json;
+use crate::storage::{LookupKey, RecordedLookup, RevisionState};
 use crate::sync::lock;
 use crate::watches::Watch;
 
-/// A value that reaches `tpl` can look things up too, so one render's questions and answers are bounded.
-const MAX_QUESTIONS: usize = 1000;
-const MAX_ANSWER: usize = 8 << 20;
+/// A user's value can reach `tpl` and call `lookup`, so the number of calls in a render is bounded.
+const MAX_CALLS: usize = 1000;
+/// For the same reason, so is the size of one list.
+const MAX_LIST_BYTES: usize = 8 << 20;
+/// A lookup of an unknown kind reads discovery again, unless it is newer than this.
+const MAX_DISCOVERY_AGE: Duration = Duration::from_secs(5);
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Question {
-    api_version: String,
-    kind: String,
-    namespace: String,
-    /// Empty for a list.
-    name: String,
+/// Whether a reconcile repeats the deployed revision's lookups. No watch covers them, so that costs requests.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Lookups {
+    Repeat,
+    Skip,
 }
 
-impl Question {
-    pub fn id(&self, catalog: &Catalog) -> Option<ObjectId> {
-        Some(ObjectRef::new(catalog.find(&self.api_version, &self.kind)?, &self.namespace, &self.name).id)
-    }
-}
-
-/// A digest of each object in an answer.
+/// A digest of each object that a lookup returned.
 #[derive(Default)]
-pub struct Found(Vec<(ObjectId, Digest)>);
+pub struct LookupResult(Vec<(ObjectId, Digest)>);
 
-impl Found {
-    /// Leaves out the release's own objects, or each revision would call for the next.
+impl LookupResult {
+    /// The release's own objects are left out, or each revision would cause the next.
     pub fn digest(&self, own: &HashSet<ObjectId>) -> Digest {
         Digest::of(self.0.iter().filter(|(id, _)| !own.contains(id)).map(|(_, digest)| digest))
     }
 
-    fn add(&mut self, resource: &ApiResource, object: &Value) {
-        let metadata = &object["metadata"];
-        if object["type"] != "helm.sh/release.v1" {
-            let id = ObjectId::new(
-                resource.group(),
-                &resource.kind,
-                json::text(&metadata["namespace"]),
-                json::text(&metadata["name"]),
-            );
-            let fields = object.as_object().into_iter().flatten().filter(|(name, _)| *name != "metadata");
-            let content =
-                (fields.collect::<Vec<_>>(), ["name", "uid", "labels", "annotations"].map(|name| &metadata[name]));
-            self.0.push((id, Digest::of_json(&content)));
+    pub fn add(&mut self, resource: &ApiResource, object: &Value) {
+        // Release records change with every revision.
+        if object["type"] == "helm.sh/release.v1" {
+            return;
         }
+        let metadata = &object["metadata"];
+        let [namespace, name] = ["namespace", "name"].map(|key| json::text(&metadata[key]));
+        let fields: Vec<_> = object.as_object().into_iter().flatten().filter(|(key, _)| *key != "metadata").collect();
+        let stable_metadata = ["name", "uid", "labels", "annotations"].map(|key| &metadata[key]);
+        self.0.push((
+            ObjectId::new(resource.group(), &resource.kind, namespace, name),
+            Digest::of_json(&(fields, stable_metadata)),
+        ));
     }
 }
 
 #[derive(Clone)]
-pub struct Looker {
-    pub api: Api,
-    pub discovery: Arc<Discovery>,
-    pub watch: Arc<Watch>,
-    /// The namespace that `.` stands for in the policy.
-    pub home: String,
+pub struct LookupClient {
+    api: Api,
+    discovery: Arc<Discovery>,
+    watch: Arc<Watch>,
+    /// The namespace that `.` means in the policy.
+    tenant_namespace: String,
 }
 
-impl Looker {
-    pub async fn ask(&self, question: &Question) -> Result<(Values, Found), Error> {
-        let Question { api_version, kind, namespace, name } = question;
-        let failed = |source| Error::api(format!("look up {kind} {namespace}/{name}"), source);
+impl LookupClient {
+    pub fn new(target: &TargetCluster, api: Api, watch: &Arc<Watch>, tenant_namespace: &str) -> Self {
+        let discovery = target.cluster.discovery.clone();
+        Self { api, discovery, watch: watch.clone(), tenant_namespace: tenant_namespace.into() }
+    }
+
+    /// Whether a capability or a lookup that the revision was rendered with has another answer now. A lookup that fails
+    /// counts as unchanged, and is repeated next time.
+    pub async fn has_cluster_changed(&self, state: &RevisionState, lookups: Lookups) -> bool {
+        let Some(dependencies) = &state.dependencies else { return false };
+        if !dependencies.matches_capabilities(&self.discovery.catalog()) {
+            return true;
+        }
+        if lookups == Lookups::Skip {
+            return false;
+        }
+        let own = state.baseline.ids().collect();
+        for RecordedLookup { key, result } in &dependencies.lookups {
+            if self.lookup(key).await.is_ok_and(|(_, now)| now.digest(&own) != *result) {
+                return true;
+            }
+        }
+        false
+    }
+
+    /// Returns what the template gets, and its digests.
+    async fn lookup(&self, key: &LookupKey) -> Result<(Values, LookupResult), Error> {
+        let LookupKey { api_version, kind, namespace, name } = key;
+        let subject = format!("{kind} {namespace}/{name}");
         let mut catalog = self.discovery.catalog();
-        if catalog.find(api_version, kind).is_none() {
-            catalog = self.discovery.refresh(std::time::Duration::from_secs(5)).await.map_err(failed)?;
+        if !catalog.serves(api_version, kind) {
+            catalog = self.discovery.refresh(MAX_DISCOVERY_AGE).await.context("look up", &subject)?;
         }
         let Some(resource) = catalog.find(api_version, kind) else {
+            // As in Helm, an unknown kind in a known group version finds nothing, and an unknown group version is an error.
             let unserved = Error::Unserved { api_version: api_version.clone(), kind: kind.clone() };
             return if catalog.capabilities.has(api_version) { Ok(Default::default()) } else { Err(unserved) };
         };
         if let Some(policy) = &self.watch.policy {
-            let checked = policy.check(resource.group(), kind, resource.namespaced.then_some(namespace), &self.home);
-            checked.map_err(|violation| Error::Policy {
-                what: format!("the lookup of {kind} {namespace}/{name}"),
-                violation,
-            })?;
+            policy
+                .check(resource.group(), kind, resource.namespaced.then_some(namespace), &self.tenant_namespace)
+                .map_err(|violation| Error::Policy { what: format!("the lookup of {subject}"), violation })?;
         }
-        let mut found = Found::default();
-        let mut answer = if !ObjectRef::is_segment(name) || !ObjectRef::is_segment(namespace) {
-            Value::Null
-        } else if name.is_empty() {
-            let items = self.list(&resource, namespace).await.map_err(failed)?;
-            items.iter().for_each(|item| found.add(&resource, item));
-            json!({"apiVersion": api_version, "kind": format!("{kind}List"), "metadata": {}, "items": items})
-        } else {
-            let object: Option<Value> =
-                self.api.get_as(&ObjectRef::new(resource.clone(), namespace, name)).await.map_err(failed)?;
-            object.inspect(|object| found.add(&resource, object)).unwrap_or_default()
-        };
-        Ok((std::mem::take(json::map_at(&mut answer, &[])), found))
+        Ok(self.fetch(resource, key).await.context("look up", &subject)?)
     }
 
-    async fn list(&self, resource: &Arc<ApiResource>, namespace: &str) -> Result<Vec<Value>, ApiError> {
-        let query = Query::all(resource.clone(), crate::cluster::WatchScope::EachNamespace.covering(namespace));
-        let (mut items, mut size) = (Vec::new(), 0);
+    async fn fetch(&self, resource: Arc<ApiResource>, key: &LookupKey) -> Result<(Values, LookupResult), ApiError> {
+        let LookupKey { api_version, kind, namespace, name } = key;
+        let mut result = LookupResult::default();
+        if !ObjectRef::is_segment(name) || !ObjectRef::is_segment(namespace) {
+            return Ok((Values::new(), result));
+        }
+        let mut answer = Value::Null;
+        if name.is_empty() {
+            let namespaces = if namespace.is_empty() { Namespaces::All } else { Namespaces::One(namespace.clone()) };
+            let items = self.list(&Query::all(resource.clone(), namespaces)).await?;
+            for item in &items {
+                result.add(&resource, item);
+            }
+            answer = json!({"apiVersion": api_version, "kind": format!("{kind}List"), "metadata": {}, "items": items});
+        } else if let Some(object) = self.api.get_as(&ObjectRef::new(resource.clone(), namespace, name)).await? {
+            result.add(&resource, &object);
+            answer = object;
+        }
+        Ok((std::mem::take(json::map_at(&mut answer, &[])), result))
+    }
+
+    async fn list(&self, query: &Query) -> Result<Vec<Value>, ApiError> {
+        let mut items = Vec::new();
+        let mut size = 0;
         let mut collect = |item: &[u8]| {
             size += item.len();
-            if size <= MAX_ANSWER
+            if size <= MAX_LIST_BYTES
                 && let Ok(mut item) = serde_json::from_slice::<Value>(item)
             {
-                // A list's items come without these, and Go's client fills them in.
-                let types = [("apiVersion", &resource.api_version), ("kind", &resource.kind)];
-                json::map_at(&mut item, &[])
-                    .extend(types.map(|(name, value)| (name.to_owned(), value.as_str().into())));
+                // The items of a list have no apiVersion and kind. Go's client adds them, so charts expect them.
+                let fields = json::map_at(&mut item, &[]);
+                fields.insert("apiVersion".into(), query.resource.api_version.as_str().into());
+                fields.insert("kind".into(), query.resource.kind.as_str().into());
                 json::map_at(&mut item, &["metadata"]).remove("managedFields");
                 items.push(item);
             }
         };
-        match self.api.list(&query, &mut collect).await {
+        match self.api.list(query, &mut collect).await {
             Err(error) if !error.is(404) => Err(error),
-            _ if size > MAX_ANSWER => Err(ApiError::too_large(MAX_ANSWER)),
+            _ if size > MAX_LIST_BYTES => Err(ApiError::too_large(MAX_LIST_BYTES)),
             _ => Ok(items),
         }
     }
 }
 
-/// The world as one render sees it. It runs on a blocking thread.
-pub struct LiveHost {
-    looker: Looker,
+/// Gives one render its lookups, its clock and its randomness. The render runs on a blocking thread.
+pub struct ClusterHost {
+    client: LookupClient,
     runtime: tokio::runtime::Handle,
-    /// Moves the clock, to show which parts of a render depend on it.
-    skew: SignedDuration,
-    /// Objects to answer for as if they did not exist.
-    hidden: Vec<ObjectId>,
-    log: Mutex<Log>,
+    variation: Variation,
+    log: Mutex<LookupLog>,
 }
 
 #[derive(Default)]
-pub struct Log {
-    pub answers: Vec<(Question, Found)>,
-    /// Why the last lookup failed. The render's own error has only its text.
+pub struct LookupLog {
+    /// The first result for each key.
+    pub results: Vec<(LookupKey, LookupResult)>,
+    /// The error of the last failed lookup. The render's own error has only its text.
     pub error: Option<Error>,
-    asked: usize,
+    calls: usize,
 }
 
-impl LiveHost {
-    pub fn new(looker: Looker, skew: SignedDuration) -> Self {
-        Self { looker, runtime: tokio::runtime::Handle::current(), skew, hidden: Vec::new(), log: Mutex::default() }
+impl ClusterHost {
+    pub fn new(client: LookupClient, variation: Variation) -> Self {
+        Self { client, runtime: tokio::runtime::Handle::current(), variation, log: Mutex::default() }
     }
 
-    pub(super) fn hiding(self, hidden: Vec<ObjectId>) -> Self {
-        Self { hidden, ..self }
-    }
-
-    pub fn into_log(self) -> Log {
+    pub fn into_log(self) -> LookupLog {
         std::mem::take(&mut lock(&self.log))
     }
 }
 
-impl Host for LiveHost {
+impl Host for ClusterHost {
     fn lookup(&self, api_version: &str, kind: &str, namespace: &str, name: &str) -> Result<Values, String> {
-        let question = Question {
+        let key = LookupKey {
             api_version: api_version.into(),
             kind: kind.into(),
             namespace: namespace.into(),
             name: name.into(),
         };
-        if question.id(&self.looker.discovery.catalog()).is_some_and(|id| self.hidden.contains(&id)) {
+        if key.object_id(&self.client.discovery.catalog()).is_some_and(|id| self.variation.hidden.contains(&id)) {
             return Ok(Values::new());
         }
         let mut log = lock(&self.log);
-        log.asked += 1;
-        if log.asked > MAX_QUESTIONS {
-            return Err(format!("a render may call lookup at most {MAX_QUESTIONS} times"));
+        log.calls += 1;
+        if log.calls > MAX_CALLS {
+            return Err(format!("a render may call lookup at most {MAX_CALLS} times"));
         }
-        let (values, found) =
-            self.runtime.block_on(self.looker.ask(&question)).map_err(|error| log.error.insert(error).to_string())?;
-        if !log.answers.iter().any(|(asked, _)| *asked == question) {
-            log.answers.push((question, found));
+        let (values, result) = match self.runtime.block_on(self.client.lookup(&key)) {
+            Ok(answer) => answer,
+            Err(error) => return Err(log.error.insert(error).to_string()),
+        };
+        if !log.results.iter().any(|(known, _)| *known == key) {
+            log.results.push((key, result));
         }
         Ok(values)
     }
 
     fn now(&self) -> Timestamp {
-        Timestamp::now() + self.skew
+        Timestamp::now() + self.variation.clock_skew
     }
 
     fn fill_random(&self, bytes: &mut [u8]) {

@@ -1,255 +1,265 @@
-//! Reads, writes and deletes single objects, and tells the inventory what the server answered.
+//! Reads, writes and deletes a release's objects, and keeps the object cache in step with the server's replies.
+
+mod parallel;
+#[cfg(test)]
+mod tests;
+
+use std::time::Duration;
 
 use bytes::Bytes;
 use serde_json::{Value, json};
 
-use super::error::During;
-use super::manifest::Object;
-use super::marks::{Purpose, Tie};
-use super::shape::Target;
-use super::{Error, Release};
-use crate::cluster::object_cache::CachedObject;
-use crate::cluster::summary::{Fingerprint, Metadata, Raw, Summary, release_mark};
-use crate::cluster::{Api, ObjectRef, Write};
-use crate::json;
+pub use parallel::{Attempt, in_groups, retry_on_conflict};
 
-/// How often a write is redone at once after losing a race for its object.
-const RACES: usize = 5;
-/// How many objects of one release are in flight together.
-const SIDE_BY_SIDE: usize = 6;
+use super::error::Error;
+use super::options::ReleaseOptions;
+use super::ownership::{DeletePolicy, ObjectRole, Unowned};
+use super::patch::MergeInput;
+use crate::cluster::object_cache::{CacheEntry, CachedObject, TrackedObjects, Tracking};
+use crate::cluster::summary::{Fingerprint, Metadata, RawObject, Summary, release_key};
+use crate::cluster::{Api, ApiContext, Cluster, ObjectRef, Preconditions, Propagation, Write};
+use crate::json;
+use crate::manifest::Object;
+
+/// How often to check on something that no watch reports.
+pub const POLL_INTERVAL: Duration = Duration::from_secs(2);
 
 /// An object as the server has it.
-pub(super) struct Live {
+pub struct LiveObject {
     body: Bytes,
     pub metadata: Metadata,
     pub summary: Summary,
 }
 
-impl Live {
-    pub fn tree(&self) -> Result<Value, Error> {
-        serde_json::from_slice(&self.body).during("decode", &self.metadata.name)
+impl LiveObject {
+    pub fn to_json(&self) -> Result<Value, Error> {
+        Ok(serde_json::from_slice(&self.body).context("decode", &self.metadata.name)?)
     }
 }
 
-/// How an object is to be written.
 #[derive(Clone, Copy)]
-pub(super) struct Manner {
+pub struct ApplyOptions {
     pub write: Write,
-    pub force: bool,
-    /// It was found missing a moment ago.
-    pub is_absent: bool,
-    /// It is in the deployed manifest, which makes it ours even without marks.
-    pub is_deployed: bool,
+    pub strategy: Strategy,
+    pub existence: Existence,
+    pub unowned: Unowned,
 }
 
-/// What becomes of an object that a release no longer wants.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Strategy {
+    Merge,
+    /// Helm's `--force`.
+    Replace,
+}
+
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Disposal {
-    Delete,
-    /// Delete it only if it doesn't name another owner: without a record, the release's name proves little.
-    DeleteIfNamed,
-    Leave,
+pub enum Existence {
+    Unknown,
+    /// A read has just found no such object, so it is created without another.
+    Absent,
 }
 
-/// Runs `work` on the items of each group side by side, and the groups in turn. All that was started is finished.
-pub(super) async fn in_groups<'i, I, T, F: Future<Output = Result<T, Error>>>(
-    items: &'i [I],
-    same_group: impl Fn(&I, &I) -> bool,
-    work: impl Fn(&'i I) -> F,
-) -> Result<Vec<T>, Error> {
-    let batches: Vec<&[I]> = items.chunk_by(same_group).flat_map(|group| group.chunks(SIDE_BY_SIDE)).collect();
-    let mut results = Vec::with_capacity(items.len());
-    for batch in batches {
-        let started: Vec<F> = batch.iter().map(&work).collect();
-        results.extend(futures::future::join_all(started).await.into_iter().collect::<Result<Vec<_>, _>>()?);
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Deleted {
+    /// The object is gone or terminating.
+    Yes,
+    /// The object did not exist, is to be kept, or is not the release's.
+    No,
+}
+
+pub struct Objects<'a> {
+    options: &'a ReleaseOptions<'a>,
+    /// The cluster, with the operator's own client.
+    pub cluster: &'a Cluster,
+    /// The client with the release's rights.
+    pub api: Api,
+    pub cache: &'a mut TrackedObjects,
+}
+
+impl<'a> Objects<'a> {
+    pub fn new(options: &'a ReleaseOptions<'a>, cluster: &'a Cluster, api: Api, cache: &'a mut TrackedObjects) -> Self {
+        Self { options, cluster, api, cache }
     }
-    Ok(results)
-}
 
-/// Repeats `attempt` while it loses races. Its argument says whether this is the first time.
-pub(super) async fn racing<T, F: Future<Output = Result<T, Error>>>(attempt: impl Fn(bool) -> F) -> Result<T, Error> {
-    let mut result = attempt(true).await;
-    for _ in 1..RACES {
-        match &result {
-            Err(error) if error.is(409) => result = attempt(false).await,
-            _ => break,
-        }
-    }
-    result
-}
-
-impl Release<'_> {
-    /// Follows `objects`, and waits until their watches would show any write of ours.
-    pub(super) async fn follow(&mut self, objects: &[Object], watch: bool) {
-        for Object { handle, .. } in objects {
+    /// Adds the objects to the cache, and waits until their watches have started, so that no later change is missed.
+    pub async fn track(&mut self, objects: &[Object], tracking: Tracking) {
+        let catalog = self.cluster.discovery.catalog();
+        for Object { reference: ObjectRef { resource, namespace, id, .. }, .. } in objects {
             // A kind that the release has yet to define cannot be watched.
-            let is_served = self
-                .site
-                .cluster
-                .discovery
-                .catalog()
-                .find(&handle.resource.api_version, &handle.resource.kind)
-                .is_some();
-            self.following.objects.follow(&handle.resource, &handle.namespace, handle.id, watch && is_served);
+            let is_served = catalog.serves(&resource.api_version, &resource.kind);
+            self.cache.track(resource, namespace, *id, if is_served { tracking } else { Tracking::RepliesOnly });
         }
-        self.following.objects.started().await;
+        self.cache.started().await;
     }
 
-    pub(super) async fn read(&self, object: &ObjectRef) -> Result<Option<Live>, Error> {
-        self.read_as(&self.api, object).await
+    /// How long a wait of at most `limit` may last before the objects must be read again.
+    pub fn requeue_within(&self, limit: Duration) -> Duration {
+        if self.cache.is_watching() { limit } else { limit.min(POLL_INTERVAL) }
     }
 
-    async fn read_as(&self, api: &Api, object: &ObjectRef) -> Result<Option<Live>, Error> {
-        let (_, version) = self.following.objects.last(object.id);
-        let body = api.get(object).await.during("read", object)?;
-        if body.is_none() {
-            self.following.objects.note_absent(object.id, version);
-        }
-        body.map(|body| self.observe(object, body, Write::Real)).transpose()
+    pub async fn get(&self, object: &ObjectRef) -> Result<Option<LiveObject>, Error> {
+        self.get_with(&self.api, object).await
     }
 
-    fn observe(&self, object: &ObjectRef, body: Bytes, write: Write) -> Result<Live, Error> {
-        let raw = Raw::parse(&body).during("decode", object)?;
-        let summary = match write {
-            Write::Real => self.following.objects.note(object, &raw),
-            Write::DryRun => raw.summary(&object.resource),
-        };
-        let metadata = raw.metadata;
-        Ok(Live { body, metadata, summary })
+    pub async fn create(&self, object: &ObjectRef, tree: &Value, write: Write) -> Result<LiveObject, Error> {
+        let reply = self.api.create(object, json::bytes(tree), write).await.object_context("create", object)?;
+        self.on_reply(object, reply, write)
     }
 
-    pub(super) async fn create(&self, object: &ObjectRef, tree: &Value, write: Write) -> Result<Live, Error> {
-        let reply = self.api.create(object, json::bytes(tree), write).await;
-        self.observe(object, reply.during("create", object)?, write)
-    }
-
-    /// Turns `live` into `wanted`, unless it has changed since it was read.
-    pub(super) async fn patch(
+    /// Turns `live` into `wanted`. It fails with a conflict if the object has changed since it was read.
+    pub async fn patch(
         &self,
         object: &ObjectRef,
         live: &Value,
         wanted: &Value,
         write: Write,
-    ) -> Result<Live, Error> {
+    ) -> Result<LiveObject, Error> {
         let mut patch = json::merge_patch(live, wanted);
-        json::map_at(&mut patch, &["metadata"])
-            .insert("resourceVersion".into(), live["metadata"]["resourceVersion"].clone());
+        let resource_version = live["metadata"]["resourceVersion"].clone();
+        json::map_at(&mut patch, &["metadata"]).insert("resourceVersion".into(), resource_version);
         match self.api.patch(object, &patch, write).await {
-            Err(error) if error.is(404) => Err(Error::Stale),
-            reply => self.observe(object, reply.during("update", object)?, write),
+            Err(error) if error.is(404) => Err(Error::StorageConflict),
+            reply => self.on_reply(object, reply.object_context("update", object)?, write),
         }
     }
 
-    pub(super) async fn merged(&self, target: &Target<'_>, live: &Value) -> Result<Value, Error> {
-        let handle = &target.object.handle;
-        let schema = self.site.cluster.schema(&handle.resource).await.during("read the schema of", handle)?;
-        Ok(self.shaper().merged(target, live, &schema))
+    /// `live` with the manifest merged in. This reads the kind's schema, and writes nothing.
+    pub async fn merged(&self, input: &MergeInput<'_>, live: &Value) -> Result<Value, Error> {
+        let object = &input.object.reference;
+        let schema = self.cluster.schema(&object.resource).await.object_context("read the schema of", object)?;
+        Ok(self.options.builder().merged(input, live, &schema))
     }
 
-    /// Creates the object or merges it into the live one, and returns what the server stored.
-    pub(super) async fn apply(&self, target: &Target<'_>, manner: Manner) -> Result<Fingerprint, Error> {
-        let Object { handle, document } = target.object;
-        let attempt = |is_first: bool| async move {
-            let live = if manner.is_absent && is_first { None } else { self.read(handle).await? };
-            let Some(live) = live else {
-                let purpose = if document.keep { Purpose::Kept } else { Purpose::Ordinary };
-                return self.create(handle, &self.shaper().fresh(target.object, purpose), manner.write).await;
-            };
-            self.check_tie(handle, &live.metadata, manner.is_deployed)?;
-            let tree = live.tree()?;
-            let merged = self.merged(target, &tree).await?;
-            if merged == tree {
-                Ok(live)
-            } else if manner.force {
-                let reply =
-                    self.api.replace(handle, json::bytes(&self.shaper().forced(target, &tree)), manner.write).await;
-                self.observe(handle, reply.during("replace", handle)?, manner.write)
-            } else {
-                self.patch(handle, &tree, &merged, manner.write).await
-            }
-        };
-        racing(attempt).await.map(|stored| stored.summary.fingerprint)
+    /// Creates the object or updates the live one, and returns the fingerprint of what the server stored.
+    pub async fn apply(&self, input: &MergeInput<'_>, options: ApplyOptions) -> Result<Fingerprint, Error> {
+        let stored = retry_on_conflict(|attempt| self.try_apply(input, options, attempt)).await?;
+        Ok(stored.summary.fingerprint)
     }
 
-    /// Refuses an existing object that the release may not take.
-    pub(super) fn check_tie(&self, object: &ObjectRef, metadata: &Metadata, is_deployed: bool) -> Result<(), Error> {
-        self.marks.admit(object, metadata, is_deployed || self.settings.adopt)
+    /// Deletes the object if `Ownership::may_delete` allows it. Otherwise it only loses our ownerReference.
+    pub async fn delete(&self, object: &ObjectRef, policy: DeletePolicy) -> Result<Deleted, Error> {
+        retry_on_conflict(|attempt| self.try_delete(object, policy, attempt)).await
     }
 
-    /// Deletes an object if it is still the release's and is not to be kept. Returns whether it did.
-    pub(super) async fn dispose(&self, object: &ObjectRef, disposal: Disposal) -> Result<bool, Error> {
-        let release = release_mark(&self.marks.release.namespace, &self.marks.release.name);
-        let attempt = |is_first: bool| async move {
-            // The watch has shown the marks, and the precondition makes sure that they are still there.
-            let version = match self.following.objects.current(object.id) {
-                (CachedObject::Present(seen), version)
-                    if is_first
-                        && disposal == Disposal::Delete
-                        && seen.release == release
-                        && !seen.keep
-                        && version > 0 =>
-                {
-                    version.to_string()
-                }
-                _ => {
-                    let Some(live) = self.read(object).await? else { return Ok(false) };
-                    if disposal == Disposal::Leave
-                        || live.summary.keep
-                        || !self.may_delete(object, &live.metadata, disposal)
-                    {
-                        return self.untie(&self.api, object, &live.metadata).await.map(|()| false);
-                    }
-                    if live.metadata.deletion_timestamp.is_some() {
-                        return Ok(true);
-                    }
-                    live.metadata.resource_version
-                }
-            };
-            self.api
-                .delete(
-                    object,
-                    crate::cluster::Preconditions { uid: None, resource_version: Some(version) },
-                    crate::cluster::Propagation::Background,
-                )
-                .await
-                .during("delete", object)
-                .map(|()| true)
-        };
-        racing(attempt).await
+    /// Deletes exactly the object that was read, whoever owns it. The caller has decided that it may.
+    pub async fn delete_by_uid(&self, object: &ObjectRef, live: &LiveObject) -> Result<(), Error> {
+        let preconditions = Preconditions { uid: Some(live.metadata.uid.clone()), resource_version: None };
+        Ok(self.api.delete(object, preconditions, Propagation::Background).await.object_context("delete", object)?)
     }
 
-    fn may_delete(&self, object: &ObjectRef, metadata: &Metadata, disposal: Disposal) -> bool {
-        // One from `crds/` has our weaker marks, and deleting it would take every object of its kind along.
-        let is_definition = object.resource.kind == "CustomResourceDefinition";
-        match self.marks.tie(metadata) {
-            Tie::Release => disposal == Disposal::Delete || self.marks.names_us(metadata) != Some(false),
-            Tie::Owner => !is_definition,
-            Tie::Chart => !is_definition && disposal == Disposal::Delete && self.check_policy(object).is_ok(),
-            Tie::Nobody | Tie::Other(_) => false,
+    /// Removes our ownerReference with the operator's own rights, so that it works whatever the release's have become.
+    pub async fn remove_owner_ref(&self, object: &ObjectRef) -> Result<(), Error> {
+        if !self.options.ownership.can_own(object) {
+            return Ok(());
         }
-    }
-
-    /// Takes our ownerReference off, with the operator's own rights: it is the operator that put it there.
-    pub(super) async fn set_free(&self, object: &ObjectRef) -> Result<(), Error> {
-        let api = &self.site.cluster.api;
-        let attempt = |_| async move {
-            match self.read_as(api, object).await? {
-                Some(live) => self.untie(api, object, &live.metadata).await,
+        let api = &self.cluster.api;
+        retry_on_conflict(|_| async move {
+            match self.get_with(api, object).await? {
+                Some(live) => self.remove_owner_ref_with(api, object, &live.metadata).await,
                 None => Ok(()),
             }
-        };
-        if self.marks.is_within_reach(object) { racing(attempt).await } else { Ok(()) }
+        })
+        .await
     }
 
-    async fn untie(&self, api: &Api, object: &ObjectRef, metadata: &Metadata) -> Result<(), Error> {
-        let others = self.marks.others(&metadata.owner_references);
-        if others.len() == metadata.owner_references.len() || !self.marks.is_within_reach(object) {
+    async fn try_apply(
+        &self,
+        input: &MergeInput<'_>,
+        options: ApplyOptions,
+        attempt: Attempt,
+    ) -> Result<LiveObject, Error> {
+        let Object { reference, document } = input.object;
+        let is_known_absent = options.existence == Existence::Absent && attempt == Attempt::First;
+        let live = if is_known_absent { None } else { self.get(reference).await? };
+        let Some(live) = live else {
+            let tree = self.options.builder().created(input.object, ObjectRole::of(document));
+            return self.create(reference, &tree, options.write).await;
+        };
+        self.options.ownership.check_may_write(reference, &live.metadata, options.unowned)?;
+        let tree = live.to_json()?;
+        let merged = self.merged(input, &tree).await?;
+        if merged == tree {
+            return Ok(live);
+        }
+        match options.strategy {
+            Strategy::Merge => self.patch(reference, &tree, &merged, options.write).await,
+            Strategy::Replace => {
+                let body = json::bytes(&self.options.builder().replacement(input, &tree));
+                let reply =
+                    self.api.replace(reference, body, options.write).await.object_context("replace", reference)?;
+                self.on_reply(reference, reply, options.write)
+            }
+        }
+    }
+
+    async fn try_delete(&self, object: &ObjectRef, policy: DeletePolicy, attempt: Attempt) -> Result<Deleted, Error> {
+        let may_use_cache = attempt == Attempt::First && policy == DeletePolicy::Delete;
+        let resource_version = match self.cached_version_if_ours(object) {
+            Some(resource_version) if may_use_cache => resource_version.to_string(),
+            _ => {
+                let Some(LiveObject { metadata, .. }) = self.get(object).await? else { return Ok(Deleted::No) };
+                if !self
+                    .options
+                    .ownership
+                    .may_delete(object, &metadata, policy, || self.options.check_policy(object).is_ok())
+                {
+                    self.remove_owner_ref_with(&self.api, object, &metadata).await?;
+                    return Ok(Deleted::No);
+                }
+                if metadata.deletion_timestamp.is_some() {
+                    return Ok(Deleted::Yes);
+                }
+                metadata.resource_version
+            }
+        };
+        // The precondition makes sure that the object still has the metadata that this decision rests on.
+        let preconditions = Preconditions { uid: None, resource_version: Some(resource_version) };
+        self.api.delete(object, preconditions, Propagation::Background).await.object_context("delete", object)?;
+        Ok(Deleted::Yes)
+    }
+
+    /// The object's resource version, if a live watch shows that it is this release's and is not to be kept.
+    fn cached_version_if_ours(&self, object: &ObjectRef) -> Option<u64> {
+        let CacheEntry { object: CachedObject::Present(summary), resource_version } = self.cache.current(object.id)
+        else {
+            return None;
+        };
+        let release = self.options.location();
+        let is_ours = summary.release == release_key(&release.namespace, &release.name);
+        (is_ours && !summary.keep && resource_version > 0).then_some(resource_version)
+    }
+
+    async fn remove_owner_ref_with(&self, api: &Api, object: &ObjectRef, metadata: &Metadata) -> Result<(), Error> {
+        let ownership = &self.options.ownership;
+        let others: Vec<_> =
+            metadata.owner_references.iter().filter(|reference| !ownership.is_our_reference(reference)).collect();
+        if others.len() == metadata.owner_references.len() || !ownership.can_own(object) {
             return Ok(());
         }
         let patch = json!({"metadata": {"ownerReferences": others, "resourceVersion": metadata.resource_version}});
         match api.patch(object, &patch, Write::Real).await {
             Err(error) if error.is(404) => Ok(()),
-            reply => reply.map(drop).during("take the ownerReference off", object),
+            reply => Ok(reply.map(drop).object_context("take the ownerReference off", object)?),
         }
+    }
+
+    async fn get_with(&self, api: &Api, object: &ObjectRef) -> Result<Option<LiveObject>, Error> {
+        let version_before = self.cache.last_seen(object.id).resource_version;
+        let Some(body) = api.get(object).await.object_context("read", object)? else {
+            self.cache.cache_not_found(object.id, version_before);
+            return Ok(None);
+        };
+        self.on_reply(object, body, Write::Real).map(Some)
+    }
+
+    /// Decodes a reply, and caches it unless it is from a dry run.
+    fn on_reply(&self, object: &ObjectRef, body: Bytes, write: Write) -> Result<LiveObject, Error> {
+        let raw = RawObject::parse(&body).object_context("decode", object)?;
+        let summary = match write {
+            Write::Real => self.cache.cache_reply(object, &raw),
+            Write::DryRun => raw.summary(&object.resource),
+        };
+        let metadata = raw.metadata;
+        Ok(LiveObject { body, metadata, summary })
     }
 }

@@ -1,330 +1,376 @@
-//! Decides what to do with a release. It does no I/O.
+//! Decides what to do with a release: install, upgrade, roll back, retry or nothing. These functions are pure.
+//!
+//! `classify` names the state that the release's records are in, and `next` picks the action for that state. The operator
+//! and `diff` both ask `plan`. The table of cases is in `plan/tests.rs`.
+
+mod deletion;
+mod gates;
+#[cfg(test)]
+mod tests;
 
 use std::time::Duration;
 
-use super::record::{Claim, Failure, Head, Inputs, Note, Phase, Verb};
-use crate::digest::Digest;
+pub use deletion::{Deletion, can_skip_remote_cluster, on_deletion};
+pub use gates::{Fallback, Move, RolloutSlot, is_rollout, may_move, needs_dry_run, wait_before_render, wait_for_slot};
 
-/// How long a record that somebody else left pending is taken to be still in their hands.
-const OTHERS_TURN: i64 = 15;
+use super::history;
+use crate::digest::Digest;
+use crate::storage::{Failure, Inputs, Operation, RecordOwner, ReleaseStatus, RevisionMeta, RevisionState};
+
+/// For this many seconds after another program wrote a pending record, that program is assumed to be still at work.
+const FOREIGN_PENDING_GRACE: i64 = 15;
 
 pub struct Observed<'a> {
-    /// By revision.
-    pub history: &'a [Head],
-    /// The revisions that the resource's status has a seal for.
-    pub vouched: &'a [u32],
+    /// Oldest first.
+    pub history: &'a [RevisionMeta],
+    /// The revisions whose manifest digest is in the custom resource's status.
+    pub recorded_revisions: &'a [u32],
+    /// The deployed revision, if `Action::Verify` has just found that the chart no longer renders it.
+    pub differs: Option<u32>,
     /// Unix seconds.
     pub now: i64,
 }
 
 #[derive(Clone, Copy)]
 pub struct Wanted {
+    /// The id of the custom resource.
     pub owner: Digest,
     pub inputs: Inputs,
     pub max_history: usize,
-    pub suspended: bool,
-    /// Render again though the inputs are the same: the user asked, or something that a render consulted has changed.
-    pub afresh: bool,
-    /// Whether the pause after the last failure is over.
-    pub due: bool,
+    /// The annotation `suspend`.
+    pub suspend: bool,
+}
+
+/// Why the release is being planned.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Trigger {
+    /// A watch event or a timer, with no backoff running.
+    Event,
+    /// The backoff after a failure has not elapsed, so the failure is not retried.
+    DuringBackoff,
+    /// The user has set a new `reconcile-at` token.
+    ReconcileAt,
+    /// A `lookup` or a capability that the deployed revision was rendered with has changed.
+    ClusterChanged,
+}
+
+#[derive(Debug, PartialEq)]
+pub enum ReleaseState {
+    /// The release has no record.
+    Absent,
+    /// The records belong to another custom resource.
+    OwnedByOther,
+    /// Helm or the Go operator left the latest record pending a moment ago.
+    Locked {
+        remaining: Duration,
+    },
+    Suspended,
+    /// The latest revision is deployed, but the status has no digest to show that the operator wrote it.
+    Unmanaged {
+        revision: u32,
+    },
+    /// The operator began the latest revision, which is still wanted, and has not finished it.
+    Pending {
+        revision: u32,
+    },
+    /// The upgrade to the wanted inputs has failed, and is not rolled back yet.
+    UpgradeFailed {
+        last_deployed: u32,
+    },
+    /// The install of the wanted inputs has failed. If `is_random`, its manifest has generated values.
+    InstallFailed {
+        revision: u32,
+        is_random: bool,
+        failure: Failure,
+        retry: NewRevision,
+    },
+    /// The wanted inputs have failed. The release is rolled back, or cannot be.
+    Failed {
+        failure: Failure,
+        retry: NewRevision,
+    },
+    /// The latest revision is deployed, and earlier records need to be superseded or deleted.
+    HistoryOutdated,
+    /// The deployed revision is wanted again after a failed upgrade, which may have left objects.
+    FailureReverted {
+        revision: u32,
+    },
+    /// No deployed or pending revision has the wanted inputs.
+    OutOfSync(NewRevision),
+    /// watches.yaml has changed, but this release's chart and merged values have not.
+    WatchChanged {
+        revision: u32,
+    },
+    InSync {
+        revision: u32,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Action {
-    Rest,
-    /// Make a revision, unless the render equals the deployed one. `reuse` names a revision to take the manifest from.
-    Release {
-        verb: Verb,
-        reuse: Option<u32>,
-    },
-    /// Render as that revision was rendered, and keep it if nothing but chance differs.
-    Compare(u32),
+    None,
+    Install(NewRevision),
+    /// Makes no revision if the render equals the deployed manifest.
+    Upgrade(NewRevision),
+    /// Renders the chart as it was rendered for this revision, and keeps the revision if only generated values differ.
+    Verify(u32),
     Resume(u32),
-    /// Take a failed install up where it stopped.
-    Reopen(u32),
-    RollBack {
+    /// Continues a failed install in the same record.
+    RetryInstall(u32),
+    Rollback {
         to: u32,
     },
-    /// The failed inputs are no longer wanted: prune what they left, and clear the failure.
-    Forget(u32),
-    Tidy,
-    Hold(Hold),
+    /// Deletes what a failed upgrade left behind, and clears the failure from this revision.
+    PruneFailedUpgrade(u32),
+    CleanHistory,
+    Blocked(BlockReason),
+}
+
+/// The revision that an install or an upgrade will make.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct NewRevision {
+    /// `Install` unless a revision is deployed, and then `Upgrade`.
+    pub operation: Operation,
+    /// A revision whose manifest is used instead of a new render, so that its generated passwords stay.
+    pub reuse: Option<u32>,
+    pub reason: Reason,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reason {
+    NoRelease,
+    NothingDeployed,
+    EarlierTryFailed,
+    UnmanagedReleaseDiffers,
+    WatchChanged,
+    ValuesChanged,
+    UnfinishedRevision,
+    RenderChanged,
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Hold {
-    /// The release belongs to another resource.
-    Foreign,
-    /// Helm or the Go operator seems to be at work.
-    Busy(Duration),
+pub enum BlockReason {
+    OwnedByOther,
+    Locked {
+        remaining: Duration,
+    },
     Suspended,
+    /// The retries are backing off, or have been used up.
     Failed(Failure),
 }
 
-pub fn plan(observed: &Observed, wanted: &Wanted) -> Action {
-    let (history, deployed) = (observed.history, deployed(observed.history));
-    let verb = if deployed.is_some() { Verb::Upgrade } else { Verb::Install };
-    let release = |reuse| Action::Release { verb, reuse };
-    let Some(latest) = history.last() else {
-        return if wanted.suspended { Action::Hold(Hold::Suspended) } else { release(None) };
-    };
-    if owner(history).is_some_and(|owner| owner != wanted.owner) {
-        return Action::Hold(Hold::Foreign);
-    }
-    let turn = latest.touched.saturating_add(OTHERS_TURN).saturating_sub(observed.now);
-    if latest.phase.is_under_way() && latest.note.is_none() && (1..=2 * OTHERS_TURN).contains(&turn) {
-        return Action::Hold(Hold::Busy(Duration::from_secs(turn.unsigned_abs())));
-    }
-    if wanted.suspended {
-        return Action::Hold(Hold::Suspended);
-    }
+pub fn plan(observed: &Observed, wanted: &Wanted, trigger: Trigger) -> Action {
+    next(classify(observed, wanted), trigger)
+}
 
-    let trusted = |revision: u32| {
-        let head = history.iter().find(|head| head.revision == revision && observed.vouched.contains(&revision))?;
-        head.note.as_deref().filter(|_| matches!(head.claim, Claim::Label(_)))
+pub fn classify(observed: &Observed, wanted: &Wanted) -> ReleaseState {
+    let history = observed.history;
+    if history::owner(history).is_some_and(|owner| owner != wanted.owner) {
+        return ReleaseState::OwnedByOther;
+    }
+    if let Some(remaining) = observed.lock_remaining() {
+        return ReleaseState::Locked { remaining };
+    }
+    if wanted.suspend {
+        return ReleaseState::Suspended;
+    }
+    let Some(latest) = history.last() else { return ReleaseState::Absent };
+    let revision = latest.revision;
+    let out_of_sync = |reuse| ReleaseState::OutOfSync(observed.new_revision(wanted, reuse));
+    if observed.differs == Some(revision) {
+        return out_of_sync(None);
+    }
+    match (observed.verified_state(revision), latest.status) {
+        (None, ReleaseStatus::Deployed) => ReleaseState::Unmanaged { revision },
+        (None, _) => out_of_sync(observed.reusable_deployed(wanted)),
+        (Some(state), ReleaseStatus::Deployed) => classify_deployed(observed, wanted, revision, state),
+        (Some(state), _) => classify_undeployed(observed, wanted, latest, state),
+    }
+}
+
+/// The latest revision is the operator's own, and is deployed.
+fn classify_deployed(observed: &Observed, wanted: &Wanted, revision: u32, state: &RevisionState) -> ReleaseState {
+    if !history::history_fixes(observed.history, wanted.max_history).is_empty() {
+        ReleaseState::HistoryOutdated
+    } else if let Some(failure) = failure_of(state, wanted.inputs) {
+        ReleaseState::Failed { failure: failure.clone(), retry: observed.retry_of(failure, wanted) }
+    } else if state.inputs.content != wanted.inputs.content {
+        ReleaseState::OutOfSync(observed.new_revision(wanted, None))
+    } else if state.failure.is_some() {
+        ReleaseState::FailureReverted { revision }
+    } else if state.inputs.watch != wanted.inputs.watch {
+        ReleaseState::WatchChanged { revision }
+    } else {
+        ReleaseState::InSync { revision }
+    }
+}
+
+/// The latest revision is the operator's own, and is pending or has failed.
+fn classify_undeployed(
+    observed: &Observed,
+    wanted: &Wanted,
+    latest: &RevisionMeta,
+    state: &RevisionState,
+) -> ReleaseState {
+    let revision = latest.revision;
+    let failure = failure_of(state, wanted.inputs);
+    let is_wanted = state.inputs.content == wanted.inputs.content;
+    // A rollback has the old inputs. It is still wanted as long as the inputs that failed are.
+    let is_wanted_rollback = latest.status == ReleaseStatus::PendingRollback && failure.is_some();
+    if (latest.status.is_pending() && is_wanted) || is_wanted_rollback {
+        return ReleaseState::Pending { revision };
+    }
+    let (ReleaseStatus::Failed, Some(failure)) = (latest.status, failure) else {
+        let reuse = observed.reusable(revision, wanted).or(observed.reusable_deployed(wanted));
+        return ReleaseState::OutOfSync(observed.new_revision(wanted, reuse));
     };
-    // A stored manifest is reused so that its passwords are. Without any, a new render is as good, and fresher.
-    let reusable = |revision: u32| {
-        let is_random = |note: &Note| note.consulted.as_ref().is_some_and(|consulted| consulted.random);
-        trusted(revision)
-            .filter(|note| note.inputs.content == wanted.inputs.content && is_random(note))
-            .map(|_| revision)
-    };
-    let fall_back = deployed.map(|head| head.revision);
-    let Some(note) = trusted(latest.revision) else {
-        return match latest.phase {
-            Phase::Deployed => Action::Compare(latest.revision),
-            _ => release(fall_back.and_then(reusable)),
-        };
-    };
-    let failure = note.failure.as_deref().filter(|failure| failure.inputs == wanted.inputs);
-    let is_wanted = note.inputs.content == wanted.inputs.content;
-    match (latest.phase, failure) {
-        (Phase::PendingInstall | Phase::PendingUpgrade | Phase::PendingRollback, _) if is_wanted => {
-            Action::Resume(latest.revision)
+    let retry = observed.retry_of(failure, wanted);
+    let failure = failure.clone();
+    match (state.operation, observed.verified_deployed()) {
+        (Operation::Upgrade, Some(last_deployed)) => ReleaseState::UpgradeFailed { last_deployed },
+        (Operation::Install, _) => {
+            let is_random = observed.reusable(revision, wanted).is_some();
+            ReleaseState::InstallFailed { revision, is_random, failure, retry }
         }
-        (Phase::PendingRollback, Some(_)) => Action::Resume(latest.revision),
-        (Phase::Failed, Some(_))
-            if note.verb == Verb::Upgrade
-                && let Some(to) = fall_back.filter(|to| trusted(*to).is_some()) =>
+        _ => ReleaseState::Failed { failure, retry },
+    }
+}
+
+pub fn next(state: ReleaseState, trigger: Trigger) -> Action {
+    match state {
+        ReleaseState::Absent => {
+            Action::Install(NewRevision { operation: Operation::Install, reuse: None, reason: Reason::NoRelease })
+        }
+        ReleaseState::OwnedByOther => Action::Blocked(BlockReason::OwnedByOther),
+        ReleaseState::Locked { remaining } => Action::Blocked(BlockReason::Locked { remaining }),
+        ReleaseState::Suspended => Action::Blocked(BlockReason::Suspended),
+        ReleaseState::Unmanaged { revision } | ReleaseState::WatchChanged { revision } => Action::Verify(revision),
+        ReleaseState::Pending { revision } => Action::Resume(revision),
+        // A rollback does not wait for the backoff, because the release may be broken until then.
+        ReleaseState::UpgradeFailed { last_deployed } => Action::Rollback { to: last_deployed },
+        ReleaseState::InstallFailed { failure, .. } | ReleaseState::Failed { failure, .. }
+            if !may_retry(&failure, trigger) =>
         {
-            Action::RollBack { to }
+            Action::Blocked(BlockReason::Failed(failure))
         }
-        (Phase::Deployed, _) if !untidy(history, wanted.max_history).is_empty() => Action::Tidy,
-        (Phase::Deployed | Phase::Failed, Some(failure)) if !wanted.afresh && (failure.is_final() || !wanted.due) => {
-            Action::Hold(Hold::Failed(failure.clone()))
+        // A new render would change generated passwords, so only a chart without any gets one.
+        ReleaseState::InstallFailed { revision, is_random, .. } if is_random || !trigger.rerenders() => {
+            Action::RetryInstall(revision)
         }
-        (Phase::Failed, Some(_))
-            if note.verb == Verb::Install && (!wanted.afresh || reusable(latest.revision).is_some()) =>
-        {
-            Action::Reopen(latest.revision)
-        }
-        (Phase::Deployed | Phase::Failed, Some(failure)) => release(reusable(failure.revision)),
-        (Phase::Deployed, None) if !is_wanted => release(None),
-        (Phase::Deployed, None) if note.failure.is_some() => Action::Forget(latest.revision),
-        (Phase::Deployed, None) if wanted.afresh || note.inputs != wanted.inputs => Action::Compare(latest.revision),
-        (Phase::Deployed, None) => Action::Rest,
-        _ => release(reusable(latest.revision).or(fall_back.and_then(reusable))),
+        ReleaseState::InstallFailed { retry, .. } | ReleaseState::Failed { retry, .. } => retry.into_action(),
+        ReleaseState::HistoryOutdated => Action::CleanHistory,
+        ReleaseState::FailureReverted { revision } => Action::PruneFailedUpgrade(revision),
+        ReleaseState::OutOfSync(new) => new.into_action(),
+        ReleaseState::InSync { revision } if trigger.rerenders() => Action::Verify(revision),
+        ReleaseState::InSync { .. } => Action::None,
     }
 }
 
-/// A crash may leave two deployed revisions. The later one counts.
-pub fn deployed(history: &[Head]) -> Option<&Head> {
-    history.iter().rev().take_while(|head| head.phase != Phase::Uninstalled).find(|head| head.phase == Phase::Deployed)
+/// Whether to try a failed install, upgrade or pre-delete hook again now.
+pub fn may_retry(failure: &Failure, trigger: Trigger) -> bool {
+    match trigger {
+        Trigger::ReconcileAt | Trigger::ClusterChanged => true,
+        Trigger::Event => !failure.is_final(),
+        Trigger::DuringBackoff => false,
+    }
 }
 
-pub fn owner(history: &[Head]) -> Option<Digest> {
-    history.iter().rev().find_map(|head| head.claim.owner())
+/// The state of the latest revision, if that was rendered from `inputs` and is neither in progress nor failed. Only then
+/// is it worth asking whether the cluster has changed since.
+pub fn settled_state(history: &[RevisionMeta], inputs: Inputs) -> Option<&RevisionState> {
+    let state = history.last()?.state.as_deref()?;
+    (state.inputs == inputs && state.progress.is_none() && state.failure.is_none()).then_some(state)
 }
 
-/// The revisions whose objects may exist, oldest first.
-pub fn live_revisions(history: &[Head]) -> Vec<u32> {
-    let deployed = deployed(history);
-    let unpruned = deployed.and_then(|head| head.note.as_ref()).map_or(&[][..], |note| &note.unpruned);
-    let is_live = |head: &&Head| match deployed {
-        Some(deployed) => head.revision >= deployed.revision || unpruned.contains(&head.revision),
-        None => !head.phase.is_past(),
-    };
-    history.iter().filter(is_live).map(|head| head.revision).collect()
+/// The failure that `state` holds, if it is one of these inputs.
+pub fn failure_of(state: &RevisionState, inputs: Inputs) -> Option<&Failure> {
+    state.failure.as_deref().filter(|failure| failure.inputs == inputs)
 }
 
-#[derive(Debug, PartialEq)]
-pub enum Chore {
-    Supersede(u32),
-    /// Mark a revision that was left pending as failed.
-    Abandon(u32),
-    Delete(u32),
-}
-
-/// What is wrong with the revisions before the latest.
-pub fn untidy(history: &[Head], max_history: usize) -> Vec<Chore> {
-    let Some((latest, earlier)) = history.split_last() else { return Vec::new() };
-    let failed = latest.note.as_ref().and_then(|note| note.failure.as_ref()).map(|failure| failure.revision);
-    let (live, current) = (live_revisions(history), deployed(history).map(|head| head.revision));
-    let mut excess = history.len().saturating_sub(max_history);
-    let chore = |head: &Head| match head.phase {
-        _ if excess > 0 && !live.contains(&head.revision) && failed != Some(head.revision) => {
-            excess -= 1;
-            Some(Chore::Delete(head.revision))
+fn reason(history: &[RevisionMeta], inputs: Inputs) -> Reason {
+    if history::last_failure(history).is_some_and(|failure| failure.inputs == inputs) {
+        return Reason::EarlierTryFailed;
+    }
+    let Some(deployed) = history::deployed(history) else { return Reason::NothingDeployed };
+    match &deployed.state {
+        None => Reason::UnmanagedReleaseDiffers,
+        Some(state) if state.inputs.watch != inputs.watch => Reason::WatchChanged,
+        Some(state) if state.inputs.content != inputs.content => Reason::ValuesChanged,
+        Some(_) if history.last().is_some_and(|latest| latest.revision != deployed.revision) => {
+            Reason::UnfinishedRevision
         }
-        Phase::Deployed if current != Some(head.revision) => Some(Chore::Supersede(head.revision)),
-        phase if phase.is_under_way() => Some(Chore::Abandon(head.revision)),
-        _ => None,
-    };
-    earlier.iter().filter_map(chore).collect()
+        Some(_) => Reason::RenderChanged,
+    }
 }
 
-#[cfg(test)]
-mod tests {
-    use std::sync::Arc;
-
-    use super::super::consulted::Consulted;
-    use super::super::record::Cause;
-    use super::Action::*;
-    use super::Phase::*;
-    use super::Verb::{Install, Rollback, Upgrade};
-    use super::*;
-
-    fn inputs(name: &str) -> Inputs {
-        Inputs { content: Digest::of([name]), watch: Digest::default() }
+impl Observed<'_> {
+    /// The state of a revision that has the operator's owner label and a digest in the status.
+    fn verified_state(&self, revision: u32) -> Option<&RevisionState> {
+        let meta = self.history.iter().find(|meta| meta.revision == revision)?;
+        let is_verified = matches!(meta.owner, RecordOwner::Label(_)) && self.recorded_revisions.contains(&revision);
+        if is_verified { meta.state.as_deref() } else { None }
     }
 
-    fn wanted(name: &str) -> Wanted {
-        Wanted {
-            owner: Digest::of(["us"]),
-            inputs: inputs(name),
-            max_history: 3,
-            suspended: false,
-            afresh: false,
-            due: true,
+    fn verified_deployed(&self) -> Option<u32> {
+        let revision = history::deployed(self.history)?.revision;
+        self.verified_state(revision).is_some().then_some(revision)
+    }
+
+    /// `revision`, if it has the wanted inputs and generated values. Without those, a new render is as good, and fresher.
+    fn reusable(&self, revision: u32, wanted: &Wanted) -> Option<u32> {
+        let state = self.verified_state(revision)?;
+        (state.inputs.content == wanted.inputs.content && state.is_random()).then_some(revision)
+    }
+
+    fn reusable_deployed(&self, wanted: &Wanted) -> Option<u32> {
+        self.reusable(self.verified_deployed()?, wanted)
+    }
+
+    fn retry_of(&self, failure: &Failure, wanted: &Wanted) -> NewRevision {
+        self.new_revision(wanted, self.reusable(failure.revision, wanted))
+    }
+
+    fn new_revision(&self, wanted: &Wanted, reuse: Option<u32>) -> NewRevision {
+        let is_deployed = history::deployed(self.history).is_some();
+        let operation = if is_deployed { Operation::Upgrade } else { Operation::Install };
+        NewRevision { operation, reuse, reason: reason(self.history, wanted.inputs) }
+    }
+
+    fn lock_remaining(&self) -> Option<Duration> {
+        let latest = self.history.last()?;
+        let is_foreign_pending = latest.status.is_in_progress() && latest.state.is_none();
+        let remaining = latest.modified_at.saturating_add(FOREIGN_PENDING_GRACE).saturating_sub(self.now);
+        // A time far in the future comes from a wrong clock, and must not lock the release until then.
+        let is_recent = (1..=2 * FOREIGN_PENDING_GRACE).contains(&remaining);
+        (is_foreign_pending && is_recent).then(|| Duration::from_secs(remaining.unsigned_abs()))
+    }
+}
+
+impl NewRevision {
+    fn into_action(self) -> Action {
+        if self.operation == Operation::Install { Action::Install(self) } else { Action::Upgrade(self) }
+    }
+}
+
+impl Trigger {
+    /// Whether the chart is rendered again even if its inputs are the same.
+    fn rerenders(self) -> bool {
+        matches!(self, Self::ReconcileAt | Self::ClusterChanged)
+    }
+}
+
+impl Reason {
+    /// The words for the status and the Event.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::NoRelease => "the resource had no release",
+            Self::NothingDeployed => "no earlier revision is deployed",
+            Self::EarlierTryFailed => "an earlier try failed",
+            Self::UnmanagedReleaseDiffers => "the release that was found differs from what the resource asks for",
+            Self::WatchChanged => "the chart or watches.yaml changed",
+            Self::ValuesChanged => "the values changed",
+            Self::UnfinishedRevision => "an unfinished revision is no longer wanted",
+            Self::RenderChanged => "the chart renders differently from the stored revision",
         }
-    }
-
-    fn ours(phase: Phase, verb: Verb, name: &str) -> Head {
-        let note = Note { inputs: inputs(name), verb, ..Note::default() };
-        Head { phase, claim: Claim::Label(Digest::of(["us"])), note: Some(Arc::new(note)), ..Head::default() }
-    }
-
-    fn theirs(phase: Phase, touched: i64) -> Head {
-        Head { phase, touched, ..Head::default() }
-    }
-
-    fn edit(mut head: Head, change: impl FnOnce(&mut Note)) -> Head {
-        change(Arc::make_mut(head.note.as_mut().unwrap()));
-        head
-    }
-
-    fn random(head: Head) -> Head {
-        edit(head, |note| note.consulted = Some(Box::new(Consulted { random: true, ..Consulted::default() })))
-    }
-
-    fn failure(cause: Cause, tries: u32) -> Failure {
-        Failure {
-            inputs: inputs("b"),
-            verb: Upgrade,
-            revision: 2,
-            cause,
-            message: String::new(),
-            tries,
-            found: Vec::new(),
-        }
-    }
-
-    fn failing(head: Head, failure: Failure) -> Head {
-        edit(head, |note| note.failure = Some(Box::new(failure)))
-    }
-
-    fn numbered(history: Vec<Head>) -> Vec<Head> {
-        history.into_iter().zip(1..).map(|(head, revision)| Head { revision, ..head }).collect()
-    }
-
-    #[test]
-    fn each_state_has_its_action() {
-        let a = || ours(Deployed, Install, "a");
-        let (refused, hook) = (failure(Cause::Refused, 9), failure(Cause::Hook, 3));
-        let failed = || failing(random(ours(Failed, Upgrade, "b")), refused.clone());
-        let rolled_back = |phase, failure: &Failure| {
-            let first = if phase == Deployed { theirs(Superseded, 0) } else { a() };
-            vec![first, failed(), failing(ours(phase, Rollback, "a"), failure.clone())]
-        };
-        let (upgrade, install) = (|reuse| Release { verb: Upgrade, reuse }, Release { verb: Install, reuse: None });
-        let afresh = |name| Wanted { afresh: true, ..wanted(name) };
-        let hold = Action::Hold;
-        use super::Hold as Why;
-        let cases = [
-            ("nothing yet", vec![], wanted("a"), install.clone()),
-            ("up to date", vec![a()], wanted("a"), Rest),
-            ("new inputs", vec![a()], wanted("b"), upgrade(None)),
-            ("asked to render", vec![a()], afresh("a"), Compare(1)),
-            ("suspended", vec![a()], Wanted { suspended: true, ..wanted("b") }, hold(Why::Suspended)),
-            ("another's", vec![a()], Wanted { owner: Digest::default(), ..wanted("a") }, hold(Why::Foreign)),
-            ("written by helm", vec![theirs(Deployed, 0)], wanted("a"), Compare(1)),
-            (
-                "helm at work",
-                vec![a(), theirs(PendingRollback, 95)],
-                wanted("a"),
-                hold(Why::Busy(Duration::from_secs(10))),
-            ),
-            ("helm died", vec![a(), theirs(PendingUpgrade, 0)], wanted("a"), upgrade(None)),
-            ("uninstalled by helm", vec![theirs(Uninstalled, 0)], wanted("a"), install.clone()),
-            ("interrupted", vec![a(), ours(PendingUpgrade, Upgrade, "b")], wanted("b"), Resume(2)),
-            (
-                "interrupted, reverted",
-                vec![random(a()), ours(PendingUpgrade, Upgrade, "b")],
-                wanted("a"),
-                upgrade(Some(1)),
-            ),
-            ("crash before superseding", vec![a(), ours(Deployed, Upgrade, "b")], wanted("b"), Tidy),
-            ("failed install", vec![failing(ours(Failed, Install, "b"), refused.clone())], wanted("b"), Reopen(1)),
-            (
-                "failed install, mended",
-                vec![failing(ours(Failed, Install, "b"), refused.clone())],
-                wanted("c"),
-                install,
-            ),
-            ("failed upgrade", vec![a(), failed()], Wanted { due: false, ..wanted("b") }, RollBack { to: 1 }),
-            ("rolling back", rolled_back(PendingRollback, &refused), wanted("b"), Resume(3)),
-            ("failed rollback", rolled_back(Failed, &hook), wanted("b"), hold(Why::Failed(hook.clone()))),
-            (
-                "backing off",
-                rolled_back(Deployed, &refused),
-                Wanted { due: false, ..wanted("b") },
-                hold(Why::Failed(refused.clone())),
-            ),
-            ("refusals never end", rolled_back(Deployed, &refused), wanted("b"), upgrade(Some(2))),
-            ("out of tries", rolled_back(Deployed, &hook), wanted("b"), hold(Why::Failed(hook.clone()))),
-            ("asked to retry", rolled_back(Deployed, &hook), afresh("b"), upgrade(Some(2))),
-            ("failure, reverted", rolled_back(Deployed, &hook), wanted("a"), Forget(3)),
-            ("failure, new inputs", rolled_back(Deployed, &hook), wanted("c"), upgrade(None)),
-        ];
-        for (name, history, wanted, expected) in cases {
-            let observed = Observed { history: &numbered(history), vouched: &[1, 2, 3], now: 100 };
-            assert_eq!(plan(&observed, &wanted), expected, "{name}");
-        }
-    }
-
-    #[test]
-    fn a_record_without_a_seal_is_never_applied() {
-        let unsealed =
-            |history, name| plan(&Observed { history: &numbered(history), vouched: &[], now: 0 }, &wanted(name));
-        assert_eq!(unsealed(vec![ours(Deployed, Install, "a")], "a"), Compare(1));
-        assert_eq!(
-            unsealed(vec![random(ours(PendingInstall, Install, "a"))], "a"),
-            Release { verb: Install, reuse: None }
-        );
-    }
-
-    #[test]
-    fn history_is_trimmed_around_what_is_still_needed() {
-        let current = edit(ours(Deployed, Upgrade, "a"), |note| note.unpruned = vec![1]);
-        let history = numbered(vec![
-            theirs(Failed, 0),
-            theirs(Superseded, 0),
-            theirs(PendingUpgrade, 0),
-            theirs(Deployed, 0),
-            current,
-        ]);
-        assert_eq!(untidy(&history, 4), [Chore::Delete(2), Chore::Abandon(3), Chore::Supersede(4)]);
-        assert_eq!(untidy(&history, 1), [Chore::Delete(2), Chore::Delete(3), Chore::Delete(4)]);
     }
 }

@@ -1,4 +1,4 @@
-//! Reads the Secrets and ConfigMaps that a resource's annotations name.
+//! Decodes the Secrets and ConfigMaps that a resource's annotations name.
 
 use std::collections::BTreeMap;
 
@@ -8,12 +8,11 @@ use helm_chart::{Values, yaml};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::Error;
-use super::error::During;
-use crate::cluster::{ApiResource, ObjectRef};
+use super::error::Error;
+use crate::cluster::{ApiContext, ApiResource, ObjectRef};
 use crate::watches::{SourceKind, ValuesSource};
 
-pub fn handle(kind: SourceKind, namespace: &str, name: &str) -> ObjectRef {
+pub fn reference(kind: SourceKind, namespace: &str, name: &str) -> ObjectRef {
     let kind = match kind {
         SourceKind::Secret => "Secret",
         SourceKind::ConfigMap => "ConfigMap",
@@ -29,7 +28,7 @@ pub fn data(source: &ObjectRef, body: &[u8]) -> Result<BTreeMap<String, Vec<u8>>
         data: BTreeMap<String, String>,
         binary_data: BTreeMap<String, String>,
     }
-    let Data { data, binary_data } = serde_json::from_slice(body).during("read", source)?;
+    let Data { data, binary_data } = serde_json::from_slice(body).object_context("read", source)?;
     let decoded = |(key, text): (String, String)| (key, BASE64_STANDARD.decode(text).unwrap_or_default());
     Ok(match source.resource.kind.as_str() {
         "Secret" => data.into_iter().map(decoded).collect(),
@@ -41,7 +40,7 @@ pub fn data(source: &ObjectRef, body: &[u8]) -> Result<BTreeMap<String, Vec<u8>>
     })
 }
 
-/// The values under the source's key, or `None` if it has no such key yet. Needs a render's stack.
+/// The values under the source's key, or `None` if it has no such key yet. Parsing YAML needs a large stack.
 pub fn values(wanted: &ValuesSource, source: &ObjectRef, body: &[u8]) -> Result<Option<Values>, Error> {
     let invalid = |why: String| Error::Source { what: format!("the key {} of {source}", wanted.key), why };
     let Some(bytes) = data(source, body)?.remove(&wanted.key) else { return Ok(None) };

@@ -52,7 +52,7 @@ pub fn check(watches_file: &Path) -> Findings {
     findings.rights("the operator itself", &own, &granted);
     for watch in &watches {
         let place = format!("{}:{}", watches_file.display(), watch.line);
-        let missing = watch.chart.missing_dependencies().join(", ");
+        let missing = watch.chart.helm.missing_dependencies().join(", ");
         if !missing.is_empty() {
             let path = watch.chart_path.display();
             findings.problem(
@@ -115,8 +115,8 @@ impl Findings {
                 None => self.problem(file, format!("{} does not serve {api_version}", crd.file)),
             }
         }
-        let sourced = self.or_report(proposal.sourced_values(samples, &mut Default::default()))?;
-        let rendered = self.or_report(proposal.render(&sourced, &Capabilities::default()))?;
+        let values_from = self.or_report(proposal.values_from(samples, &mut Default::default()))?;
+        let rendered = self.or_report(proposal.render(&values_from, &Capabilities::default()))?;
         Some((proposal.watch, rendered))
     }
 
@@ -139,7 +139,7 @@ impl Findings {
             self.problem(&crd.file, "the status would be pruned: give it `x-kubernetes-preserve-unknown-fields: true`");
         }
         // A schema may hide values from the kind's users on purpose.
-        let defaults = Value::Object(watch.chart.values().clone());
+        let defaults = Value::Object(watch.chart.helm.values().clone());
         let misfits = misfits(spec, &defaults, "spec").into_iter();
         self.warnings.extend(misfits.map(|misfit| format!("{}: of the chart's defaults, {misfit}", crd.file)));
     }
@@ -204,7 +204,7 @@ fn granted(rbac: &[Input]) -> Vec<Value> {
 fn needed(watch: &Watch, plural: Option<&str>, renders: &[Rendered]) -> Rules {
     let mut rules = match watch.service_account {
         Some(_) => Rules::default(),
-        None => Needs::of(&watch.chart, renders, watch.crds != CrdPolicy::Skip).rules,
+        None => Needs::of(&watch.chart.helm, renders, watch.crds != CrdPolicy::Skip).rules,
     };
     if let Some(plural) = plural {
         rules.add(&watch.group, plural, &[Verb::Get, Verb::List, Verb::Watch, Verb::Patch]);

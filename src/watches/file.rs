@@ -3,6 +3,7 @@
 use std::fmt::Display;
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 use helm_chart::{Chart, Values, yaml};
@@ -10,7 +11,7 @@ use kube::core::Selector;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::{Ignored, Watch, nearest, overrides, parse_duration, selector};
+use super::{IgnoreRule, LoadedChart, Watch, nearest, overrides, parse_duration, selector};
 use crate::cluster::{is_dns_label, is_dns_subdomain};
 use crate::digest::Digest;
 use crate::json::{self, Object};
@@ -69,7 +70,7 @@ pub fn load(path: &Path) -> Result<Loaded, Problems> {
     if problems.is_empty() { Ok(loaded) } else { Err(Problems(problems)) }
 }
 
-/// As `load`, but a bad watch does not take the good ones with it.
+/// Like `load`, but returns the valid watches along with the problems of the others.
 pub fn load_each(path: &Path) -> Result<(Loaded, Vec<Problem>), Problems> {
     let whole = |line, cause: String| Problems(vec![Problem { path: path.into(), line, cause }]);
     let bytes = std::fs::read(path).map_err(|error| whole(None, format!("cannot read it: {error}")))?;
@@ -82,7 +83,8 @@ pub fn load_each(path: &Path) -> Result<(Loaded, Vec<Problem>), Problems> {
         }
         _ => return Err(whole(Some(1), "it must be a list: start each watch with `- group:`".into())),
     };
-    let (mut loaded, mut problems) = (Loaded { watches: Vec::new(), warnings: Vec::new() }, Vec::new());
+    let mut loaded = Loaded::default();
+    let mut problems = Vec::new();
     if yaml::documents(&text).is_ok_and(|documents| documents.len() > 1) {
         loaded.warnings.extend(whole(None, "only the first YAML document is read; remove the later `---`".into()).0);
     }
@@ -113,7 +115,8 @@ struct Entry<'a> {
 
 impl Entry<'_> {
     fn watch(&self) -> Result<Watch, Problem> {
-        let (version, kind) = (self.required("version")?, self.required("kind")?);
+        let version = self.required("version")?;
+        let kind = self.required("kind")?;
         let chart_path = PathBuf::from(self.required("chart")?);
         let chart = Chart::load(&chart_path).and_then(|chart| chart.check().map(|()| chart));
         let chart = chart.map_err(|error| self.problem("chart", error.report()))?;
@@ -124,7 +127,7 @@ impl Entry<'_> {
             .map_err(|error| self.problem_at("overrideValues", Some(&error.key), &error))?;
         let crds = self.get("crds")?.unwrap_or_default();
         let digest = Digest::of([&chart.digest()[..], &json::bytes(&(&values, &overrides.values, crds))]);
-        // Accepted for the Go operator's sake. `lookup` is always live here.
+        // The Go operator has this key, so it is accepted. It has no effect, because `lookup` always asks the cluster.
         self.text("dryRunOption")?;
         Ok(Watch {
             group: self.text("group")?.unwrap_or_default(),
@@ -132,7 +135,7 @@ impl Entry<'_> {
             kind,
             line: yaml::line_of(self.text, &[&self.index]).unwrap_or(1),
             chart_path,
-            chart,
+            chart: Arc::new(LoadedChart::new(chart)),
             watch_dependents: self.get("watchDependentResources")?.unwrap_or(true),
             reconcile_period: self.duration("reconcilePeriod")?,
             selector: self.selector()?,
@@ -192,8 +195,8 @@ impl Entry<'_> {
         Ok(self.text(key)?.map(parse).transpose()?.filter(|duration| !duration.is_zero()))
     }
 
-    fn ignored(&self) -> Result<Vec<Ignored>, Problem> {
-        let ignored: Vec<Ignored> = self.get("ignoreDifferences")?.unwrap_or_default();
+    fn ignored(&self) -> Result<Vec<IgnoreRule>, Problem> {
+        let ignored: Vec<IgnoreRule> = self.get("ignoreDifferences")?.unwrap_or_default();
         match ignored.iter().flat_map(|entry| &entry.json_pointers).find(|pointer| !pointer.starts_with('/')) {
             Some(pointer) => {
                 Err(self

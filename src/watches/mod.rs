@@ -1,5 +1,6 @@
 //! watches.yaml and a resource's annotations, validated into the settings of one release.
 
+mod chart;
 mod file;
 mod overrides;
 mod policy;
@@ -7,15 +8,17 @@ mod selector;
 mod settings;
 
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
-use helm_chart::{Chart, Values};
+use helm_chart::Values;
 use kube::core::Selector;
 use serde::{Deserialize, Serialize};
 
+pub use chart::LoadedChart;
 pub use file::{load, load_each};
 pub use policy::{Policy, Violation};
-pub use settings::{Dependency, Grant, PREFIX, Refusal, Settings, SourceKind, ValuesSource};
+pub use settings::{AnnotationError, Dependency, Grant, PREFIX, Settings, SourceKind, ValuesSource};
 
 use crate::digest::Digest;
 
@@ -27,7 +30,7 @@ pub struct Watch {
     /// Where the entry starts in the file.
     pub line: usize,
     pub chart_path: PathBuf,
-    pub chart: Chart,
+    pub chart: Arc<LoadedChart>,
     pub watch_dependents: bool,
     pub reconcile_period: Option<Duration>,
     pub selector: Selector,
@@ -40,7 +43,7 @@ pub struct Watch {
     pub self_heal: bool,
     pub prune: bool,
     pub max_concurrent_upgrades: Option<usize>,
-    pub ignore_differences: Vec<Ignored>,
+    pub ignore_differences: Vec<IgnoreRule>,
     pub sync_waves: bool,
     pub status_manifest: StatusManifest,
     pub target_namespace: Option<String>,
@@ -48,7 +51,7 @@ pub struct Watch {
     pub service_account: Option<String>,
     pub policy: Option<Policy>,
     pub allow: Vec<Grant>,
-    /// Covers the chart and whatever here shapes a release. When it changes, the whole fleet is due.
+    /// A digest of the chart and of the keys that affect rendering. When it changes, every release is rendered again.
     pub digest: Digest,
 }
 
@@ -66,6 +69,7 @@ pub struct Overrides {
     pub values: Values,
 }
 
+/// The key `crds`. Its serialised form goes into a stored digest.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum CrdPolicy {
@@ -75,6 +79,7 @@ pub enum CrdPolicy {
     Skip,
 }
 
+/// The key `statusManifest`. Its serialised form goes into a stored digest.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum StatusManifest {
@@ -84,10 +89,10 @@ pub enum StatusManifest {
     None,
 }
 
-/// An entry of `ignoreDifferences`.
+/// An entry of `ignoreDifferences`. Its serialised form goes into a stored digest.
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
-pub struct Ignored {
+pub struct IgnoreRule {
     #[serde(default)]
     group: String,
     kind: String,
@@ -98,7 +103,7 @@ pub struct Ignored {
     pub json_pointers: Vec<String>,
 }
 
-impl Ignored {
+impl IgnoreRule {
     pub fn covers(&self, group: &str, kind: &str, namespace: &str, name: &str) -> bool {
         let named = |wanted: &str, actual: &str| wanted.is_empty() || wanted == actual;
         policy::matches(&self.group, group)
@@ -108,14 +113,14 @@ impl Ignored {
     }
 }
 
-/// The known word that `word` is most likely a slip for.
+/// The known word that `word` is most likely a typo of.
 fn nearest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> &'a str {
-    let likeness = |known: &str| strsim::jaro_winkler(&word.to_lowercase(), &known.to_lowercase());
-    known.into_iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b))).unwrap_or_default()
+    let similarity = |known: &str| strsim::jaro_winkler(&word.to_lowercase(), &known.to_lowercase());
+    known.into_iter().max_by(|a, b| similarity(a).total_cmp(&similarity(b))).unwrap_or_default()
 }
 
 pub fn parse_duration(text: &str) -> Option<Duration> {
-    // A year is for ever, and anything longer could overflow a deadline.
+    // The duration is capped at a year, because a longer one could overflow a deadline.
     let duration = Duration::try_from(helm_chart::parse_duration(text).ok()?).ok()?;
     Some(duration.min(Duration::from_secs(365 * 24 * 3600)))
 }

@@ -35,28 +35,36 @@ pub enum Violation {
 }
 
 impl Policy {
-    /// `namespace` is `None` for a cluster-scoped kind, and empty for all namespaces. `home` is the resource's own.
-    pub fn check(&self, group: &str, kind: &str, namespace: Option<&str>, home: &str) -> Result<(), Violation> {
+    /// `namespace` is `None` for a cluster-scoped kind. It is empty for a `lookup` in all namespaces, as in Helm.
+    /// `own_namespace` is that of the custom resource.
+    pub fn check(
+        &self,
+        group: &str,
+        kind: &str,
+        namespace: Option<&str>,
+        own_namespace: &str,
+    ) -> Result<(), Violation> {
         let listed =
             |list: &[GroupKind]| list.iter().any(|entry| matches(&entry.group, group) && matches(&entry.kind, kind));
         match namespace {
             None if listed(&self.cluster_resource_whitelist) => Ok(()),
             None => Err(Violation::ClusterKind(kind.into())),
             Some(namespace) if self.namespace_resource_whitelist.as_deref().is_none_or(listed) => {
-                self.check_namespace(namespace, home)
+                self.check_namespace(namespace, own_namespace)
             }
             Some(_) => Err(Violation::NamespacedKind(kind.into())),
         }
     }
 
-    pub fn check_namespace(&self, namespace: &str, home: &str) -> Result<(), Violation> {
+    pub fn check_namespace(&self, namespace: &str, own_namespace: &str) -> Result<(), Violation> {
         let Some(patterns) = &self.namespaces else { return Ok(()) };
         let mut denials = patterns.iter().filter_map(|pattern| pattern.strip_prefix('!'));
         if namespace.is_empty() {
             let is_open = patterns.iter().any(|pattern| pattern == "*") && denials.next().is_none();
             return if is_open { Ok(()) } else { Err(Violation::AllNamespaces) };
         }
-        let fits = |pattern: &str| if pattern == "." { namespace == home } else { matches(pattern, namespace) };
+        let fits =
+            |pattern: &str| if pattern == "." { namespace == own_namespace } else { matches(pattern, namespace) };
         let allowed = patterns.iter().any(|pattern| fits(pattern)) && !denials.any(fits);
         if allowed { Ok(()) } else { Err(Violation::Namespace(namespace.into())) }
     }

@@ -8,6 +8,7 @@ use serde::Deserialize;
 
 use super::{Watch, nearest, parse_duration};
 use crate::cluster::{is_dns_label, is_dns_subdomain};
+use crate::storage::Location;
 
 pub const PREFIX: &str = "helm-operator.rs/";
 const SDK_PREFIX: &str = "helm.sdk.operatorframework.io/";
@@ -25,7 +26,7 @@ const NAMES: [&str; 9] = [
 /// Helm's limit, which leaves charts room for suffixes.
 const MAX_RELEASE_NAME: usize = 53;
 
-/// An annotation that reaches past the resource's own release.
+/// An annotation that can affect more than the resource's own release, so watches.yaml must `allow` it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Grant {
@@ -37,13 +38,14 @@ pub enum Grant {
 }
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
-pub enum Refusal {
+pub enum AnnotationError {
     #[error("the annotation {PREFIX}{0} is not allowed for this kind: it needs `allow: [{0}]` in watches.yaml")]
     NotGranted(&'static str),
     #[error("the annotation {PREFIX}{name} is {value:?}, but must be {expected}")]
     Malformed { name: &'static str, value: String, expected: &'static str },
 }
 
+/// The annotations of one custom resource, parsed.
 #[derive(Debug, Default)]
 pub struct Settings {
     pub release_name: String,
@@ -64,7 +66,7 @@ pub struct Settings {
     pub uninstall_wait: bool,
     pub warnings: Vec<String>,
     /// The first annotation that cannot be honoured. The others are still read, since deletion must go ahead.
-    pub refusal: Option<Refusal>,
+    pub error: Option<AnnotationError>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -95,7 +97,7 @@ impl fmt::Display for Dependency {
 impl Settings {
     /// `namespace` is empty for a cluster-scoped resource.
     pub fn new(watch: &Watch, namespace: &str, name: &str, annotations: &BTreeMap<String, String>) -> Self {
-        let mut reader = Reader { annotations, allow: &watch.allow, refusal: None };
+        let mut reader = Reader { annotations, allow: &watch.allow, error: None };
         let sdk = |name: &str| annotations.get(&format!("{SDK_PREFIX}{name}"));
         let sdk_flag =
             |name| sdk(name).is_some_and(|text| ["1", "t", "T", "true", "True", "TRUE"].contains(&text.as_str()));
@@ -140,11 +142,22 @@ impl Settings {
             rollback_force: sdk_flag("rollback-force"),
             uninstall_wait: sdk_flag("uninstall-wait"),
             warnings,
-            refusal: reader.refusal,
+            error: reader.error,
         }
     }
 
-    /// Whether an annotation can bear on the settings. Others, such as kubectl's, change without consequence.
+    /// Where the release is to be. `default_namespace` is for a cluster-scoped resource that names none.
+    pub fn location(&self, default_namespace: &str) -> Location {
+        let namespace = self.release_namespace.as_deref().unwrap_or(default_namespace).to_owned();
+        Location { cluster: self.cluster.clone(), namespace, name: self.release_name.clone() }
+    }
+
+    /// Whether `reconcile-at` holds a token other than the last one that was handled.
+    pub fn requests_reconcile(&self, last_handled: Option<&str>) -> bool {
+        self.reconcile_at.is_some() && self.reconcile_at.as_deref() != last_handled
+    }
+
+    /// Whether an annotation affects the settings. A change to any other, such as kubectl's, needs no reconcile.
     pub fn reads(annotation: &str) -> bool {
         annotation.starts_with(PREFIX) || annotation.starts_with(SDK_PREFIX)
     }
@@ -153,7 +166,7 @@ impl Settings {
 struct Reader<'a> {
     annotations: &'a BTreeMap<String, String>,
     allow: &'a [Grant],
-    refusal: Option<Refusal>,
+    error: Option<AnnotationError>,
 }
 
 impl<'a> Reader<'a> {
@@ -169,16 +182,16 @@ impl<'a> Reader<'a> {
         parse: impl Fn(&str) -> Option<T>,
     ) -> Option<T> {
         let text = self.text(name)?;
-        let refusal = match parse(text) {
-            _ if grant.is_some_and(|grant| !self.allow.contains(&grant)) => Refusal::NotGranted(name),
+        let error = match parse(text) {
+            _ if grant.is_some_and(|grant| !self.allow.contains(&grant)) => AnnotationError::NotGranted(name),
             Some(value) => return Some(value),
-            None => Refusal::Malformed { name, value: crate::json::shorten(text.into(), 200), expected },
+            None => AnnotationError::Malformed { name, value: crate::json::shorten(text.into(), 200), expected },
         };
-        self.refusal.get_or_insert(refusal);
+        self.error.get_or_insert(error);
         None
     }
 
-    /// A mistyped `orphan` or `suspend` is refused, and counts as set meanwhile: that is the reading that loses nothing.
+    /// An invalid `orphan` or `suspend` is an error, and counts as true until it is corrected, so that nothing is lost.
     fn flag(&mut self, name: &'static str, grant: Option<Grant>) -> bool {
         if self.text(name).is_none_or(|text| text.eq_ignore_ascii_case("false")) {
             return false;
@@ -253,8 +266,9 @@ mod tests {
     #[test]
     fn a_mistyped_flag_is_refused_and_read_the_safe_way() {
         let annotations = ["orphan", "adopt"].map(|name| (format!("{PREFIX}{name}"), "ture".to_owned())).into();
-        let mut reader = Reader { annotations: &annotations, allow: &[Grant::Adopt], refusal: None };
-        assert!(reader.flag("orphan", None) && !reader.flag("adopt", Some(Grant::Adopt)));
-        assert!(matches!(reader.refusal, Some(Refusal::Malformed { name: "orphan", .. })));
+        let mut reader = Reader { annotations: &annotations, allow: &[Grant::Adopt], error: None };
+        assert!(reader.flag("orphan", None));
+        assert!(!reader.flag("adopt", Some(Grant::Adopt)));
+        assert!(matches!(reader.error, Some(AnnotationError::Malformed { name: "orphan", .. })));
     }
 }

@@ -1,6 +1,5 @@
 //! `helm-operator status`: finds resources and their releases.
 
-mod gather;
 mod print;
 
 use std::io::Write;
@@ -10,10 +9,10 @@ use std::sync::Arc;
 
 use super::{Outcome, runtime};
 use crate::cluster::{ApiResource, Cluster, Query};
-use crate::owner::Snapshot;
-use crate::release::view;
+use crate::preview;
+use crate::preview::status::{self, Row};
+use crate::resource::Snapshot;
 use crate::watches::{self, Watch};
-use gather::Row;
 
 type Failure = Box<dyn std::error::Error + Send + Sync>;
 
@@ -55,10 +54,11 @@ async fn describe(args: &Args) -> Result<String, Failure> {
         Err(_) if args.kind.is_some() && args.watches_file.is_none() => Vec::new(),
         Err(problems) => return Err(format!("{problems}\nName a kind, or run this in the operator's project.").into()),
     };
-    let cluster = view::connect().await?;
+    let local = preview::cluster::connect().await?;
+    let cluster = &local.cluster;
     let mut found = Vec::new();
-    for resource in kinds(args, &watches, &cluster)? {
-        found.extend(list(args, &cluster, &resource).await?.into_iter().map(|snapshot| (resource.clone(), snapshot)));
+    for resource in kinds(args, &watches, cluster)? {
+        found.extend(list(args, cluster, &resource).await?.into_iter().map(|snapshot| (resource.clone(), snapshot)));
     }
     let Some(name) = &args.name else {
         let rows: Vec<Row> = found.iter().map(|(resource, snapshot)| Row::of(resource, snapshot)).collect();
@@ -79,7 +79,7 @@ async fn describe(args: &Args) -> Result<String, Failure> {
         _ => return Err(format!("{} namespaces have a {kind} named {name}; pick one with -n", found.len()).into()),
     };
     let watch = watches.iter().find(|watch| resource.is(&watch.group, &watch.kind));
-    let detail = gather::detail(&cluster, resource, snapshot, watch).await;
+    let detail = status::detail(&local, resource, snapshot, watch).await;
     Ok(match args.output {
         Output::Text => print::detail(&detail),
         Output::Json => serde_json::to_string_pretty(&detail)? + "\n",

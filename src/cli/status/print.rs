@@ -3,9 +3,9 @@
 use anstyle::{AnsiColor, Style};
 use jiff::Timestamp;
 
-use super::gather::{Detail, Row};
 use crate::cluster::health::Health;
 use crate::json;
+use crate::preview::status::{Detail, Row};
 
 pub fn table(rows: &[Row]) -> String {
     if rows.is_empty() {

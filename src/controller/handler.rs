@@ -1,0 +1,124 @@
+//! Keeps a controller's store in step with the watch on its custom resources, and queues those that need a reconcile.
+
+use std::sync::Arc;
+
+use super::manager::{Controller, Manager};
+use super::queue::{Enqueuer, Key, ResourceKey};
+use super::state::ResourceState;
+use super::summary::{Origin, ResourceSummary};
+use crate::cluster::Namespaces;
+use crate::cluster::summary::Metadata;
+use crate::cluster::watcher::WatchHandler;
+use crate::release::ReleaseCache;
+use crate::resource::Snapshot;
+use crate::storage::Location;
+use crate::watches::Settings;
+
+pub struct ResourceHandler {
+    manager: Arc<Manager>,
+    controller: Arc<Controller>,
+    namespaces: Namespaces,
+    /// Counts the lists.
+    list: u32,
+    origin: Origin,
+}
+
+impl ResourceHandler {
+    pub fn new(manager: Arc<Manager>, controller: Arc<Controller>, namespaces: Namespaces) -> Self {
+        Self { manager, controller, namespaces, list: 0, origin: Origin::FirstList }
+    }
+
+    /// This is also called for a resource that only stopped matching the selector. It keeps its release and finalizer.
+    fn on_removed(&self, key: &ResourceKey) {
+        self.controller.leave_rollout(key);
+        self.manager.dependents.notify(self.controller.owner_id(key));
+    }
+}
+
+impl WatchHandler for ResourceHandler {
+    const WHEN_REJECTED: &str = "Cannot watch a kind of watches.yaml; waiting until that is allowed";
+
+    fn list_started(&mut self) {
+        self.list = self.list.wrapping_add(1);
+    }
+
+    fn put(&mut self, object: &[u8]) {
+        if let Some(key) = on_event(&self.manager, &self.controller, object, self.origin) {
+            self.controller.store.mark_listed(&key, self.list);
+        }
+    }
+
+    fn list_finished(&mut self, _: u64) {
+        self.origin = Origin::Watch;
+        for key in self.controller.store.remove_unlisted(&self.namespaces, self.list) {
+            self.on_removed(&key);
+        }
+    }
+
+    fn delete(&mut self, object: &[u8]) {
+        let Ok(metadata) = Metadata::of(object) else { return };
+        let key = ResourceKey::new(&metadata.namespace, &metadata.name);
+        if self.controller.store.remove(&key) {
+            self.on_removed(&key);
+        }
+    }
+}
+
+/// Caches the reply to our own write, so that its watch event does not queue the resource again.
+pub fn on_reply(manager: &Manager, controller: &Controller, reply: &[u8]) {
+    on_event(manager, controller, reply, Origin::Reply);
+}
+
+/// Returns the resource's key, if the store has the resource afterwards.
+fn on_event(manager: &Manager, controller: &Controller, body: &[u8], origin: Origin) -> Option<Key> {
+    // Parsing cannot fail for a real resource: the server has validated the metadata, and the rest is read leniently.
+    let resource = Snapshot::parse(body).ok()?;
+    let metadata = &resource.metadata;
+    let key = ResourceKey::new(&metadata.namespace, &metadata.name);
+    let (key, before) = match controller.store.get(&key) {
+        Some((key, before)) => (key, Some(before)),
+        // The resource was deleted after our write.
+        None if origin == Origin::Reply => return None,
+        None => (Arc::new(key), None),
+    };
+    if before.as_ref().is_some_and(|before| (1..=before.resource_version).contains(&metadata.version())) {
+        return Some(key);
+    }
+
+    let settings = Settings::new(controller.watch(), &metadata.namespace, &metadata.name, &metadata.annotations);
+    let wanted = manager.wanted_location(&settings);
+    let summary = ResourceSummary::new(controller.watch(), &resource, &settings, &wanted);
+    let priority = summary.priority(before.as_ref(), origin);
+    if summary.affects_dependents(before.as_ref()) {
+        manager.dependents.notify(controller.owner_id(&key));
+    }
+    if before.is_some_and(|before| before.uid_hash == summary.uid_hash) {
+        controller.store.update(&key, summary);
+    } else {
+        let location = resource.installed_location().unwrap_or(wanted);
+        controller.store.insert(key.clone(), summary, new_state(manager, controller, &key, location, origin));
+        controller.leave_rollout(&key);
+        if resource.status.rollout_slot() == Some(controller.watch().digest) {
+            controller.releases.rollout.restore(controller.owner_id(&key));
+        }
+    }
+    if let Some(priority) = priority {
+        controller.queue.add(&key, priority);
+    }
+    Some(key)
+}
+
+fn new_state(
+    manager: &Manager,
+    controller: &Controller,
+    key: &Key,
+    location: Location,
+    origin: Origin,
+) -> ResourceState {
+    let mut state = ResourceState::new(Arc::new(Enqueuer { queue: controller.queue.clone(), key: key.clone() }));
+    // At start-up every release subscribes before the records are listed, so that one list serves them all.
+    if origin == Origin::FirstList && location.cluster.is_none() {
+        state.release = Some(ReleaseCache::new(manager.local.clone(), location, state.subscriber.clone()));
+    }
+    state
+}

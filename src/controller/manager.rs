@@ -1,0 +1,78 @@
+//! What every reconcile shares: the flags, the clusters, and one controller for each watch.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::dependents::Dependents;
+use super::queue::{Queue, ResourceKey};
+use super::remotes::Remotes;
+use super::store::Store;
+use crate::cluster::{ApiResource, ObjectRef};
+use crate::digest::Digest;
+use crate::release::{TargetCluster, WatchContext};
+use crate::storage::{self, Location};
+use crate::watches::{Settings, Watch};
+
+pub struct Options {
+    /// The namespaces to watch. If there are none, all are watched.
+    pub namespaces: Vec<String>,
+    /// A label selector for this replica's share of the resources. An empty one selects all.
+    pub shard: String,
+    /// The default namespace for the releases of cluster-scoped resources.
+    pub own_namespace: String,
+    /// The default reconcile period.
+    pub period: Duration,
+    /// How many reconciles of each kind may run at once.
+    pub workers: usize,
+    pub hide_overrides: bool,
+}
+
+pub struct Manager {
+    pub options: Options,
+    /// The cluster that the custom resources are in.
+    pub local: Arc<TargetCluster>,
+    pub remotes: Remotes,
+    pub controllers: Vec<Arc<Controller>>,
+    pub dependents: Dependents,
+}
+
+impl Manager {
+    /// Where a resource's annotations and its watch ask for the release to be.
+    pub fn wanted_location(&self, settings: &Settings) -> Location {
+        settings.location(&self.options.own_namespace)
+    }
+}
+
+/// The controller of one watch.
+pub struct Controller {
+    /// Its name in metrics.
+    pub name: String,
+    pub resource: Arc<ApiResource>,
+    pub releases: WatchContext,
+    pub queue: Arc<Queue>,
+    pub store: Store,
+}
+
+impl Controller {
+    pub fn new(resource: Arc<ApiResource>, releases: WatchContext) -> Self {
+        let name = format!("{}-controller", resource.kind.to_lowercase());
+        Self { queue: Queue::new(&name), name, resource, releases, store: Store::default() }
+    }
+
+    pub fn watch(&self) -> &Arc<Watch> {
+        &self.releases.watch
+    }
+
+    pub fn reference(&self, key: &ResourceKey) -> ObjectRef {
+        ObjectRef::new(self.resource.clone(), &key.namespace, &key.name)
+    }
+
+    pub fn owner_id(&self, key: &ResourceKey) -> Digest {
+        storage::owner_id(self.resource.group(), &self.resource.kind, &key.namespace, &key.name)
+    }
+
+    /// Frees the resource's rollout slot for the next release, or takes the resource out of the queue for one.
+    pub fn leave_rollout(&self, key: &ResourceKey) {
+        self.releases.rollout.leave(self.owner_id(key));
+    }
+}

@@ -1,0 +1,151 @@
+//! The controllers' metrics. Those with a series for each state or resource are counted from the stores at each scrape,
+//! so they take no memory between scrapes.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use prometheus_client::collector::Collector;
+use prometheus_client::encoding::DescriptorEncoder;
+use prometheus_client::metrics::MetricType::Gauge;
+use tokio::time::Instant;
+
+use super::manager::Controller;
+use super::queue::WorkItem;
+use super::reconcile::ReconcileResult;
+use super::summary::{ResourceSummary, StateLabel};
+use crate::telemetry::metrics::METRICS;
+
+/// Creates every series at zero. A series that is missing until its first event breaks `rate` and `absent` in alerts.
+pub fn declare(controller: &Controller, workers: usize) {
+    let by_controller = controller_label(controller);
+    let by_queue = queue_label(controller);
+    METRICS.max_workers.get_or_create(&by_controller).set(workers as i64);
+    METRICS.active_workers.get_or_create_owned(&by_controller);
+    METRICS.reconcile_errors.get_or_create_owned(&by_controller);
+    METRICS.reconcile_time.get_or_create_owned(&by_controller);
+    METRICS.queue_retries.get_or_create_owned(&by_queue);
+    METRICS.queue_time.get_or_create_owned(&by_queue);
+    METRICS.work_time.get_or_create_owned(&by_queue);
+    METRICS.repairs.get_or_create_owned(&[("kind", controller.resource.kind.clone())]);
+    for result in ["success", "error", "requeue", "requeue_after"] {
+        METRICS.reconciles.get_or_create_owned(&[("controller", controller.name.clone()), ("result", result.into())]);
+    }
+}
+
+/// Returns the time to give to `reconcile_ended`.
+pub fn reconcile_started(controller: &Controller, item: &WorkItem) -> Instant {
+    METRICS.queue_time.get_or_create(&queue_label(controller)).observe(item.waited.as_secs_f64());
+    METRICS.active_workers.get_or_create(&controller_label(controller)).inc();
+    Instant::now()
+}
+
+pub fn reconcile_ended(
+    controller: &Controller,
+    started: Instant,
+    resource: &ResourceSummary,
+    result: &ReconcileResult,
+) {
+    let by_controller = controller_label(controller);
+    let by_queue = queue_label(controller);
+    let seconds = started.elapsed().as_secs_f64();
+    METRICS.active_workers.get_or_create(&by_controller).dec();
+    METRICS.reconcile_time.get_or_create(&by_controller).observe(seconds);
+    METRICS.work_time.get_or_create(&by_queue).observe(seconds);
+    let label = if result.has_failed {
+        METRICS.reconcile_errors.get_or_create(&by_controller).inc();
+        METRICS.queue_retries.get_or_create(&by_queue).inc();
+        "error"
+    } else if resource.is_deleted {
+        "success"
+    } else {
+        // The Go operator counts a successful reconcile this way, and dashboards rely on that.
+        "requeue_after"
+    };
+    METRICS.reconciles.get_or_create(&[("controller", controller.name.clone()), ("result", label.into())]).inc();
+}
+
+fn controller_label(controller: &Controller) -> [(&'static str, String); 1] {
+    [("controller", controller.name.clone())]
+}
+
+fn queue_label(controller: &Controller) -> [(&'static str, String); 1] {
+    [("name", controller.name.clone())]
+}
+
+/// Adds the metrics that are counted at each scrape.
+pub fn register(controllers: &[Arc<Controller>]) {
+    METRICS.collect_from(StoreCollector(controllers.to_vec()));
+}
+
+struct StoreCollector(Vec<Arc<Controller>>);
+
+impl fmt::Debug for StoreCollector {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("StoreCollector")
+    }
+}
+
+impl Collector for StoreCollector {
+    fn encode(&self, mut encoder: DescriptorEncoder) -> fmt::Result {
+        self.encode_releases(&mut encoder)?;
+        self.encode_creation_times(&mut encoder)?;
+        let help = "Time spent in reconciles that have not ended.";
+        self.encode_running(&mut encoder, "workqueue_unfinished_work_seconds", help, Duration::saturating_add)?;
+        let help = "Length of the oldest running reconcile.";
+        self.encode_running(&mut encoder, "workqueue_longest_running_processor_seconds", help, Duration::max)
+    }
+}
+
+impl StoreCollector {
+    fn encode_releases(&self, encoder: &mut DescriptorEncoder) -> fmt::Result {
+        let mut metric = encoder.encode_descriptor("helm_operator_releases", "Releases, by state.", None, Gauge)?;
+        for controller in &self.0 {
+            let watch = controller.watch();
+            let mut counts = [0_i64; StateLabel::ALL.len()];
+            controller.store.for_each(|_, summary| counts[summary.state_label as usize] += 1);
+            for state in StateLabel::ALL {
+                let labels = [("group", watch.group.as_str()), ("kind", &watch.kind), ("state", state.as_str())];
+                metric.encode_family(&labels)?.encode_gauge(&counts[state as usize])?;
+            }
+        }
+        Ok(())
+    }
+
+    fn encode_creation_times(&self, encoder: &mut DescriptorEncoder) -> fmt::Result {
+        let mut metric =
+            encoder.encode_descriptor("resource_created_at_seconds", "When each resource was created.", None, Gauge)?;
+        for controller in &self.0 {
+            let watch = controller.watch();
+            let mut result = Ok(());
+            controller.store.for_each(|key, summary| {
+                let labels = [
+                    ("group", watch.group.as_str()),
+                    ("kind", &watch.kind),
+                    ("name", &key.name),
+                    ("namespace", &key.namespace),
+                    ("version", &watch.version),
+                ];
+                result = result.and_then(|()| metric.encode_family(&labels)?.encode_gauge(&summary.created_at));
+            });
+            result?;
+        }
+        Ok(())
+    }
+
+    /// Encodes how long each controller's running reconciles have taken, combined into one value.
+    fn encode_running(
+        &self,
+        encoder: &mut DescriptorEncoder,
+        name: &str,
+        help: &str,
+        combine: fn(Duration, Duration) -> Duration,
+    ) -> fmt::Result {
+        let mut metric = encoder.encode_descriptor(name, help, None, Gauge)?;
+        for controller in &self.0 {
+            let seconds = controller.queue.running().into_iter().fold(Duration::ZERO, combine).as_secs_f64();
+            metric.encode_family(&[("name", controller.name.as_str())])?.encode_gauge(&seconds)?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,198 @@
+//! One reconcile of one custom resource: read it, work on its release, save its status, and say when to come back.
+
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use super::manager::{Controller, Manager};
+use super::queue::{Priority, Requeue, WorkItem};
+use super::report::{Lifecycle, Report};
+use super::retry::{self, Backoff, Clock, Retry};
+use super::state::ResourceState;
+use super::summary::{ResourceSummary, spec_digest, uid_hash};
+use super::synced::SyncedState;
+use super::work::Work;
+use super::{conditions, handler};
+use crate::cluster::ApiError;
+use crate::release::plan::Trigger;
+use crate::release::{Lookups, Outcome, Request, WaitReason};
+use crate::resource::{ConditionType, CustomResource, Recorder, ReleaseEvent, StatusWriter};
+use crate::sync::jitter;
+use crate::watches::Settings;
+
+#[derive(Default)]
+pub struct ReconcileResult {
+    pub has_failed: bool,
+    pub requeue: Option<Requeue>,
+}
+
+pub struct Reconciler<'a> {
+    pub manager: &'a Manager,
+    pub controller: &'a Controller,
+    pub item: &'a WorkItem,
+    pub state: &'a mut ResourceState,
+}
+
+impl Reconciler<'_> {
+    pub async fn run(mut self, summary: &ResourceSummary) -> ReconcileResult {
+        if self.state.is_finalized {
+            return ReconcileResult::default();
+        }
+        let lookups = if self.state.next_period <= Instant::now() { Lookups::Repeat } else { Lookups::Skip };
+        if let Some(synced) = &summary.synced
+            && self.is_in_sync(synced, lookups).await
+        {
+            return ReconcileResult { has_failed: false, requeue: self.requeue_for_period(synced.period) };
+        }
+        let resource = match CustomResource::read(
+            &self.manager.local.cluster.api,
+            self.controller.reference(&self.item.key),
+        )
+        .await
+        {
+            Ok(Some(resource)) if uid_hash(&resource.observed().metadata) == summary.uid_hash => resource,
+            // On a 404 or a new UID there is nothing to do: the watch event will remove or replace the store's entry.
+            Ok(_) => return ReconcileResult::default(),
+            Err(error) => return self.on_resource_error(&error),
+        };
+        // The future is boxed, so that the fast path above does not allocate room for it.
+        Box::pin(async {
+            let mut status = StatusWriter::new(resource, self.state.status_fallback.as_deref());
+            let result = self.reconcile(&mut status, lookups).await;
+            if let Some(reply) = status.resource.last_reply() {
+                handler::on_reply(self.manager, self.controller, reply);
+            }
+            result.unwrap_or_else(|error| self.on_resource_error(&error))
+        })
+        .await
+    }
+
+    async fn reconcile(&mut self, status: &mut StatusWriter, lookups: Lookups) -> Result<ReconcileResult, ApiError> {
+        let resource = status.resource.observed();
+        if resource.is_deleted() && !resource.has_finalizer() {
+            return Ok(ReconcileResult::default());
+        }
+        let metadata = &resource.metadata;
+        let settings =
+            Settings::new(self.controller.watch(), &metadata.namespace, &metadata.name, &metadata.annotations);
+        tracing::Span::current().record("release", settings.release_name.as_str());
+        let mut events = Recorder::new(&self.manager.local.cluster.api, &status.resource);
+        self.warn_once(&settings, spec_digest(metadata).short(), &events).await;
+
+        let lifecycle = Lifecycle::of(resource, status.current());
+        let before = status.current().clone();
+        let mut request =
+            Request { trigger: Trigger::Event, enqueued_at: self.item.enqueued_at, lookups, unready_dependency: None };
+        if settings.requests_reconcile(before.last_handled_reconcile_at()) {
+            request.trigger = Trigger::ReconcileAt;
+            status.set_last_handled_reconcile_at(settings.reconcile_at.as_deref());
+        }
+
+        let Self { manager, controller, item, .. } = *self;
+        let work =
+            Work { manager, controller, key: &item.key, settings: &settings, lifecycle, status, events: &mut events };
+        let (report, inputs) = work.run(self.state, request).await;
+        self.state.sources.drop_unread();
+        if report.result == Ok(Outcome::Uninstalled) {
+            return self.remove_finalizer(status).await;
+        }
+
+        let retry = self.remember(retry::after_report(self.state.backoff.as_deref(), &report, inputs, clock()));
+        let requeue = retry.into_iter().chain(self.requeue_for_period(settings.reconcile_period)).min();
+        if report.error().is_some() && self.state.backoff.as_deref().is_some_and(Backoff::is_quiet) {
+            return Ok(ReconcileResult { has_failed: false, requeue });
+        }
+        // After a transient error the token stays unhandled, so that the retry still counts as requested.
+        if report.has_transient_error() {
+            status.set_last_handled_reconcile_at(before.last_handled_reconcile_at());
+        }
+        status.finish(&conditions::conditions(&report, lifecycle, &settings));
+        self.save_status(status, &report).await?;
+        if let Some(error) = conditions::new_error(&report, &before) {
+            events.emit(ReleaseEvent::ReconcileFailed(&error)).await;
+        }
+        Ok(ReconcileResult { has_failed: report.has_failed(), requeue })
+    }
+
+    /// Whether the caches match the status. This makes requests only if it repeats the chart's lookups.
+    async fn is_in_sync(&self, synced: &SyncedState, lookups: Lookups) -> bool {
+        let (Some(cache), None) = (&self.state.release, &self.state.backoff) else { return false };
+        let watch = self.controller.watch();
+        let key = &self.item.key;
+        let history = cache.records.history();
+        match synced.matches_cache(watch, self.controller.owner_id(key), cache, &history) {
+            Some(deployed) => !cache.has_cluster_changed(watch, &key.namespace, deployed, lookups).await,
+            None => false,
+        }
+    }
+
+    async fn warn_once(&mut self, settings: &Settings, spec_hash: u64, events: &Recorder) {
+        if self.state.warned_for.replace(spec_hash) != Some(spec_hash) {
+            for warning in &settings.warnings {
+                events.emit(ReleaseEvent::InvalidAnnotation(warning)).await;
+            }
+        }
+    }
+
+    /// Saves the status, and only then frees the release's rollout slot, if its part in the rollout is over.
+    async fn save_status(&mut self, status: &mut StatusWriter, report: &Report) -> Result<(), ApiError> {
+        let holds_slot = status.current().rollout_slot() == Some(self.controller.watch().digest)
+            && !status.current().is_true(ConditionType::Ready);
+        if !holds_slot {
+            status.release_rollout_slot();
+        }
+        status.save().await?;
+        let waits_for_slot = matches!(&report.result, Ok(Outcome::Waiting(wait)) if wait.reason == WaitReason::Rollout);
+        if !holds_slot && !waits_for_slot {
+            self.controller.leave_rollout(&self.item.key);
+        }
+
+        let pruned = status.pruned_fields().map(Box::new);
+        if pruned.is_some() && self.state.status_fallback.is_none() {
+            tracing::warn!("The CRD prunes status.release; give its status x-kubernetes-preserve-unknown-fields: true");
+        }
+        self.state.status_fallback = pruned;
+        Ok(())
+    }
+
+    async fn remove_finalizer(&mut self, status: &mut StatusWriter) -> Result<ReconcileResult, ApiError> {
+        // Without another finalizer, the resource is gone before anyone could read this status.
+        if !status.resource.observed().other_finalizers().is_empty() {
+            status.set_uninstalled();
+            status.save().await?;
+        }
+        status.resource.remove_finalizer().await?;
+        *self.state = ResourceState { is_finalized: true, ..ResourceState::new(self.state.subscriber.clone()) };
+        self.controller.leave_rollout(&self.item.key);
+        Ok(ReconcileResult::default())
+    }
+
+    fn on_resource_error(&mut self, error: &ApiError) -> ReconcileResult {
+        if !error.is(404) && !error.is(409) {
+            tracing::error!(%error, "Cannot read or write the resource");
+        }
+        let requeue = self.remember(retry::after_resource_error(self.state.backoff.as_deref(), error, clock()));
+        ReconcileResult { has_failed: !error.is(404), requeue }
+    }
+
+    fn remember(&mut self, retry: Retry) -> Option<Requeue> {
+        self.state.backoff = retry.backoff.map(Box::new);
+        retry.at.map(|at| Requeue { at, priority: Priority::Progress })
+    }
+
+    /// The reconcile period applies only to a resource with changes that no watch would report.
+    fn requeue_for_period(&mut self, own_period: Option<Duration>) -> Option<Requeue> {
+        let period = own_period.or(self.controller.watch().reconcile_period).unwrap_or(self.manager.options.period);
+        let now = Instant::now();
+        let was_shortened = self.state.next_period > now + period;
+        if self.state.next_period <= now || was_shortened {
+            self.state.next_period = now + jitter(period);
+        }
+        let requeue = Requeue { at: self.state.next_period, priority: Priority::Backlog };
+        (self.state.needs_polling() && !period.is_zero()).then_some(requeue)
+    }
+}
+
+fn clock() -> Clock {
+    Clock { now: Instant::now(), jitter }
+}

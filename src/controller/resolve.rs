@@ -1,0 +1,193 @@
+//! Resolves a resource's inputs that come from other objects: its target cluster, its values and its dependencies.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use helm_chart::Values;
+
+use super::dependencies;
+use super::manager::{Controller, Manager};
+use super::queue::ResourceKey;
+use super::sources::Sources;
+use crate::cluster::object_cache::Subscriber;
+use crate::cluster::{ApiContext, ObjectRef, RequestError};
+use crate::json;
+use crate::redact::Redactor;
+use crate::release::plan::{self, Move};
+use crate::release::{Desired, Error, ReleaseCache, TargetCluster, Wait, WaitReason, history, sources};
+use crate::resource::{Snapshot, StatusWriter};
+use crate::storage::{Consistency, Location};
+use crate::watches::{PREFIX, Settings, SourceKind};
+
+/// Why a resource's inputs cannot be resolved.
+pub enum ResolveError {
+    /// An object that an annotation names does not exist yet.
+    Missing(Wait),
+    Failed(Error),
+}
+
+impl<E: Into<Error>> From<E> for ResolveError {
+    fn from(error: E) -> Self {
+        Self::Failed(error.into())
+    }
+}
+
+pub struct Resolved {
+    pub desired: Desired,
+    pub unready_dependency: Option<Wait>,
+}
+
+pub struct Resolver<'a> {
+    pub manager: &'a Manager,
+    pub controller: &'a Controller,
+    pub key: &'a ResourceKey,
+    pub settings: &'a Settings,
+    pub subscriber: &'a Subscriber,
+    pub sources: &'a mut Sources,
+}
+
+impl Resolver<'_> {
+    /// Finds where the release is, or is to be installed, and puts the cache for that location in `slot`.
+    pub async fn locate<'c>(
+        &mut self,
+        status: &mut StatusWriter,
+        slot: &'c mut Option<ReleaseCache>,
+    ) -> Result<&'c mut ReleaseCache, ResolveError> {
+        let resource = status.resource.observed();
+        // An invalid annotation must not block a deletion.
+        if let (Some(error), false) = (&self.settings.error, resource.is_deleted()) {
+            return Err(error.clone().into());
+        }
+        let wanted = self.manager.wanted_location(self.settings);
+        let Some(installed) = resource.installed_location() else { return self.open(resource, wanted, slot).await };
+        match plan::may_move(resource, &installed, &wanted) {
+            Move::Stay => {
+                let cache = self.open(resource, installed, slot).await?;
+                self.check_same_cluster(status, cache).await?;
+                Ok(cache)
+            }
+            Move::Refuse => Err(Error::moved(&installed, &wanted).into()),
+            Move::AllowWithoutRecords => {
+                let cache = self.open(resource, installed.clone(), slot).await?;
+                if self.has_records(cache).await? {
+                    return Err(Error::moved(&installed, &wanted).into());
+                }
+                status.clear_release();
+                self.open(status.resource.observed(), wanted, slot).await
+            }
+        }
+    }
+
+    /// Merges the values, and checks the dependencies. The values from Secrets are registered with the redactor.
+    pub async fn resolve(
+        &mut self,
+        resource: &Snapshot,
+        location: &Location,
+        redactor: &mut Redactor,
+    ) -> Result<Resolved, ResolveError> {
+        let values_from = self.read_values_from(redactor).await?;
+        let desired = Desired::new(self.controller.watch(), location.clone(), &values_from, &resource.spec()?);
+        let unready_dependency = if resource.is_deleted() {
+            None
+        } else {
+            dependencies::first_unready(
+                self.manager,
+                &self.controller.reference(self.key),
+                self.settings,
+                self.subscriber,
+            )
+            .await?
+        };
+        Ok(Resolved { desired, unready_dependency })
+    }
+
+    /// Connects to the location's cluster. The cache in `slot` is kept if it is already the one for that location.
+    async fn open<'c>(
+        &mut self,
+        resource: &Snapshot,
+        location: Location,
+        slot: &'c mut Option<ReleaseCache>,
+    ) -> Result<&'c mut ReleaseCache, ResolveError> {
+        let target = match &location.cluster {
+            Some(secret) => self.connect_remote(resource, secret, slot.as_ref()).await?,
+            None => self.manager.local.clone(),
+        };
+        // The old cache is dropped before the new one subscribes, because the two may share an entry for their records.
+        slot.take_if(|cache| cache.location != location || !Arc::ptr_eq(&cache.target, &target));
+        Ok(slot.get_or_insert_with(|| ReleaseCache::new(target, location, self.subscriber.clone())))
+    }
+
+    async fn connect_remote(
+        &mut self,
+        resource: &Snapshot,
+        secret: &str,
+        cache: Option<&ReleaseCache>,
+    ) -> Result<Arc<TargetCluster>, ResolveError> {
+        let secret = sources::reference(SourceKind::Secret, self.source_namespace(), secret);
+        if let Some(body) = self.read_source(&secret).await? {
+            return Ok(self.manager.remotes.connect(&secret, &body).await?);
+        }
+        let message = format!("waiting for {secret}, which {PREFIX}cluster names");
+        match cache {
+            _ if !resource.is_deleted() => Err(missing(message)),
+            // Deleting a namespace deletes the Secret and the resource at once. The open connection can still uninstall.
+            Some(cache) if cache.location.cluster.is_some() => Ok(cache.target.clone()),
+            _ => Err(missing(format!("{message}; set {PREFIX}orphan to leave the release"))),
+        }
+    }
+
+    /// A remote cluster may get a new address. It counts as the same cluster if the deployed release is there.
+    async fn check_same_cluster(&self, status: &StatusWriter, cache: &mut ReleaseCache) -> Result<(), Error> {
+        let address = cache.target.cluster.api.address().to_owned();
+        let status = status.current();
+        let Some(installed) = status.server().filter(|installed| *installed != address) else { return Ok(()) };
+        if status.deployed_release().is_some() && !self.has_records(cache).await? {
+            return Err(Error::Moved { installed: installed.into(), wanted: address, annotation: "cluster" });
+        }
+        Ok(())
+    }
+
+    async fn has_records(&self, cache: &mut ReleaseCache) -> Result<bool, RequestError> {
+        let ReleaseCache { records, location, .. } = cache;
+        records.refresh(location, Consistency::MostRecent).await.context("list the records of", &location)?;
+        Ok(history::owner(&records.history()) == Some(self.controller.owner_id(self.key)))
+    }
+
+    async fn read_values_from(&mut self, redactor: &mut Redactor) -> Result<Values, ResolveError> {
+        let mut merged = Values::new();
+        for source in &self.settings.values_from {
+            let reference = sources::reference(source.kind, self.source_namespace(), &source.name);
+            let Some(body) = self.read_source(&reference).await? else {
+                return Err(missing(format!("waiting for {reference}, which {PREFIX}values-from names")));
+            };
+            let Some(values) = sources::values(source, &reference, &body)? else {
+                return Err(missing(format!(
+                    "waiting for the key {} in {reference}, which {PREFIX}values-from names",
+                    source.key
+                )));
+            };
+            json::overlay(&mut merged, &values);
+            if source.kind == SourceKind::Secret {
+                redactor.register_all(&values.into());
+            }
+        }
+        Ok(merged)
+    }
+
+    async fn read_source(&mut self, source: &ObjectRef) -> Result<Option<Bytes>, RequestError> {
+        self.sources.read(&self.manager.local.cluster, self.subscriber, source).await
+    }
+
+    /// A cluster-scoped resource has no namespace, and its author may not choose one to read Secrets from.
+    fn source_namespace(&self) -> &str {
+        if self.controller.resource.namespaced {
+            &self.key.namespace
+        } else {
+            self.controller.watch().target_namespace.as_ref().unwrap_or(&self.manager.options.own_namespace)
+        }
+    }
+}
+
+fn missing(message: String) -> ResolveError {
+    ResolveError::Missing(Wait::until_event(WaitReason::SourceMissing, message))
+}

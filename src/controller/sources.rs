@@ -1,0 +1,53 @@
+//! Reads the Secrets and ConfigMaps that a resource's annotations name, and watches them for changes.
+
+use bytes::Bytes;
+
+use crate::cluster::object_cache::{Role, Subscriber, TrackedObjects, Tracking};
+use crate::cluster::summary::RawObject;
+use crate::cluster::{ApiContext, Cluster, ObjectId, ObjectRef, RequestError};
+
+/// It is empty, and takes almost no memory, for a resource that names no such object.
+#[derive(Default)]
+pub struct Sources(Option<Box<Tracked>>);
+
+struct Tracked {
+    objects: TrackedObjects,
+    /// The objects that the current reconcile has read.
+    read: Vec<ObjectId>,
+}
+
+impl Sources {
+    /// `None` if the object does not exist. From now on, `subscriber` is told when it changes or appears.
+    pub async fn read(
+        &mut self,
+        cluster: &Cluster,
+        subscriber: &Subscriber,
+        source: &ObjectRef,
+    ) -> Result<Option<Bytes>, RequestError> {
+        let tracked = self.0.get_or_insert_with(|| {
+            let objects = TrackedObjects::new(cluster.object_cache.clone(), subscriber.clone(), Role::Source);
+            Box::new(Tracked { objects, read: Vec::new() })
+        });
+        // The watch starts before the read, so that no change after the read is missed.
+        tracked.objects.track(&source.resource, &source.namespace, source.id, Tracking::Watch);
+        tracked.objects.started().await;
+        tracked.read.push(source.id);
+        let body = cluster.api.get(source).await.object_context("read", source)?;
+        if let Some(object) = body.as_deref().and_then(|body| RawObject::parse(body).ok()) {
+            tracked.objects.cache_reply(source, &object);
+        }
+        Ok(body)
+    }
+
+    /// Stops watching the objects that were not read since the last call.
+    pub fn drop_unread(&mut self) {
+        if let Some(tracked) = &mut self.0 {
+            let read = std::mem::take(&mut tracked.read);
+            tracked.objects.retain(|id| read.contains(&id));
+        }
+    }
+
+    pub fn is_watching(&self) -> bool {
+        self.0.as_ref().is_none_or(|tracked| tracked.objects.is_watching())
+    }
+}

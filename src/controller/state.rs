@@ -1,0 +1,50 @@
+//! What the controller remembers about one custom resource between reconciles. Losing it costs only requests.
+
+use tokio::time::Instant;
+
+use super::retry::Backoff;
+use super::sources::Sources;
+use crate::cluster::object_cache::Subscriber;
+use crate::release::ReleaseCache;
+use crate::resource::StatusFallback;
+
+/// Fields that most resources never use are boxed, because there is one of these for every resource.
+pub struct ResourceState {
+    /// Queues this resource.
+    pub subscriber: Subscriber,
+    /// `None` until the release's location is known.
+    pub release: Option<ReleaseCache>,
+    pub sources: Sources,
+    /// `None` unless the last attempt failed.
+    pub backoff: Option<Box<Backoff>>,
+    /// When the reconcile period next elapses.
+    pub next_period: Instant,
+    pub status_fallback: Option<Box<StatusFallback>>,
+    /// The spec hash at which the annotations were last warned about, so that it is done once per edit.
+    pub warned_for: Option<u64>,
+    /// The spec hash at which ownerReferences were last removed, so that it is done once per edit.
+    pub orphaned_for: Option<u64>,
+    /// The finalizer has been removed, though the watch may not have reported that yet.
+    pub is_finalized: bool,
+}
+
+impl ResourceState {
+    pub fn new(subscriber: Subscriber) -> Self {
+        Self {
+            subscriber,
+            release: None,
+            sources: Sources::default(),
+            backoff: None,
+            next_period: Instant::now(),
+            status_fallback: None,
+            warned_for: None,
+            orphaned_for: None,
+            is_finalized: false,
+        }
+    }
+
+    /// Whether there are changes that no watch would report.
+    pub fn needs_polling(&self) -> bool {
+        self.release.as_ref().is_some_and(ReleaseCache::needs_polling) || !self.sources.is_watching()
+    }
+}

@@ -1,0 +1,198 @@
+//! The cached summary of a custom resource, and which changes to it need a reconcile. These functions are pure.
+
+use super::queue::Priority;
+use super::synced::SyncedState;
+use crate::cluster::health::Health;
+use crate::cluster::summary::Metadata;
+use crate::digest::Digest;
+use crate::resource::{ConditionType, Snapshot};
+use crate::storage::Location;
+use crate::watches::{Settings, Watch};
+
+#[derive(Clone)]
+pub struct ResourceSummary {
+    pub uid_hash: u64,
+    pub resource_version: u64,
+    /// Covers what the user asks for. See `spec_digest`.
+    spec_hash: u64,
+    /// Covers what the operator writes: the status and the finalizers.
+    status_hash: u64,
+    /// Unix seconds.
+    pub created_at: i64,
+    pub is_deleted: bool,
+    is_ready: bool,
+    pub state_label: StateLabel,
+    pub synced: Option<SyncedState>,
+    /// The Secret that names the release's cluster, if that is a remote one.
+    pub cluster: Option<Box<str>>,
+}
+
+/// The `state` label of the metric `helm_operator_releases`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum StateLabel {
+    Ready,
+    Progressing,
+    Degraded,
+    Failed,
+    Suspended,
+}
+
+/// Where a version of a resource came from.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Origin {
+    /// The list at start-up.
+    FirstList,
+    /// A watch event, or a later list.
+    Watch,
+    /// The reply to our own write.
+    Reply,
+}
+
+impl ResourceSummary {
+    /// `wanted` is the location that the settings ask for.
+    pub fn new(watch: &Watch, resource: &Snapshot, settings: &Settings, wanted: &Location) -> Self {
+        let metadata = &resource.metadata;
+        let installed = resource.installed_location();
+        Self {
+            uid_hash: uid_hash(metadata),
+            resource_version: metadata.version(),
+            spec_hash: spec_digest(metadata).short(),
+            status_hash: Digest::of_json(&(&resource.status, &metadata.finalizers)).short(),
+            created_at: metadata.creation_timestamp.map_or(0, jiff::Timestamp::as_second),
+            is_deleted: resource.is_deleted(),
+            is_ready: resource.is_ready(),
+            state_label: StateLabel::of(resource),
+            synced: SyncedState::of(watch, resource, settings, wanted),
+            cluster: installed.as_ref().unwrap_or(wanted).cluster.as_deref().map(Into::into),
+        }
+    }
+
+    /// The priority of the reconcile that this version needs, if it needs one. `before` is the cached summary.
+    pub fn priority(&self, before: Option<&Self>, origin: Origin) -> Option<Priority> {
+        match before {
+            None if origin == Origin::FirstList && !self.is_deleted => Some(Priority::Backlog),
+            None => Some(Priority::Progress),
+            Some(before) if before.spec_hash != self.spec_hash => Some(Priority::Edit),
+            // Somebody else has changed the status or a finalizer.
+            Some(before) if before.status_hash != self.status_hash && origin != Origin::Reply => {
+                Some(Priority::Progress)
+            }
+            Some(_) => None,
+        }
+    }
+
+    /// Whether resources that name this one in `depends-on` must check it again.
+    pub fn affects_dependents(&self, before: Option<&Self>) -> bool {
+        before.is_none_or(|before| {
+            before.spec_hash != self.spec_hash
+                || before.state_label != self.state_label
+                || before.is_ready != self.is_ready
+        })
+    }
+}
+
+pub fn uid_hash(metadata: &Metadata) -> u64 {
+    Digest::of([&metadata.uid]).short()
+}
+
+/// Changes when the user edits the spec or one of the operator's annotations, or deletes the resource.
+pub fn spec_digest(metadata: &Metadata) -> Digest {
+    let annotations: Vec<_> = metadata.annotations.iter().filter(|(name, _)| Settings::reads(name)).collect();
+    Digest::of_json(&(&metadata.uid, metadata.generation, metadata.deletion_timestamp, annotations))
+}
+
+impl StateLabel {
+    pub const ALL: [Self; 5] = [Self::Ready, Self::Progressing, Self::Degraded, Self::Failed, Self::Suspended];
+
+    fn of(resource: &Snapshot) -> Self {
+        let status = &resource.status;
+        if status.is_true(ConditionType::ReleaseFailed) || status.is_true(ConditionType::Irreconcilable) {
+            return Self::Failed;
+        }
+        match status.health() {
+            Some(Health::Suspended) => Self::Suspended,
+            _ if resource.is_ready() => Self::Ready,
+            Some(Health::Degraded) => Self::Degraded,
+            _ => Self::Progressing,
+        }
+    }
+
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Ready => "ready",
+            Self::Progressing => "progressing",
+            Self::Degraded => "degraded",
+            Self::Failed => "failed",
+            Self::Suspended => "suspended",
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::{json, testing};
+
+    fn summary(change: &Value) -> ResourceSummary {
+        let mut resource = json!({"metadata": {"uid": "1", "generation": 1}, "status": {"observedGeneration": 1}});
+        json::overlay(resource.as_object_mut().unwrap(), change.as_object().unwrap());
+        let resource = Snapshot::parse(&json::bytes(&resource)).unwrap();
+        ResourceSummary::new(&testing::watch(json!({})), &resource, &Settings::default(), &testing::location())
+    }
+
+    fn with_condition(name: &str, health: &str) -> Value {
+        json!({"status": {"conditions": [{"type": name, "status": "True"}], "health": health}})
+    }
+
+    fn deleted() -> Value {
+        json!({"metadata": {"deletionTimestamp": "2026-01-01T00:00:00Z"}})
+    }
+
+    #[test]
+    fn an_edit_goes_first_and_our_own_write_needs_no_reconcile() {
+        let annotated = |name: &str| json!({"metadata": {"annotations": {name: "x"}}});
+        let cases = [
+            ("a new spec", json!({"metadata": {"generation": 2}}), Origin::Watch, Some(Priority::Edit)),
+            (
+                "an edit that our reply shows",
+                json!({"metadata": {"generation": 2}}),
+                Origin::Reply,
+                Some(Priority::Edit),
+            ),
+            ("one of our annotations", annotated("helm-operator.rs/suspend"), Origin::Watch, Some(Priority::Edit)),
+            ("another annotation", annotated("example.com/note"), Origin::Watch, None),
+            ("deleted", deleted(), Origin::Watch, Some(Priority::Edit)),
+            ("created again", json!({"metadata": {"uid": "2"}}), Origin::Watch, Some(Priority::Edit)),
+            ("our own status", with_condition("Ready", "Healthy"), Origin::Reply, None),
+            ("somebody else's status", with_condition("Ready", "Healthy"), Origin::Watch, Some(Priority::Progress)),
+        ];
+        let before = summary(&json!({}));
+        for (name, change, origin, expected) in cases {
+            assert_eq!(summary(&change).priority(Some(&before), origin), expected, "{name}");
+        }
+    }
+
+    #[test]
+    fn resources_found_at_start_up_go_last_unless_they_are_being_deleted() {
+        assert_eq!(summary(&json!({})).priority(None, Origin::FirstList), Some(Priority::Backlog));
+        assert_eq!(summary(&deleted()).priority(None, Origin::FirstList), Some(Priority::Progress));
+        assert_eq!(summary(&json!({})).priority(None, Origin::Watch), Some(Priority::Progress));
+    }
+
+    #[test]
+    fn the_state_label_puts_failure_first() {
+        let cases = [
+            (json!({}), StateLabel::Progressing),
+            (with_condition("Ready", "Healthy"), StateLabel::Ready),
+            (with_condition("Ready", "Suspended"), StateLabel::Suspended),
+            (with_condition("Stalled", "Degraded"), StateLabel::Degraded),
+            (with_condition("ReleaseFailed", "Suspended"), StateLabel::Failed),
+            (with_condition("Irreconcilable", "Degraded"), StateLabel::Failed),
+        ];
+        for (change, expected) in cases {
+            assert_eq!(summary(&change).state_label, expected, "{change}");
+        }
+    }
+}

@@ -1,0 +1,136 @@
+//! The fast path: if the caches match the status, a reconcile ends with no request. That is what keeps a restart and an
+//! idle fleet free of requests.
+
+use std::time::Duration;
+
+use helm_chart::Values;
+
+use crate::cluster::health::Health;
+use crate::digest::Digest;
+use crate::release::plan::{self, Action, Observed, Trigger, Wanted};
+use crate::release::{Desired, ReleaseCache, deployed, patch};
+use crate::resource::{ConditionType, Snapshot};
+use crate::storage::{Inputs, Location, RevisionMeta, RevisionState};
+use crate::watches::{Settings, Watch};
+
+/// What the status of a synced resource says, in a form small enough to keep for every resource.
+#[derive(Clone)]
+pub struct SyncedState {
+    inputs: Inputs,
+    revision: u32,
+    manifest_digest: Digest,
+    status_digest: Digest,
+    drift_config_digest: Digest,
+    health_hash: u64,
+    /// The resource's own reconcile period, if it has one.
+    pub period: Option<Duration>,
+}
+
+impl SyncedState {
+    /// `None` if the resource shows that there is work to do, or has inputs that only a request can fetch.
+    pub fn of(watch: &Watch, resource: &Snapshot, settings: &Settings, location: &Location) -> Option<Self> {
+        let status = &resource.status;
+        let needs_only_caches = settings.values_from.is_empty() && location.cluster.is_none();
+        let has_plain_settings = settings.error.is_none() && settings.warnings.is_empty() && !settings.suspend;
+        let is_current = resource.is_observed()
+            && !settings.requests_reconcile(status.last_handled_reconcile_at())
+            && status.location() == Some(location)
+            && status.rollout_slot().is_none();
+        let is_synced = status.is_true(ConditionType::Synced)
+            && status.is_true(ConditionType::Deployed)
+            && resource.has_finalizer()
+            && !resource.is_deleted();
+        if !(needs_only_caches && has_plain_settings && is_current && is_synced) {
+            return None;
+        }
+        let revision = status.deployed_release()?.revision?;
+        Some(Self {
+            inputs: Desired::new(watch, location.clone(), &Values::new(), &resource.spec().ok()?).inputs,
+            revision,
+            manifest_digest: status.manifest_digest(revision)?,
+            status_digest: status.status_digest()?,
+            drift_config_digest: patch::drift_config_digest(watch, &resource.metadata.uid, settings),
+            health_hash: health_hash(status.health()?, &status.condition(ConditionType::Ready)?.message),
+            period: settings.reconcile_period,
+        })
+    }
+
+    /// The state of the deployed revision, if the cached records and objects match the status.
+    pub fn matches_cache<'h>(
+        &self,
+        watch: &Watch,
+        owner: Digest,
+        cache: &ReleaseCache,
+        history: &'h [RevisionMeta],
+    ) -> Option<&'h RevisionState> {
+        let observed = Observed { history, recorded_revisions: &[self.revision], differs: None, now: 0 };
+        let wanted = Wanted { owner, inputs: self.inputs, max_history: watch.max_history, suspend: false };
+        if !cache.records.is_current() || plan::plan(&observed, &wanted, Trigger::Event) != Action::None {
+            return None;
+        }
+        let state = history.last()?.state.as_deref()?;
+        let health = cache.health_if_unchanged(state, self.drift_config_digest)?;
+        let is_status_current = health_hash(health.health, health.message()) == self.health_hash
+            && deployed::status_digest(watch, &[], self.manifest_digest, state) == self.status_digest;
+        is_status_current.then_some(state)
+    }
+}
+
+/// The message of a healthy release is left out, because it names the revision and not an object.
+fn health_hash(health: Health, message: &str) -> u64 {
+    Digest::of_json(&(health, if health == Health::Healthy { "" } else { message })).short()
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::{json, testing};
+
+    fn synced_resource() -> Value {
+        let digest = Digest::default();
+        let conditions = ["Deployed", "Synced", "Ready"].map(|name| json!({"type": name, "status": "True"}));
+        json!({
+            "metadata": {"generation": 2, "finalizers": ["helm.sdk.operatorframework.io/uninstall-release"]},
+            "status": {
+                "observedGeneration": 2, "health": "Healthy", "conditions": conditions, "lastHandledReconcileAt": "old",
+                "deployedRelease": {"name": "db", "revision": 1},
+                "release": {"namespace": "shop", "name": "db", "revisions": {"1": digest}, "described": digest},
+            },
+        })
+    }
+
+    #[test]
+    fn the_fast_path_is_only_for_a_resource_with_nothing_to_do() {
+        let annotated =
+            |name: &str, value: &str| json!({"metadata": {"annotations": {format!("helm-operator.rs/{name}"): value}}});
+        let cases = [
+            ("synced", json!({}), true),
+            ("a handled reconcile-at", annotated("reconcile-at", "old"), true),
+            ("a new reconcile-at", annotated("reconcile-at", "new"), false),
+            ("edited", json!({"metadata": {"generation": 3}}), false),
+            ("deleted", json!({"metadata": {"deletionTimestamp": "2026-01-01T00:00:00Z"}}), false),
+            ("without the finalizer", json!({"metadata": {"finalizers": []}}), false),
+            ("suspended", annotated("suspend", "true"), false),
+            ("with values from a Secret", annotated("values-from", "secret/a"), false),
+            ("with a misspelt annotation", annotated("suspnd", "true"), false),
+            ("moved", annotated("release-name", "other"), false),
+            ("in a rollout", json!({"status": {"release": {"rollout": Digest::default()}}}), false),
+            ("without the digest of its revision", json!({"status": {"deployedRelease": {"revision": 2}}}), false),
+            ("with an invalid spec", json!({"spec": []}), false),
+        ];
+        let watch = testing::watch(json!({"allow": ["values-from", "release-name"]}));
+        for (name, change, expected) in cases {
+            let mut resource = synced_resource();
+            json::overlay(resource.as_object_mut().unwrap(), change.as_object().unwrap());
+            let resource = Snapshot::parse(&json::bytes(&resource)).unwrap();
+            let settings = Settings::new(&watch, "shop", "db", &resource.metadata.annotations);
+            assert_eq!(
+                SyncedState::of(&watch, &resource, &settings, &settings.location("")).is_some(),
+                expected,
+                "{name}"
+            );
+        }
+    }
+}

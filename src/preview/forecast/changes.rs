@@ -1,0 +1,166 @@
+//! Works out how each object would change, with the operator's own merge and its own rules for pruning.
+
+use super::actions::{Effect, Kept};
+use super::{Forecast, read};
+use crate::cluster::{ApiContext, Write};
+use crate::manifest::Object;
+use crate::release::action::drift::deletes_itself;
+use crate::release::action::step::preflight;
+use crate::release::action::step::prune::{Disposition, disposition, unwanted_objects};
+use crate::release::patch::{MergeInput, upgraded_crd};
+use crate::release::{Error, ObjectRole, Objects, PendingOperation, ReleaseOptions, Strategy, Unowned};
+use crate::resource::Status;
+use crate::storage::{Expected, HookState, Step};
+use crate::watches::CrdPolicy;
+
+pub async fn add(
+    options: &ReleaseOptions<'_>,
+    objects: &Objects<'_>,
+    status: &Status,
+    effect: Effect,
+    forecast: &mut Forecast,
+) -> Result<(), Error> {
+    let mut changes = Changes { options, objects, status, forecast };
+    match effect {
+        Effect::Nothing => Ok(()),
+        Effect::Operation { operation, crds } => changes.run_operation(*operation, &crds).await,
+        Effect::Keep(kept) => changes.keep_revision(*kept).await,
+    }
+}
+
+struct Changes<'a> {
+    options: &'a ReleaseOptions<'a>,
+    objects: &'a Objects<'a>,
+    status: &'a Status,
+    forecast: &'a mut Forecast,
+}
+
+impl Changes<'_> {
+    async fn run_operation(&mut self, mut operation: PendingOperation, crds: &[Object]) -> Result<(), Error> {
+        preflight::check_ownership(self.options, self.objects, &mut operation).await?;
+        self.install_crds(crds).await?;
+        for object in &operation.objects {
+            self.apply(&operation, object).await?;
+        }
+        self.prune(&operation).await?;
+        self.run_hooks(&operation);
+        Ok(())
+    }
+
+    async fn keep_revision(&mut self, kept: Kept) -> Result<(), Error> {
+        let Kept { mut deployed, crds, is_adoption, checks_all, clears_failure } = kept;
+        if is_adoption {
+            preflight::check_adoption(self.options, self.objects, &deployed.objects).await?;
+        }
+        self.install_crds(&crds).await?;
+        for object in &deployed.objects {
+            let expected = if checks_all { None } else { deployed.state.baseline.get(object.id()) };
+            self.correct_drift(&MergeInput::unchanged(object, &deployed.objects), expected).await?;
+        }
+        if clears_failure {
+            deployed.drop_failure();
+            self.prune(&deployed).await?;
+        }
+        Ok(())
+    }
+
+    async fn install_crds(&mut self, crds: &[Object]) -> Result<(), Error> {
+        for crd in crds {
+            let reference = &crd.reference;
+            let before = read(&self.objects.api, reference).await?;
+            let after = match &before {
+                None => self.options.builder().created(crd, ObjectRole::Crd),
+                Some(live) if self.options.watch.crds == CrdPolicy::Upgrade => {
+                    let schema = self.objects.cluster.schema(&reference.resource).await;
+                    upgraded_crd(&crd.document, live, &*schema.object_context("read the schema of", reference)?)
+                }
+                Some(_) => continue,
+            };
+            self.forecast.add_change(reference, before, Some(after));
+        }
+        Ok(())
+    }
+
+    async fn apply(&mut self, operation: &PendingOperation, object: &Object) -> Result<(), Error> {
+        let Some(live) = self.objects.get(&object.reference).await? else {
+            self.create(object);
+            return Ok(());
+        };
+        if operation.is_unchanged(object, live.summary.fingerprint, self.options) {
+            return Ok(());
+        }
+        let input = operation.merge_input(object);
+        let before = live.to_json()?;
+        let merged = self.objects.merged(&input, &before).await?;
+        let strategy = operation.apply_options(object, self.options, Write::Real).strategy;
+        let is_replaced = strategy == Strategy::Replace && merged != before;
+        let after = if is_replaced { self.options.builder().replacement(&input, &before) } else { merged };
+        self.forecast.add_change(&object.reference, Some(before), Some(after));
+        Ok(())
+    }
+
+    async fn correct_drift(&mut self, input: &MergeInput<'_>, expected: Option<Expected>) -> Result<(), Error> {
+        let reference = &input.object.reference;
+        let Some(live) = self.objects.get(reference).await? else {
+            if self.options.repairs_drift() && !deletes_itself(input.object) {
+                self.create(input.object);
+            }
+            return Ok(());
+        };
+        if expected == Some(Expected::Present(live.summary.fingerprint)) {
+            return Ok(());
+        }
+        if let Err(error) = self.options.ownership.check_may_write(reference, &live.metadata, Unowned::Adopt) {
+            self.forecast.notes.push(format!("drift would not be repaired: {error}"));
+            return Ok(());
+        }
+        let before = live.to_json()?;
+        let mut after = self.options.builder().with_ownership(input.object, &before);
+        if self.options.repairs_drift() {
+            after = self.objects.merged(input, &after).await?;
+        }
+        self.forecast.add_change(reference, Some(before), Some(after));
+        Ok(())
+    }
+
+    fn create(&mut self, object: &Object) {
+        let created = self.options.builder().created(object, ObjectRole::of(&object.document));
+        self.forecast.add_change(&object.reference, None, Some(created));
+    }
+
+    async fn prune(&mut self, operation: &PendingOperation) -> Result<(), Error> {
+        for object in unwanted_objects(operation, self.status, &self.objects.cluster.discovery.catalog()) {
+            let Disposition::Remove(policy) = disposition(operation, self.options.watch, &object) else { continue };
+            let Some(live) = self.objects.get(&object).await? else { continue };
+            let is_allowed = || self.options.check_policy(&object).is_ok();
+            if self.options.ownership.may_delete(&object, &live.metadata, policy, is_allowed) {
+                self.forecast.add_change(&object, Some(live.to_json()?), None);
+            }
+        }
+        Ok(())
+    }
+
+    fn run_hooks(&mut self, operation: &PendingOperation) {
+        let progress = &operation.progress;
+        let [pre, post] = operation.state.operation.hook_events();
+        let events: &[_] = match progress.step {
+            Step::PreHooks => &[pre, post],
+            Step::Objects(_) | Step::WaitHealthy(_) | Step::PostHooks => &[post],
+            Step::Finish | Step::Failed => &[],
+        };
+        for (index, hook) in operation.record.content().hooks.iter().enumerate() {
+            for &event in events.iter().filter(|event| hook.runs_on(**event)) {
+                let mut runs = progress.hooks.iter().filter(|run| run.event == event && run.index == index);
+                if !runs.any(|run| matches!(run.state, HookState::Succeeded(_))) {
+                    self.forecast.notes.push(format!(
+                        "the {} hook {} {} would run",
+                        event.as_str(),
+                        hook.kind,
+                        hook.name
+                    ));
+                    self.forecast.runs_hooks = true;
+                }
+            }
+        }
+    }
+}

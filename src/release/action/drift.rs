@@ -1,0 +1,216 @@
+//! Finds drift in the deployed revision's objects, repairs it, and assesses their health.
+//!
+//! The plan has no action for this. The controller runs it after the plan, and also when the resource's inputs are
+//! invalid, because what is deployed must still be looked after.
+
+mod findings;
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use tokio::time::Instant;
+
+use super::step::{owned, records};
+use crate::cluster::health::{Health, HealthStatus};
+use crate::cluster::object_cache::TrackedObjects;
+use crate::cluster::{ApiContext, ObjectId, Write};
+use crate::json;
+use crate::manifest::Object;
+use crate::release::cache::{changed_objects, track_baseline, worst_health};
+use crate::release::context::Context;
+use crate::release::error::Error;
+use crate::release::objects::{LiveObject, in_groups, retry_on_conflict};
+use crate::release::options::ReleaseOptions;
+use crate::release::outcome::DriftReport;
+use crate::release::ownership::{ObjectRole, Unowned};
+use crate::release::patch::MergeInput;
+use crate::release::plan::Trigger;
+use crate::release::repair_backoff::RepairBackoff;
+use crate::release::{deployed, history};
+use crate::resource::ReleaseEvent;
+use crate::storage::{Baseline, Expected, Record, RecordOwner, RevisionMeta, RevisionState};
+use findings::{Finding, Tally};
+
+/// `None` if there is no deployed revision that the operator wrote, or an operation is in progress.
+pub async fn correct_drift(ctx: &mut Context<'_>) -> Result<Option<DriftReport>, Error> {
+    let history = records::refresh(ctx).await?;
+    let Some((revision, state)) = revision_to_check(ctx, &history) else { return Ok(None) };
+    let resource = &mut ctx.status.resource;
+    resource.add_finalizer().await.object_context("add the finalizer to", resource.reference())?;
+    track_baseline(ctx.objects.cache, &state.baseline, &ctx.renderer.catalog(), ctx.options.tracking());
+    ctx.objects.cache.started().await;
+
+    let mut report = DriftReport { revision, inputs: state.inputs, ..DriftReport::default() };
+    let mut baseline = ctx.drift.baseline(&state).clone();
+    let changed = changed_and_due(ctx, &baseline, &mut report);
+    let checks_all = checks_every_object(ctx.options, &baseline, ctx.request.trigger);
+    let is_described = deployed::is_described(ctx.options, ctx.status.current(), revision, &state);
+    if checks_all || !changed.is_empty() || !is_described {
+        let record = records::load_verified(ctx, revision).await?;
+        let objects = ctx.renderer.objects_of(&record, &mut ctx.events.redactor).await?;
+        if !is_described {
+            records::set_deployed(ctx, &record);
+        }
+        let to_check: Vec<&Object> =
+            objects.iter().filter(|object| checks_all || changed.contains(&object.id())).collect();
+        baseline = Box::pin(correct_objects(ctx, record, &objects, &to_check, &baseline, &mut report)).await?;
+    }
+
+    let own: HashSet<ObjectId> = baseline.ids().collect();
+    ctx.objects.cache.retain(|id| own.contains(&id));
+    report.health = health(ctx.objects.cache, &baseline, &report.drift);
+    Ok(Some(report))
+}
+
+/// Whether objects that still match the baseline are checked too.
+pub fn checks_every_object(options: &ReleaseOptions, baseline: &Baseline, trigger: Trigger) -> bool {
+    baseline.drift_config_digest != options.drift_config_digest || trigger == Trigger::ReconcileAt
+}
+
+/// Whether the object is a Job that Kubernetes deletes when it has finished. Creating it again would rerun it for ever.
+pub fn deletes_itself(object: &Object) -> bool {
+    object.reference.resource.is("batch", "Job")
+        && !object.document.to_json()["spec"]["ttlSecondsAfterFinished"].is_null()
+}
+
+fn revision_to_check(ctx: &Context<'_>, history: &[RevisionMeta]) -> Option<(u32, Arc<RevisionState>)> {
+    let deployed = history::deployed(history)?;
+    let is_ours = deployed.owner == RecordOwner::Label(ctx.options.ownership.owner_id())
+        && ctx.status.current().manifest_digest(deployed.revision).is_some();
+    if !is_ours || history.last()?.status.is_in_progress() {
+        return None;
+    }
+    Some((deployed.revision, deployed.state.clone()?))
+}
+
+/// The objects whose fingerprints have changed. Those whose repair is backing off go into the report instead.
+fn changed_and_due(ctx: &mut Context<'_>, baseline: &Baseline, report: &mut DriftReport) -> HashSet<ObjectId> {
+    let now = Instant::now();
+    if ctx.request.trigger == Trigger::ReconcileAt {
+        ctx.drift.backoff = RepairBackoff::default();
+    }
+    ctx.drift.backoff.expire(now);
+    let mut changed = changed_objects(ctx.objects.cache, baseline);
+    for id in baseline.ids() {
+        if let Some(repair) = ctx.drift.backoff.active(id, now)
+            && changed.remove(&id)
+        {
+            findings::report_backoff(report, repair);
+        }
+    }
+    changed
+}
+
+/// Checks and repairs `to_check`, which are some of the record's `objects`. Returns the new baseline.
+async fn correct_objects(
+    ctx: &mut Context<'_>,
+    mut record: Record,
+    objects: &[Object],
+    to_check: &[&Object],
+    before: &Baseline,
+    report: &mut DriftReport,
+) -> Result<Baseline, Error> {
+    ctx.objects.track(objects, ctx.options.tracking()).await;
+    let mut tally = Tally::new(before, objects, ctx.options.drift_config_digest, report);
+    let catalog = ctx.renderer.catalog();
+    let is_served = |api_version: &str, kind: &str| catalog.find_any(api_version, kind).is_some();
+    tally.keep_unserved_kinds(is_served, &mut ctx.drift.backoff, Instant::now());
+    // `orphan` is part of the drift configuration, and hooks' objects are not in the baseline.
+    if tally.has_new_config() && ctx.options.settings.orphan {
+        owned::remove_hook_owner_refs(ctx, &record).await?;
+    }
+
+    let found =
+        in_groups(to_check, |a, b| a.document.kind == b.document.kind, |object| check_object(ctx, object, objects))
+            .await?;
+    for (object, finding) in to_check.iter().zip(found) {
+        tally.add(&object.reference, finding, &mut ctx.drift.backoff, Instant::now());
+    }
+    let Tally { baseline, is_worth_storing, repairs, .. } = tally;
+    if !repairs.is_empty() {
+        ctx.events.emit(ReleaseEvent::DriftRepaired(&repairs)).await;
+    }
+    let Some(state) = record.state.as_mut() else { return Ok(baseline) };
+    let has_changed = state.baseline != baseline;
+    // The baseline stays in memory unless it is stored, and also if storing it fails.
+    ctx.drift.unsaved_baseline = has_changed.then(|| Box::new((state.salt, baseline.clone())));
+    if has_changed && is_worth_storing {
+        state.baseline = baseline.clone();
+        ctx.storage.store_state(&mut record).await?;
+        ctx.drift.unsaved_baseline = None;
+    }
+    Ok(baseline)
+}
+
+async fn check_object(ctx: &Context<'_>, object: &Object, all: &[Object]) -> Result<Finding, Error> {
+    let input = MergeInput::unchanged(object, all);
+    match retry_on_conflict(|_| correct_object(ctx, &input)).await {
+        Err(error) if !error.class().is_transient() => {
+            Ok(Finding::Failed(ctx.events.redactor.text(&error.to_string())))
+        }
+        result => result,
+    }
+}
+
+async fn correct_object(ctx: &Context<'_>, input: &MergeInput<'_>) -> Result<Finding, Error> {
+    let Object { reference, document } = input.object;
+    ctx.options.check_policy(reference)?;
+    match ctx.objects.get(reference).await? {
+        Some(live) => correct_live_object(ctx, input, live).await,
+        None if deletes_itself(input.object) => Ok(Finding::InSync(Expected::Absent)),
+        None if !ctx.options.repairs_drift() => Ok(Finding::Drifted(format!("{reference} is missing"))),
+        None => {
+            let tree = ctx.options.builder().created(input.object, ObjectRole::of(document));
+            let created = ctx.objects.create(reference, &tree, Write::Real).await?;
+            Ok(Finding::Repaired(created.summary.fingerprint, format!("{reference} was deleted")))
+        }
+    }
+}
+
+async fn correct_live_object(
+    ctx: &Context<'_>,
+    input: &MergeInput<'_>,
+    mut live: LiveObject,
+) -> Result<Finding, Error> {
+    let reference = &input.object.reference;
+    ctx.options.ownership.check_may_write(reference, &live.metadata, Unowned::Adopt)?;
+    let mut tree = live.to_json()?;
+    // Ownership metadata is restored even where drift is left alone, because watches and the garbage collector need it.
+    let with_ownership = ctx.options.builder().with_ownership(input.object, &tree);
+    let had_ownership = with_ownership == tree;
+    if !had_ownership {
+        live = ctx.objects.patch(reference, &tree, &with_ownership, Write::Real).await?;
+        tree = live.to_json()?;
+    }
+    let fingerprint = live.summary.fingerprint;
+    let merged = ctx.objects.merged(input, &tree).await?;
+    let needs_patch = merged != tree;
+    if needs_patch {
+        // Only the server knows whether the patch changes anything: it may drop our value, or a webhook may rewrite it.
+        let write = if ctx.options.repairs_drift() { Write::Real } else { Write::DryRun };
+        let stored = ctx.objects.patch(reference, &tree, &merged, write).await?;
+        if stored.summary.fingerprint != fingerprint {
+            let what = format!("{reference} was changed at {}", json::differences(&tree, &stored.to_json()?));
+            return Ok(match write {
+                Write::Real => Finding::Repaired(stored.summary.fingerprint, what),
+                Write::DryRun => Finding::Drifted(what),
+            });
+        }
+    }
+    Ok(if !had_ownership {
+        Finding::MetadataRestored(fingerprint)
+    } else if needs_patch {
+        Finding::InSyncAfterPatch(fingerprint)
+    } else {
+        Finding::InSync(Expected::Present(fingerprint))
+    })
+}
+
+fn health(cache: &TrackedObjects, baseline: &Baseline, drift: &[String]) -> HealthStatus {
+    let is_missing = |(id, expected)| expected != Expected::Absent && cache.last_seen(id).object.is_gone();
+    if !baseline.entries().any(is_missing) {
+        return worst_health(cache, baseline.ids());
+    }
+    let message = if drift.is_empty() { "an object is missing".into() } else { drift.join("; ") };
+    HealthStatus::new(Health::Degraded, json::shorten(message, 1000))
+}

@@ -1,0 +1,61 @@
+//! Applies a chart's `crds/`. They are created before anything else, and never deleted.
+
+use std::time::Duration;
+
+use serde_json::Value;
+
+use crate::cluster::{ApiContext, Catalog, Write};
+use crate::json;
+use crate::manifest::Object;
+use crate::release::context::Context;
+use crate::release::error::Error;
+use crate::release::objects::Objects;
+use crate::release::options::ReleaseOptions;
+use crate::release::outcome::{Wait, WaitReason};
+use crate::release::ownership::ObjectRole;
+use crate::release::patch::upgraded_crd;
+use crate::sync::backoff;
+use crate::watches::CrdPolicy;
+
+/// Says what to wait for if the server does not serve the new kinds yet.
+pub async fn install_crds(ctx: &mut Context<'_>, crds: &[Object]) -> Result<Option<Wait>, Error> {
+    for crd in crds {
+        apply_crd(ctx.options, &ctx.objects, crd).await?;
+    }
+    let first_unserved = |catalog: &Catalog| {
+        crds.iter().flat_map(|crd| &crd.document.defines).find(|kind| !catalog.serves(&kind.api_version, &kind.kind))
+    };
+    let discovery = &ctx.objects.cluster.discovery;
+    let mut catalog = discovery.catalog();
+    if first_unserved(&catalog).is_some() {
+        catalog = discovery.refresh(Duration::ZERO).await.context("read", "discovery")?;
+    }
+    let Some(kind) = first_unserved(&catalog) else {
+        *ctx.crd_polls = 0;
+        return Ok(None);
+    };
+    *ctx.crd_polls += 1;
+    let delay = backoff(Duration::from_millis(200), Duration::from_secs(60), *ctx.crd_polls);
+    let message = format!("waiting for the cluster to serve {} {}, which crds/ defines", kind.api_version, kind.kind);
+    Ok(Some(Wait::at_most(delay, WaitReason::Crds, message)))
+}
+
+async fn apply_crd(options: &ReleaseOptions<'_>, objects: &Objects<'_>, crd: &Object) -> Result<(), Error> {
+    let reference = &crd.reference;
+    if options.watch.crds == CrdPolicy::Upgrade
+        && let Some(live) = objects.api.get_as::<Value>(reference).await.object_context("read", reference)?
+    {
+        let schema =
+            objects.cluster.schema(&reference.resource).await.object_context("read the schema of", reference)?;
+        let merged = upgraded_crd(&crd.document, &live, &schema);
+        if merged != live {
+            objects.patch(reference, &live, &merged, Write::Real).await?;
+        }
+        return Ok(());
+    }
+    let body = json::bytes(&options.builder().created(crd, ObjectRole::Crd));
+    match objects.api.create(reference, body, Write::Real).await {
+        Err(error) if error.is(409) => Ok(()),
+        created => Ok(created.map(drop).object_context("create", reference)?),
+    }
+}

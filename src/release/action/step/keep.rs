@@ -1,0 +1,82 @@
+//! Records the wanted inputs on a deployed revision that already matches them. No revision is made, and no hook runs.
+
+use super::{crds, preflight, prune};
+use crate::digest::Digest;
+use crate::release::compare::Hooks;
+use crate::release::context::Context;
+use crate::release::desired::Desired;
+use crate::release::error::Error;
+use crate::release::outcome::Flow;
+use crate::release::render::RenderedRelease;
+use crate::resource::ReleaseEvent;
+use crate::storage::{Baseline, Operation, Record};
+
+/// A record that the status does not verify is adopted.
+pub async fn keep_revision(
+    ctx: &mut Context<'_>,
+    desired: &Desired,
+    mut record: Record,
+    rendered: RenderedRelease,
+    hooks: Hooks,
+) -> Result<Flow, Error> {
+    let is_adoption = !ctx.status.current().is_verified(&record);
+    if is_adoption {
+        preflight::check_adoption(ctx.options, &ctx.objects, &rendered.objects).await?;
+    }
+    if let Some(wait) = crds::install_crds(ctx, &rendered.crds).await? {
+        return Ok(wait.into());
+    }
+
+    let before = record.state.clone();
+    if is_adoption {
+        reset_state(&mut record);
+    }
+    let state = record.state.get_or_insert_default();
+    let has_new_content = state.inputs.content != desired.inputs.content;
+    let has_failure = state.failure.is_some();
+    state.inputs = desired.inputs;
+    state.dependencies.clone_from(&rendered.dependencies);
+    state.used_values_from |= !ctx.options.settings.values_from.is_empty();
+
+    if is_adoption {
+        let external = ctx.options.ownership.external_objects(&rendered.objects);
+        update_content(&mut record, desired, rendered, hooks);
+        ctx.status.checkpoint(&record, external).await?;
+        ctx.storage.store(&mut record).await?;
+        ctx.events.emit(ReleaseEvent::Adopted { release: ctx.options.location(), revision: record.revision() }).await;
+    } else if has_new_content {
+        update_content(&mut record, desired, rendered, hooks);
+        ctx.storage.store(&mut record).await?;
+    } else if record.state != before {
+        ctx.storage.store_state(&mut record).await?;
+    }
+    if has_failure {
+        prune::clear_failure(ctx, record.revision()).await?;
+    }
+    Ok(Flow::Continue(()))
+}
+
+/// Drops what an unverified record claims about its objects, so that drift correction checks all of them.
+fn reset_state(record: &mut Record) {
+    let operation = if record.is_install() { Operation::Install } else { Operation::Upgrade };
+    let state = record.state.get_or_insert_default();
+    state.operation = operation;
+    state.salt = Digest::random();
+    state.baseline = Baseline::default();
+    state.progress = None;
+}
+
+/// Makes `helm get` show the wanted chart and values. The manifest stays, with its generated values.
+fn update_content(record: &mut Record, desired: &Desired, rendered: RenderedRelease, hooks: Hooks) {
+    // New notes would show a password other than the one in the manifest.
+    let keeps_notes = rendered.is_random() && record.has_values(&desired.values);
+    let content = record.content_mut();
+    content.chart = rendered.content.chart;
+    content.config = rendered.content.config;
+    if hooks == Hooks::Rendered {
+        content.hooks = rendered.content.hooks;
+    }
+    if !keeps_notes {
+        content.notes = rendered.content.notes;
+    }
+}

@@ -1,0 +1,61 @@
+//! Deletes the objects that earlier revisions have and the new one lacks.
+
+mod rules;
+
+use std::collections::HashSet;
+
+pub use rules::{Disposition, disposition, sort_for_deletion, unwanted_objects};
+
+use super::records;
+use crate::cluster::ObjectRef;
+use crate::release::context::Context;
+use crate::release::error::{Error, ErrorClass};
+use crate::release::objects::in_groups;
+use crate::release::operation::PendingOperation;
+use crate::resource::{ExternalObject, ReleaseEvent};
+
+/// Returns the earlier revisions that still have objects of their own.
+pub async fn prune(ctx: &mut Context<'_>, operation: &PendingOperation) -> Result<Vec<u32>, Error> {
+    let unwanted = unwanted_objects(operation, ctx.status.current(), &ctx.renderer.catalog());
+    let left =
+        in_groups(&unwanted, |a, b| a.resource.kind == b.resource.kind, |object| prune_object(ctx, operation, object))
+            .await?;
+    let left: Vec<&ObjectRef> = left.into_iter().flatten().collect();
+
+    let mut still_external: HashSet<ExternalObject> = left.iter().copied().map(ExternalObject::from).collect();
+    still_external.extend(ctx.options.ownership.external_objects(&operation.objects));
+    ctx.status.retain_external_objects(|object| still_external.contains(object));
+    Ok(rules::revisions_holding(&operation.earlier, left.iter().map(|object| object.id).collect()))
+}
+
+/// Prunes what the rollback of a failed upgrade spared, and clears that failure from the deployed revision.
+pub async fn clear_failure(ctx: &mut Context<'_>, revision: u32) -> Result<(), Error> {
+    let record = records::load_verified(ctx, revision).await?;
+    let objects = ctx.renderer.objects_of(&record, &mut ctx.events.redactor).await?;
+    let mut operation = PendingOperation::new(record, objects, records::load_live_revisions(ctx, revision).await?);
+    operation.drop_failure();
+    operation.state.unpruned = prune(ctx, &operation).await?;
+    operation.record.state = Some(operation.state);
+    ctx.storage.store_state(&mut operation.record).await?;
+    records::apply_history_fixes(ctx).await
+}
+
+/// Returns the object if it is left for a later prune.
+async fn prune_object<'o>(
+    ctx: &Context<'_>,
+    operation: &PendingOperation,
+    object: &'o ObjectRef,
+) -> Result<Option<&'o ObjectRef>, Error> {
+    let Disposition::Remove(policy) = disposition(operation, ctx.options.watch, object) else {
+        return Ok(Some(object));
+    };
+    match ctx.objects.delete(object, policy).await {
+        Ok(_) => Ok(None),
+        // The new revision works, so this is no failure. The next upgrade and the uninstall try again.
+        Err(error) if error.class() == ErrorClass::Rejected => {
+            ctx.events.emit(ReleaseEvent::PruneFailed(error.to_string())).await;
+            Ok(Some(object))
+        }
+        Err(error) => Err(error),
+    }
+}

@@ -1,0 +1,147 @@
+//! Loads and writes records together with the status, which must always hold the digest of a record that is applied.
+
+use crate::cluster::ApiContext;
+use crate::release::context::Context;
+use crate::release::deployed;
+use crate::release::error::Error;
+use crate::release::history::{self, HistoryFix};
+use crate::release::operation::{LiveRevisions, PendingOperation};
+use crate::release::options::ReleaseOptions;
+use crate::resource::{Explanation, ReleaseEvent};
+use crate::storage::{Consistency, Operation, Record, ReleaseStatus, RevisionMeta, Storage};
+
+/// The release's revisions, oldest first. They are listed only if the cache is not current.
+pub async fn refresh(ctx: &mut Context<'_>) -> Result<Vec<RevisionMeta>, Error> {
+    let is_new = !ctx.status.current().has_release() && !ctx.status.resource.observed().has_finalizer();
+    Ok(ctx.storage.refresh(if is_new { Consistency::Any } else { Consistency::MostRecent }).await?)
+}
+
+/// Fails if Helm or the Go operator made the release from another chart, or if the tenant may not read it.
+pub async fn check_may_take_over(ctx: &mut Context<'_>, history: &[RevisionMeta]) -> Result<(), Error> {
+    let Some(revision) = history::latest_if_never_managed(history) else { return Ok(()) };
+    let release = ctx.options.location();
+    if ctx.options.watch.service_account.is_some() && release.namespace != ctx.options.ownership.owner.namespace {
+        let secret = release.secret(revision);
+        ctx.objects.api.get(&secret).await.object_context("read", &secret)?;
+    }
+    check_same_chart(ctx.options, &ctx.storage.load(revision).await?)
+}
+
+pub fn check_same_chart(options: &ReleaseOptions, record: &Record) -> Result<(), Error> {
+    let chart = record.content().chart_info().name;
+    if chart == options.watch.chart.name() {
+        return Ok(());
+    }
+    Err(Error::ReleaseNameInUse {
+        release: options.location().to_string(),
+        used_by: format!("a release of the chart {chart}"),
+    })
+}
+
+/// Loads a record in order to apply it. If it does not match its digest, the digest is removed from the status.
+pub async fn load_verified(ctx: &mut Context<'_>, revision: u32) -> Result<Record, Error> {
+    match ctx.storage.load_if_readable(revision).await? {
+        Some(record) if ctx.status.current().is_verified(&record) => Ok(record),
+        _ => {
+            ctx.status.retain_revisions(|other| other != revision);
+            let error = Error::DigestMismatch(revision);
+            ctx.events.emit(ReleaseEvent::RecordNotTrusted(error.to_string())).await;
+            Err(error)
+        }
+    }
+}
+
+/// Loads the live revisions other than `current`, with their objects.
+pub async fn load_live_revisions(ctx: &mut Context<'_>, current: u32) -> Result<LiveRevisions, Error> {
+    let history = ctx.storage.history();
+    let deployed = history::deployed(&history).map(|meta| meta.revision);
+    let mut live = LiveRevisions::default();
+    for revision in history::live_revisions(&history).into_iter().filter(|revision| *revision != current) {
+        let Some(record) = ctx.storage.load_if_readable(revision).await? else { continue };
+        if deployed == Some(revision) {
+            let verified_state = if ctx.status.current().is_verified(&record) { record.state.as_ref() } else { None };
+            live.set_deployed(revision, verified_state.map(|state| ctx.drift.baseline(state).clone()));
+        }
+        live.revisions.push((revision, ctx.renderer.objects_of(&record, &mut ctx.events.redactor).await?));
+    }
+    Ok(live)
+}
+
+/// Loads the operation that a pending or failed record holds.
+pub async fn load_pending(ctx: &mut Context<'_>, revision: u32) -> Result<PendingOperation, Error> {
+    let record = load_verified(ctx, revision).await?;
+    let redactor = &mut ctx.events.redactor;
+    let objects = match record.state.as_ref().map(|state| state.operation) {
+        // A rollback applies what it can, even if a kind of the old manifest is no longer served.
+        Some(Operation::Rollback) => ctx.renderer.objects_of(&record, redactor).await?,
+        _ => ctx.renderer.reuse(&record, revision, redactor).await?.objects,
+    };
+    ctx.objects.track(&objects, ctx.options.tracking()).await;
+    Ok(PendingOperation::new(record, objects, load_live_revisions(ctx, revision).await?))
+}
+
+/// Stores the record as pending, after the status has its digest and says that the operation has begun.
+pub async fn write_pending(ctx: &mut Context<'_>, operation: &mut PendingOperation) -> Result<(), Error> {
+    let PendingOperation { record, state, progress, .. } = operation;
+    // The descriptions are Helm's own.
+    let (status, reason, description) = match state.operation {
+        Operation::Install => (ReleaseStatus::PendingInstall, "Installing", "Initial install underway"),
+        Operation::Upgrade => (ReleaseStatus::PendingUpgrade, "Upgrading", "Preparing upgrade"),
+        Operation::Rollback => (ReleaseStatus::PendingRollback, "RollingBack", progress.reason.as_str()),
+        Operation::Uninstall => (ReleaseStatus::Uninstalling, "Uninstalling", "Deletion in progress"),
+    };
+    record.info.status = status;
+    record.info.description = description.into();
+    let mut message = format!("{} of revision {}: {}", state.operation.as_str(), record.revision(), progress.reason);
+    if let Some(failure) = &state.failure {
+        message += &format!(", after: {}", failure.message);
+    }
+    ctx.status.begin_operation(&Explanation { reason, message });
+
+    operation.sync_state();
+    ctx.status.checkpoint(&operation.record, ctx.options.ownership.external_objects(&operation.objects)).await?;
+    ctx.storage.store(&mut operation.record).await?;
+    if operation.state.operation != Operation::Uninstall {
+        fail_earlier_pending(&mut ctx.storage).await?;
+    }
+    Ok(())
+}
+
+/// Stores how far the operation has come, if that has changed.
+pub async fn save_progress(storage: &mut Storage<'_>, operation: &mut PendingOperation) -> Result<(), Error> {
+    if operation.sync_state() {
+        storage.store_state(&mut operation.record).await?;
+    }
+    Ok(())
+}
+
+/// Shows the record in the status as the deployed revision. The redactor must know the record's Secrets.
+pub fn set_deployed(ctx: &mut Context<'_>, record: &Record) {
+    if let Some(deployed) = deployed::describe(ctx.options, record, &ctx.events.redactor) {
+        ctx.status.set_deployed(deployed);
+    }
+}
+
+/// Marks revisions before the latest that were left pending as failed.
+pub async fn fail_earlier_pending(storage: &mut Storage<'_>) -> Result<(), Error> {
+    for fix in history::history_fixes(&storage.history(), usize::MAX) {
+        if let HistoryFix::MarkFailed(revision) = fix {
+            storage.set_status(revision, ReleaseStatus::Failed).await?;
+        }
+    }
+    Ok(())
+}
+
+/// Supersedes, fails and deletes earlier records as needed, and drops the digests that are no longer needed.
+pub async fn apply_history_fixes(ctx: &mut Context<'_>) -> Result<(), Error> {
+    for fix in history::history_fixes(&ctx.storage.history(), ctx.options.watch.max_history) {
+        match fix {
+            HistoryFix::Supersede(revision) => ctx.storage.set_status(revision, ReleaseStatus::Superseded).await?,
+            HistoryFix::MarkFailed(revision) => ctx.storage.set_status(revision, ReleaseStatus::Failed).await?,
+            HistoryFix::Delete(revision) => ctx.storage.delete(revision).await?,
+        }
+    }
+    let needed = history::needed_revisions(&ctx.storage.history());
+    ctx.status.retain_revisions(|revision| needed.contains(&revision));
+    Ok(())
+}

@@ -1,0 +1,140 @@
+//! Starts a new revision, for an install or an upgrade. Everything that can reject it comes before the first write.
+
+use super::{crds, namespace, preflight, records, run};
+use crate::cluster::ApiContext;
+use crate::digest::Digest;
+use crate::manifest::Object;
+use crate::release::context::Context;
+use crate::release::desired::Desired;
+use crate::release::error::Error;
+use crate::release::history;
+use crate::release::operation::PendingOperation;
+use crate::release::options::ReleaseOptions;
+use crate::release::outcome::{Flow, Wait};
+use crate::release::plan::{self, NewRevision, RolloutSlot, Trigger};
+use crate::release::render::{RenderOptions, RenderedRelease};
+use crate::resource::ReleaseEvent;
+use crate::storage::{
+    self, Baseline, Failure, FailureCause, HookEvent, Progress, Record, ReleaseStatus, RevisionMeta, RevisionState,
+};
+
+/// The content for a new revision.
+pub struct Candidate {
+    pub rendered: RenderedRelease,
+    /// The latest record, if there is one and it is readable.
+    pub latest: Option<Record>,
+}
+
+/// Gives up on our own pending revision, which is no longer wanted. Then says what the new one must wait for.
+pub async fn wait_for_turn(ctx: &mut Context<'_>) -> Result<Option<Wait>, Error> {
+    if let Some(latest) = ctx.storage.history().last()
+        && latest.status.is_in_progress()
+        && ctx.status.current().manifest_digest(latest.revision).is_some()
+    {
+        ctx.storage.set_status(latest.revision, ReleaseStatus::Failed).await?;
+    }
+    let slot = match ctx.shared.rollout.queued(ctx.options.ownership.owner_id()) {
+        Some(queued) => queued,
+        None if ctx.status.current().rollout_slot() == Some(ctx.options.watch.digest) => RolloutSlot::Held,
+        None => RolloutSlot::None,
+    };
+    Ok(plan::wait_before_render(ctx.request.unready_dependency.as_ref(), slot))
+}
+
+/// Renders the chart, or copies the manifest that the plan says to reuse.
+pub async fn render(ctx: &mut Context<'_>, desired: &Desired, new: NewRevision) -> Result<Candidate, Error> {
+    let history = ctx.storage.history();
+    let revision = history::next_revision(&history);
+    let rendered = match new.reuse {
+        Some(stored) => {
+            let record = records::load_verified(ctx, stored).await?;
+            ctx.renderer.reuse(&record, revision, &mut ctx.events.redactor).await?
+        }
+        None => {
+            ctx.renderer
+                .render(desired, &RenderOptions::for_new(revision, new.operation), &mut ctx.events.redactor)
+                .await?
+        }
+    };
+    let latest = match history.last() {
+        Some(latest) => ctx.storage.load_if_readable(latest.revision).await?,
+        None => None,
+    };
+    Ok(Candidate { rendered, latest })
+}
+
+/// Builds the record, and checks that it fits and that its objects can be applied. Returns the CRDs to apply first too.
+pub async fn prepare(
+    ctx: &mut Context<'_>,
+    desired: &Desired,
+    new: NewRevision,
+    candidate: Candidate,
+) -> Result<(PendingOperation, Vec<Object>), Error> {
+    let state = new_state(ctx.options, &ctx.storage.history(), ctx.request.trigger, desired, new, &candidate);
+    let Candidate { rendered, latest } = candidate;
+    let mut record = Record::new(rendered.content, state, latest.as_ref());
+    storage::compress(&mut record).await?;
+
+    let earlier = records::load_live_revisions(ctx, record.revision()).await?;
+    let mut operation = PendingOperation::new(record, rendered.objects, earlier);
+    operation.has_prerequisites = operation.has_hook(HookEvent::PreUpgrade) || !rendered.crds.is_empty();
+    ctx.objects.track(&operation.objects, ctx.options.tracking()).await;
+    preflight::check_ownership(ctx.options, &ctx.objects, &mut operation).await?;
+    if plan::needs_dry_run(operation.state.failure.as_deref(), operation.earlier.fallback()) {
+        preflight::dry_run(ctx, &operation).await?;
+    }
+    Ok((operation, rendered.crds))
+}
+
+/// The state that a new revision begins with.
+pub fn new_state(
+    options: &ReleaseOptions,
+    history: &[RevisionMeta],
+    trigger: Trigger,
+    desired: &Desired,
+    new: NewRevision,
+    candidate: &Candidate,
+) -> RevisionState {
+    let preexisting = history::last_failure(history).map(|failure| failure.preexisting.clone());
+    let progress = Progress { preexisting: preexisting.unwrap_or_default(), ..Progress::start(new.reason.as_str()) };
+    RevisionState {
+        inputs: desired.inputs,
+        operation: new.operation,
+        salt: Digest::random(),
+        dependencies: candidate.rendered.dependencies.clone(),
+        used_values_from: !options.settings.values_from.is_empty(),
+        baseline: Baseline::new(options.drift_config_digest),
+        unpruned: Vec::new(),
+        progress: Some(Box::new(progress)),
+        failure: candidate.latest.as_ref().and_then(|latest| carried_failure(latest, desired, trigger)),
+    }
+}
+
+/// Adds the finalizer, and creates the namespace and the CRDs. Says what to wait for if their kinds are not served yet.
+pub async fn create_prerequisites(ctx: &mut Context<'_>, crds: &[Object]) -> Result<Option<Wait>, Error> {
+    let resource = &mut ctx.status.resource;
+    resource.add_finalizer().await.object_context("add the finalizer to", resource.reference())?;
+    if ctx.options.watch.create_namespace {
+        namespace::create(ctx).await?;
+    }
+    crds::install_crds(ctx, crds).await
+}
+
+/// Stores the pending record, and runs its steps as far as they go now.
+pub async fn start(ctx: &mut Context<'_>, mut operation: PendingOperation) -> Result<Flow, Error> {
+    records::write_pending(ctx, &mut operation).await?;
+    for (key, value) in &ctx.options.watch.overrides.flat {
+        let value = if ctx.shared.hide_overrides { None } else { Some(value.as_str()) };
+        ctx.events.emit(ReleaseEvent::OverrideInUse { key, value }).await;
+    }
+    run::run_steps(ctx, operation).await
+}
+
+/// The last failure of these inputs, which the new revision carries on. `reconcile-at` grants it new tries.
+fn carried_failure(latest: &Record, desired: &Desired, trigger: Trigger) -> Option<Box<Failure>> {
+    let mut failure = plan::failure_of(latest.state.as_ref()?, desired.inputs)?.clone();
+    if trigger == Trigger::ReconcileAt && failure.cause != FailureCause::Rejected {
+        failure.tries = 0;
+    }
+    Some(Box::new(failure))
+}

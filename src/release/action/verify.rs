@@ -1,0 +1,24 @@
+//! Checks that the chart still renders the deployed revision, and keeps that revision if so. This is also how a release
+//! of Helm or the Go operator is adopted: with no new revision and no hook.
+
+use super::step::keep;
+use crate::release::context::Context;
+use crate::release::desired::Desired;
+use crate::release::error::Error;
+use crate::release::outcome::Flow;
+
+pub enum Verified {
+    Matches(Flow),
+    /// Nothing was written. The next plan upgrades the release.
+    Differs,
+}
+
+pub async fn verify(ctx: &mut Context<'_>, desired: &Desired, revision: u32) -> Result<Verified, Error> {
+    let Some(record) = ctx.storage.load_if_readable(revision).await? else { return Ok(Verified::Differs) };
+    match ctx.renderer.verify(desired, &record, ctx.status.current(), &mut ctx.events.redactor).await? {
+        Some((rendered, hooks)) => {
+            Ok(Verified::Matches(keep::keep_revision(ctx, desired, record, rendered, hooks).await?))
+        }
+        None => Ok(Verified::Differs),
+    }
+}

@@ -1,0 +1,191 @@
+//! Builds the object to write: the manifest's, merged into the live one, with ownership metadata. These functions are pure.
+
+#[cfg(test)]
+mod tests;
+
+use serde_json::Value;
+
+use super::ownership::{ObjectRole, Ownership};
+use crate::cluster::merge::merge;
+use crate::cluster::{ObjectRef, Schema};
+use crate::digest::Digest;
+use crate::json;
+use crate::manifest::{Document, Object};
+use crate::watches::{IgnoreRule, Settings, Watch};
+
+/// An object of the wanted manifest, with what the three-way merge needs to know about earlier manifests.
+pub struct MergeInput<'a> {
+    pub object: &'a Object,
+    /// The same object in each earlier manifest that may have left fields on it.
+    earlier: Vec<&'a Document>,
+    /// Whether the wanted manifest has an autoscaler for it.
+    is_autoscaled: bool,
+    /// Whether an earlier manifest had one.
+    was_autoscaled: bool,
+}
+
+impl<'a> MergeInput<'a> {
+    /// `wanted` is the manifest that `object` is in.
+    pub fn new(object: &'a Object, wanted: &[Object], earlier: impl Iterator<Item = &'a Object> + Clone) -> Self {
+        let ObjectRef { resource, namespace, name, id } = &object.reference;
+        let scales_it = |other: &Object| {
+            other.reference.namespace == *namespace
+                && other.document.scales.as_ref().is_some_and(|scaled| scaled.0 == resource.kind && scaled.1 == *name)
+        };
+        Self {
+            object,
+            earlier: earlier.clone().filter(|old| old.id() == *id).map(|old| &old.document).collect(),
+            is_autoscaled: wanted.iter().any(scales_it),
+            was_autoscaled: { earlier }.any(scales_it),
+        }
+    }
+
+    /// For an object of the deployed manifest, which is applied again to correct drift.
+    pub fn unchanged(object: &'a Object, deployed: &'a [Object]) -> Self {
+        Self::new(object, deployed, deployed.iter())
+    }
+
+    pub fn gains_or_loses_autoscaler(&self) -> bool {
+        self.is_autoscaled != self.was_autoscaled
+    }
+}
+
+/// A digest of everything, besides the manifest and the live object, that `ObjectBuilder` depends on. Records store it.
+pub fn drift_config_digest(watch: &Watch, uid: &str, settings: &Settings) -> Digest {
+    Digest::of_json(&(watch.chart.name(), uid, settings.orphan, &watch.ignore_differences))
+}
+
+pub struct ObjectBuilder<'a> {
+    pub ignore_differences: &'a [IgnoreRule],
+    pub ownership: &'a Ownership,
+}
+
+impl ObjectBuilder<'_> {
+    /// The object to create.
+    pub fn created(&self, object: &Object, role: ObjectRole) -> Value {
+        let mut tree = self.normalized(&object.document, &object.reference, role);
+        self.ownership.apply(&mut tree, &object.reference, role);
+        tree
+    }
+
+    /// The live object, with nothing changed but its ownership metadata.
+    pub fn with_ownership(&self, object: &Object, live: &Value) -> Value {
+        let mut tree = live.clone();
+        self.ownership.apply(&mut tree, &object.reference, ObjectRole::of(&object.document));
+        tree
+    }
+
+    /// The live object with the manifest merged in. It equals `live` if there is nothing to write.
+    pub fn merged(&self, input: &MergeInput, live: &Value, schema: &Schema) -> Value {
+        let Object { reference, document } = input.object;
+        let new = self.normalized(document, reference, ObjectRole::Ordinary);
+        // An earlier document with the same text is not parsed again.
+        let different = input.earlier.iter().filter(|old| !old.has_same_text(document));
+        let different: Vec<Value> =
+            different.map(|old| self.normalized(old, reference, ObjectRole::Ordinary)).collect();
+        let mut old: Vec<&Value> = different.iter().collect();
+        if old.len() < input.earlier.len() {
+            old.push(&new);
+        }
+        let mut tree = merge(&old, &new, live, schema);
+        if autoscaler_owns_replicas(input, &old, &new, live) {
+            copy_field("/spec/replicas", live, &mut tree);
+        }
+        self.finish(input.object, live, tree)
+    }
+
+    /// The object that replaces the live one under `upgrade-force`. Fields that others set are dropped, except those
+    /// whose loss would lose data or fail the request.
+    pub fn replacement(&self, input: &MergeInput, live: &Value) -> Value {
+        let mut tree = self.normalized(&input.object.document, &input.object.reference, ObjectRole::Ordinary);
+        if autoscaler_owns_replicas(input, &[&tree], &tree, live) {
+            copy_field("/spec/replicas", live, &mut tree);
+        }
+        for pointer in ["/metadata/resourceVersion", "/metadata/finalizers", "/spec/volumeName"] {
+            if live.pointer(pointer).is_some() {
+                copy_field(pointer, live, &mut tree);
+            }
+        }
+        self.finish(input.object, live, tree)
+    }
+
+    /// Restores the fields that `ignoreDifferences` names, and adds the ownership metadata.
+    fn finish(&self, object: &Object, live: &Value, mut tree: Value) -> Value {
+        let ObjectRef { resource, namespace, name, .. } = &object.reference;
+        let rules = self
+            .ignore_differences
+            .iter()
+            .filter(|rule| rule.covers(resource.group(), &resource.kind, namespace, name));
+        for pointer in rules.flat_map(|rule| &rule.json_pointers) {
+            copy_field(pointer, live, &mut tree);
+        }
+        self.ownership.apply(&mut tree, &object.reference, ObjectRole::of(&object.document));
+        tree
+    }
+
+    /// The document, with the API version and the namespace that it is sent to.
+    fn normalized(&self, document: &Document, reference: &ObjectRef, role: ObjectRole) -> Value {
+        let mut tree = document.normalized();
+        // A stored manifest may name a version that is no longer served.
+        json::map_at(&mut tree, &[]).insert("apiVersion".into(), reference.resource.api_version.as_str().into());
+        let metadata = json::map_at(&mut tree, &["metadata"]);
+        if reference.resource.namespaced {
+            metadata.insert("namespace".into(), reference.namespace.as_str().into());
+        } else {
+            metadata.remove("namespace");
+        }
+        // Our ownerReference replaces any that the chart sets, as the Go operator's does.
+        if self.ownership.can_own(reference) && !document.keep && role != ObjectRole::Crd {
+            metadata.remove("ownerReferences");
+        }
+        tree
+    }
+}
+
+/// The live CRD with one from `crds/` merged in. Releases share a CRD, so its ownership metadata stays as it is.
+pub fn upgraded_crd(crd: &Document, live: &Value, schema: &Schema) -> Value {
+    let wanted = crd.normalized();
+    let mut merged = merge(&[], &wanted, live, schema);
+    // No earlier text is known, so a merge could not remove a field from a schema. The versions are replaced whole.
+    if let Some(versions) = wanted.pointer("/spec/versions") {
+        json::map_at(&mut merged, &["spec"]).insert("versions".into(), versions.clone());
+    }
+    merged
+}
+
+fn autoscaler_owns_replicas(input: &MergeInput, old: &[&Value], new: &Value, live: &Value) -> bool {
+    let wanted = &new["spec"]["replicas"];
+    let was_set_by_autoscaler = json::items(&live["metadata"]["managedFields"]).iter().any(|entry| {
+        let manager = json::text(&entry["manager"]);
+        let is_autoscaler =
+            ["kube-controller-manager", "keda", "autoscal", "hpa"].iter().any(|name| manager.contains(name));
+        is_autoscaler && entry["fieldsV1"]["f:spec"].get("f:replicas").is_some()
+    });
+    if input.is_autoscaled {
+        // Removing the field would scale to one replica until the new autoscaler acts.
+        return was_set_by_autoscaler || wanted.is_null();
+    }
+    // An autoscaler from outside the chart may have been deleted, so a count that the user has just changed is applied.
+    let is_count_unchanged = !input.was_autoscaled && old.iter().all(|old| old["spec"]["replicas"] == *wanted);
+    was_set_by_autoscaler && (wanted.is_null() || is_count_unchanged)
+}
+
+/// Makes `to` equal to `from` at a JSON pointer. If `from` has no such field, it is removed from `to`.
+fn copy_field(pointer: &str, from: &Value, to: &mut Value) {
+    let Some((parent, last)) = pointer.rsplit_once('/') else { return };
+    let key = last.replace("~1", "/").replace("~0", "~");
+    match (from.pointer(pointer), to.pointer_mut(parent)) {
+        (Some(value), Some(Value::Object(fields))) => {
+            fields.insert(key, value.clone());
+        }
+        (None, Some(Value::Object(fields))) => {
+            fields.remove(&key);
+        }
+        (Some(value), Some(Value::Array(items))) => {
+            if let Some(item) = key.parse().ok().and_then(|at: usize| items.get_mut(at)) {
+                *item = value.clone();
+            }
+        }
+        _ => {}
+    }
+}

@@ -1,0 +1,65 @@
+//! A cluster that releases are installed in: the operator's own, or a remote one.
+
+use std::sync::Arc;
+
+use tokio::sync::Semaphore;
+
+use crate::cluster::{Api, ApiError, Cluster, WatchScope};
+use crate::storage::{OnDisconnect, RecordCache};
+use crate::sync::Task;
+use crate::watches::Watch;
+
+/// More renders at once would take more memory than a small Pod has.
+const MAX_CONCURRENT_RENDERS: usize = 2;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Locality {
+    Local,
+    Remote,
+}
+
+pub struct TargetCluster {
+    pub cluster: Cluster,
+    pub(super) records: Arc<RecordCache>,
+    /// Each cluster has its own permits, because a render holds one while its `lookup` waits for that cluster.
+    pub(super) render_permits: Semaphore,
+    locality: Locality,
+    /// Queues every release in the cluster when its version or APIs change.
+    _discovery_task: Task,
+}
+
+impl TargetCluster {
+    /// `managed_selector` is the label selector that matches the objects of every release.
+    pub async fn connect(
+        api: Api,
+        scope: WatchScope,
+        managed_selector: String,
+        locality: Locality,
+    ) -> Result<Arc<Self>, ApiError> {
+        let cluster = Cluster::connect(api.clone(), scope, managed_selector).await?;
+        let on_disconnect = match locality {
+            Locality::Local => OnDisconnect::Ignore,
+            Locality::Remote => OnDisconnect::NotifyReleases,
+        };
+        let records = RecordCache::new(api, scope, on_disconnect);
+        let mut changes = cluster.discovery.changes();
+        let releases = records.clone();
+        let discovery_task = Task::spawn(async move {
+            while changes.changed().await.is_ok() {
+                releases.notify_all();
+            }
+        });
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        let render_permits = Semaphore::new(cores.min(MAX_CONCURRENT_RENDERS));
+        Ok(Arc::new(Self { cluster, records, render_permits, locality, _discovery_task: discovery_task }))
+    }
+
+    /// The client for a release's objects and lookups. It impersonates the watch's service account, if there is one. In
+    /// a remote cluster it does not, because the credentials in the cluster's Secret set the rights there.
+    pub(super) fn api_for(&self, watch: &Watch, tenant_namespace: &str) -> Api {
+        match (&watch.service_account, self.locality) {
+            (Some(account), Locality::Local) => self.cluster.api.impersonating(tenant_namespace, account),
+            _ => self.cluster.api.clone(),
+        }
+    }
+}

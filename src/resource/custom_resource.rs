@@ -1,0 +1,93 @@
+//! Reads one custom resource, and sends the operator's writes to it.
+
+use bytes::Bytes;
+use serde_json::{Value, json};
+
+use super::snapshot::{FINALIZER, Snapshot};
+use crate::cluster::{Api, ApiError, ObjectRef, Preconditions, Propagation, Write};
+
+/// A custom resource during one reconcile.
+pub struct CustomResource {
+    api: Api,
+    reference: ObjectRef,
+    observed: Snapshot,
+    last_reply: Option<Bytes>,
+}
+
+impl CustomResource {
+    /// `None` if it does not exist.
+    pub async fn read(api: &Api, reference: ObjectRef) -> Result<Option<Self>, ApiError> {
+        let Some(body) = api.get(&reference).await? else { return Ok(None) };
+        Ok(Some(Self { api: api.clone(), reference, observed: Snapshot::parse(&body)?, last_reply: None }))
+    }
+
+    pub fn reference(&self) -> &ObjectRef {
+        &self.reference
+    }
+
+    /// The resource as it was read, with the finalizers and the status that have been written since.
+    pub fn observed(&self) -> &Snapshot {
+        &self.observed
+    }
+
+    /// The whole resource as the server returned it after the last write.
+    pub fn last_reply(&self) -> Option<&Bytes> {
+        self.last_reply.as_ref()
+    }
+
+    pub async fn add_finalizer(&mut self) -> Result<(), ApiError> {
+        if self.observed.has_finalizer() {
+            return Ok(());
+        }
+        let mut finalizers = self.observed.other_finalizers();
+        finalizers.push(FINALIZER);
+        self.set_finalizers(json!(finalizers)).await
+    }
+
+    pub async fn remove_finalizer(&mut self) -> Result<(), ApiError> {
+        match self.set_finalizers(json!(self.observed.other_finalizers())).await {
+            Err(error) if error.is(404) => Ok(()),
+            result => result,
+        }
+    }
+
+    /// Asks the garbage collector to remove every ownerReference to this resource, which is being deleted. That also
+    /// reaches objects that the operator may not write to.
+    pub async fn orphan_dependents(&self) -> Result<(), ApiError> {
+        let preconditions = Preconditions { uid: Some(self.observed.metadata.uid.clone()), resource_version: None };
+        self.api.delete(&self.reference, preconditions, Propagation::Orphan).await
+    }
+
+    /// Reads the resource again, to see the finalizers that the server has added.
+    pub async fn reload(&mut self) -> Result<(), ApiError> {
+        match self.api.get(&self.reference).await? {
+            Some(body) => self.update_from(body),
+            None => Ok(()),
+        }
+    }
+
+    /// Sends a merge patch for the status. Only `StatusWriter` calls this.
+    pub(super) async fn patch_status(&mut self, changes: Value) -> Result<(), ApiError> {
+        // The UID keeps the patch off a new resource of the same name. An edit of the spec is not a conflict.
+        let patch = json!({"metadata": {"uid": self.observed.metadata.uid}, "status": changes});
+        let reply = self.api.patch_status(&self.reference, &patch).await?;
+        self.update_from(reply)
+    }
+
+    async fn set_finalizers(&mut self, finalizers: Value) -> Result<(), ApiError> {
+        let resource_version = &self.observed.metadata.resource_version;
+        let patch = json!({"metadata": {"finalizers": finalizers, "resourceVersion": resource_version}});
+        let reply = self.api.patch(&self.reference, &patch, Write::Real).await?;
+        self.update_from(reply)
+    }
+
+    /// The generation and the spec stay as they were read, because the reconcile is about those.
+    fn update_from(&mut self, reply: Bytes) -> Result<(), ApiError> {
+        let Snapshot { metadata, status, .. } = Snapshot::parse(&reply)?;
+        self.observed.metadata.resource_version = metadata.resource_version;
+        self.observed.metadata.finalizers = metadata.finalizers;
+        self.observed.status = status;
+        self.last_reply = Some(reply);
+        Ok(())
+    }
+}

@@ -1,0 +1,204 @@
+//! Tells users what happened to a release, through a Kubernetes Event, a log line and metrics.
+
+use jiff::Timestamp;
+
+use super::CustomResource;
+use super::status::Explanation;
+use crate::cluster::event::{Event, EventType};
+use crate::cluster::{Api, ObjectRef};
+use crate::json;
+use crate::redact::Redactor;
+use crate::storage::{ChartInfo, Location, Operation};
+use crate::telemetry::metrics::METRICS;
+
+pub enum ReleaseEvent<'a> {
+    InvalidAnnotation(&'a str),
+    /// `value` is `None` if the operator was told to hide it.
+    OverrideInUse {
+        key: &'a str,
+        value: Option<&'a str>,
+    },
+    /// An install, upgrade or rollback has finished.
+    Deployed {
+        operation: Operation,
+        release: &'a Location,
+        revision: u32,
+        chart: ChartInfo,
+        why: &'a str,
+        started: Timestamp,
+    },
+    /// `message` is redacted already, because the record stores it too.
+    OperationFailed {
+        operation: Operation,
+        revision: u32,
+        message: &'a str,
+        started: Timestamp,
+    },
+    Adopted {
+        release: &'a Location,
+        revision: u32,
+    },
+    /// A record does not have the manifest digest that the status has for it.
+    RecordNotTrusted(String),
+    PruneFailed(String),
+    DriftRepaired(&'a [String]),
+    PostDeleteHookFailed(String),
+    Uninstalled {
+        release: &'a Location,
+        started: Timestamp,
+    },
+    Orphaned {
+        release: &'a Location,
+    },
+    /// The reconcile ended with an error that no record holds. The message is redacted already.
+    ReconcileFailed(&'a Explanation),
+}
+
+/// Emits the events of one custom resource during one reconcile.
+pub struct Recorder {
+    api: Api,
+    resource: ObjectRef,
+    uid: String,
+    /// Knows the Secret values that this reconcile has come across.
+    pub redactor: Redactor,
+}
+
+impl Recorder {
+    pub fn new(api: &Api, resource: &CustomResource) -> Self {
+        Self {
+            api: api.clone(),
+            resource: resource.reference().clone(),
+            uid: resource.observed().metadata.uid.clone(),
+            redactor: Redactor::default(),
+        }
+    }
+
+    pub async fn emit(&self, event: ReleaseEvent<'_>) {
+        let kind = &self.resource.resource.kind;
+        event.log();
+        event.count(kind);
+        let Explanation { reason, message } = event.explain(&self.redactor);
+        let event = Event {
+            involved_object: &self.resource,
+            uid: &self.uid,
+            component: &format!("{}-controller", kind.to_lowercase()),
+            event_type: event.event_type(),
+            reason,
+            message,
+        };
+        // The future is boxed, or it would enlarge that of every action.
+        Box::pin(event.publish(&self.api)).await;
+    }
+}
+
+impl ReleaseEvent<'_> {
+    fn event_type(&self) -> EventType {
+        match self {
+            Self::Deployed { .. }
+            | Self::Adopted { .. }
+            | Self::DriftRepaired(_)
+            | Self::Uninstalled { .. }
+            | Self::Orphaned { .. } => EventType::Normal,
+            Self::InvalidAnnotation(_)
+            | Self::OverrideInUse { .. }
+            | Self::OperationFailed { .. }
+            | Self::RecordNotTrusted(_)
+            | Self::PruneFailed(_)
+            | Self::PostDeleteHookFailed(_)
+            | Self::ReconcileFailed(_) => EventType::Warning,
+        }
+    }
+
+    fn explain(&self, redactor: &Redactor) -> Explanation {
+        let (reason, message) = match self {
+            Self::InvalidAnnotation(warning) => ("InvalidAnnotation", (*warning).to_owned()),
+            Self::OverrideInUse { key, value } => {
+                let key = json::string(key);
+                let value = json::string(&value.map_or("****".into(), |value| redactor.text(value)));
+                ("OverrideValuesInUse", format!("Chart value {key} overridden to {value} by operator's watches.yaml"))
+            }
+            Self::Deployed { operation, release, revision, chart: ChartInfo { name, version, .. }, why, .. } => {
+                let Words { done_reason, done, .. } = Words::of(*operation);
+                (done_reason, format!("{done} release {release} as revision {revision}, chart {name} {version}: {why}"))
+            }
+            Self::OperationFailed { operation, revision, message, .. } => (
+                Words::of(*operation).failed_reason,
+                format!("The {} of revision {revision} failed: {message}", operation.as_str()),
+            ),
+            Self::Adopted { release, revision } => (
+                "Adopted",
+                format!("Adopted revision {revision} of release {release}: it is what the resource asks for"),
+            ),
+            Self::RecordNotTrusted(message) => ("RecordNotTrusted", message.clone()),
+            Self::PruneFailed(error) => ("PruneFailed", redactor.text(error)),
+            Self::DriftRepaired(repairs) => ("DriftRepaired", format!("Repaired drift: {}", repairs.join("; "))),
+            Self::PostDeleteHookFailed(error) => ("UninstallFailed", redactor.text(error)),
+            Self::Uninstalled { release, .. } => {
+                ("Uninstalled", format!("Uninstalled release {release}: the resource was deleted"))
+            }
+            Self::Orphaned { release } => ("Orphaned", format!("Left release {release} and its objects in place")),
+            Self::ReconcileFailed(why) => (why.reason, why.message.clone()),
+        };
+        Explanation { reason, message }
+    }
+
+    fn log(&self) {
+        match self {
+            Self::InvalidAnnotation(warning) => tracing::warn!(warning, "Ignoring an annotation"),
+            Self::Deployed { operation, revision, .. } => {
+                tracing::info!(revision, "{} release", Words::of(*operation).done)
+            }
+            Self::OperationFailed { revision, message, .. } => {
+                tracing::error!(revision, error = message, "Release failed")
+            }
+            Self::Adopted { revision, .. } => tracing::info!(revision, "Adopted release"),
+            Self::DriftRepaired(repairs) => tracing::info!(repaired = repairs.join("; "), "Reconciled release"),
+            Self::Uninstalled { .. } => tracing::info!("Uninstalled release"),
+            Self::Orphaned { .. } => tracing::info!("Orphaned release"),
+            Self::ReconcileFailed(why) => tracing::error!(error = why.message, "Failed to reconcile release"),
+            Self::OverrideInUse { .. }
+            | Self::RecordNotTrusted(_)
+            | Self::PruneFailed(_)
+            | Self::PostDeleteHookFailed(_) => {}
+        }
+    }
+
+    fn count(&self, kind: &str) {
+        match self {
+            Self::Deployed { operation, started, .. } => count_operation(kind, *operation, "success", *started),
+            Self::OperationFailed { operation, started, .. } => count_operation(kind, *operation, "failure", *started),
+            Self::Uninstalled { started, .. } => count_operation(kind, Operation::Uninstall, "success", *started),
+            Self::DriftRepaired(repairs) => {
+                METRICS.repairs.get_or_create(&[("kind", kind.to_owned())]).inc_by(repairs.len() as u64);
+            }
+            _ => {}
+        }
+    }
+}
+
+fn count_operation(kind: &str, operation: Operation, result: &str, started: Timestamp) {
+    let kind = ("kind", kind.to_owned());
+    let action = ("action", operation.as_str().to_owned());
+    let seconds = Timestamp::now().duration_since(started).as_secs_f64().max(0.0);
+    METRICS.actions.get_or_create(&[kind.clone(), action.clone(), ("result", result.into())]).inc();
+    METRICS.action_time.get_or_create(&[kind, action]).observe(seconds);
+}
+
+/// How Events and logs speak of an operation.
+struct Words {
+    done: &'static str,
+    done_reason: &'static str,
+    failed_reason: &'static str,
+}
+
+impl Words {
+    fn of(operation: Operation) -> Self {
+        let (done, done_reason, failed_reason) = match operation {
+            Operation::Install => ("Installed", "Installed", "InstallFailed"),
+            Operation::Upgrade => ("Upgraded", "Upgraded", "UpgradeFailed"),
+            Operation::Rollback => ("Rolled back", "RolledBack", "RollbackFailed"),
+            Operation::Uninstall => ("Uninstalled", "Uninstalled", "UninstallFailed"),
+        };
+        Self { done, done_reason, failed_reason }
+    }
+}

@@ -1,0 +1,14 @@
+//! The custom resource that owns a release. The operator changes only its finalizer and its status, and emits its Events.
+
+mod custom_resource;
+mod events;
+mod snapshot;
+mod status;
+
+pub use custom_resource::CustomResource;
+pub use events::{Recorder, ReleaseEvent};
+pub use snapshot::{InvalidSpec, Snapshot};
+pub use status::{
+    ConditionType, Conditions, Deployed, DeployedRelease, Explanation, ExternalObject, Readiness, Status,
+    StatusFallback, StatusWriter, Synced,
+};

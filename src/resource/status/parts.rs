@@ -1,0 +1,185 @@
+//! The plain values that a status is made of.
+
+use serde::{Deserialize, Serialize};
+
+use crate::cluster::health::Health;
+use crate::cluster::{Catalog, ObjectRef};
+use crate::digest::Digest;
+use crate::json;
+
+/// Kubernetes' own condition type allows 32,768 bytes.
+const MAX_MESSAGE: usize = 32_000;
+
+/// The first four are the Go operator's. `Ready`, `Reconciling` and `Stalled` are those of kstatus.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ConditionType {
+    Initialized,
+    Deployed,
+    ReleaseFailed,
+    Irreconcilable,
+    Ready,
+    Reconciling,
+    Stalled,
+    Synced,
+}
+
+impl ConditionType {
+    pub(super) fn as_str(self) -> &'static str {
+        match self {
+            Self::Initialized => "Initialized",
+            Self::Deployed => "Deployed",
+            Self::ReleaseFailed => "ReleaseFailed",
+            Self::Irreconcilable => "Irreconcilable",
+            Self::Ready => "Ready",
+            Self::Reconciling => "Reconciling",
+            Self::Stalled => "Stalled",
+            Self::Synced => "Synced",
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Condition {
+    pub(super) r#type: String,
+    pub(super) status: String,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub reason: String,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub message: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) last_transition_time: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    observed_generation: Option<i64>,
+    /// Other controllers may add conditions with fields of their own, which must be written back unchanged.
+    #[serde(flatten)]
+    rest: json::Object,
+}
+
+impl Condition {
+    pub fn is_true(&self) -> bool {
+        self.status == "True"
+    }
+
+    pub(super) fn initialized() -> Self {
+        Self::true_because(ConditionType::Initialized, &Explanation::new("", ""))
+    }
+
+    pub(super) fn true_because(condition_type: ConditionType, why: &Explanation) -> Self {
+        Self {
+            r#type: condition_type.as_str().into(),
+            status: "True".into(),
+            reason: why.reason.into(),
+            message: json::shorten(why.message.clone(), MAX_MESSAGE),
+            ..Self::default()
+        }
+    }
+
+    pub(super) fn false_because(condition_type: ConditionType, why: &Explanation) -> Self {
+        Self { status: "False".into(), ..Self::true_because(condition_type, why) }
+    }
+
+    pub(super) fn at_generation(self, observed_generation: Option<i64>) -> Self {
+        Self { observed_generation, ..self }
+    }
+}
+
+/// The reason and the message of a condition or an Event.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Explanation {
+    pub reason: &'static str,
+    pub message: String,
+}
+
+impl Explanation {
+    pub fn new(reason: &'static str, message: impl Into<String>) -> Self {
+        Self { reason, message: message.into() }
+    }
+}
+
+/// The conditions at the end of a reconcile.
+#[derive(Debug, PartialEq)]
+pub struct Conditions {
+    /// `None` removes the condition.
+    pub release_failed: Option<Explanation>,
+    /// `None` removes the condition.
+    pub irreconcilable: Option<Explanation>,
+    pub readiness: Readiness,
+    pub health: Health,
+    /// Explains `Ready`, and `Reconciling` or `Stalled` if one is set.
+    pub ready: Explanation,
+    pub synced: Synced,
+}
+
+/// The state of a generation, as kstatus sees it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Readiness {
+    Ready,
+    /// The generation may still become ready by itself.
+    Reconciling,
+    /// The generation will not become ready until somebody changes something.
+    Stalled,
+    /// The release or a workload is suspended, so neither `Reconciling` nor `Stalled` is set.
+    Paused,
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Synced {
+    True,
+    False(Explanation),
+}
+
+/// Everything that the status says about the deployed revision.
+pub struct Deployed {
+    pub release: DeployedRelease,
+    /// Explains the `Deployed` condition. Its message is the chart's notes.
+    pub why: Explanation,
+    pub status_digest: Digest,
+}
+
+/// `status.deployedRelease`. The Go operator writes only the name and the manifest.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct DeployedRelease {
+    pub name: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub manifest: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub revision: Option<u32>,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub namespace: String,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub chart_version: String,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub app_version: String,
+}
+
+/// An object of the release outside the custom resource's namespace. Neither the garbage collector nor deleting that
+/// namespace would remove it, so the status lists it, and an uninstall finds it even without a record.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ExternalObject {
+    api_version: String,
+    kind: String,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    namespace: String,
+    name: String,
+}
+
+impl ExternalObject {
+    /// `None` if its kind is no longer served.
+    pub(super) fn resolve(&self, catalog: &Catalog) -> Option<ObjectRef> {
+        Some(ObjectRef::new(catalog.find_any(&self.api_version, &self.kind)?, &self.namespace, &self.name))
+    }
+}
+
+impl From<&ObjectRef> for ExternalObject {
+    fn from(ObjectRef { resource, namespace, name, .. }: &ObjectRef) -> Self {
+        Self {
+            api_version: resource.api_version.clone(),
+            kind: resource.kind.clone(),
+            namespace: namespace.clone(),
+            name: name.clone(),
+        }
+    }
+}

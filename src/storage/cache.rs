@@ -1,0 +1,357 @@
+//! The metadata of each release's records, kept current by one watch. Records of other releases are dropped.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+
+use super::location::Location;
+use super::meta::RevisionMeta;
+use crate::cluster::object_cache::{Change, Subscriber};
+use crate::cluster::summary::{Metadata, release_key, version_number};
+use crate::cluster::watcher::{SharedWatches, WatchHandle, WatchHandler, WatchState};
+use crate::cluster::{Api, ApiError, ApiResource, Namespaces, Query, WatchScope};
+use crate::digest::Digest;
+use crate::sync::lock;
+
+/// By `release_key`.
+type Releases = Arc<Mutex<HashMap<u64, CachedHistory>>>;
+
+pub struct RecordCache {
+    api: Api,
+    scope: WatchScope,
+    on_disconnect: OnDisconnect,
+    releases: Releases,
+    watches: SharedWatches<Namespaces>,
+}
+
+/// What happens when the watch on records breaks or recovers.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum OnDisconnect {
+    Ignore,
+    /// Every release is reconciled, so that its status says whether its cluster is reachable.
+    NotifyReleases,
+}
+
+/// How fresh a list of records must be. The names are those of Kubernetes' resource version semantics.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Consistency {
+    MostRecent,
+    /// The server may answer from its watch cache. This is safe for a resource that never had a release: if the answer
+    /// misses a record, creating the first revision fails, and the next list is `MostRecent`.
+    Any,
+}
+
+#[derive(Default)]
+struct CachedHistory {
+    /// Sorted by revision.
+    revisions: Vec<RevisionMeta>,
+    /// The revision and resource version of each record that we deleted, so that late events for it are ignored.
+    tombstones: Vec<(u32, u64)>,
+    state: CacheState,
+    /// Identifies the watch that covers this release.
+    watch_key: u64,
+    subscribers: Vec<Subscriber>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq)]
+enum CacheState {
+    /// The release had no subscriber when the watch last listed, so some of its records may have been dropped.
+    #[default]
+    Partial,
+    /// A reply from the server has contradicted the cache.
+    Invalidated,
+    /// The watch is listing again.
+    Listing,
+    Complete,
+}
+
+impl CachedHistory {
+    /// Returns whether `meta` was newer than what the cache had.
+    fn put(&mut self, meta: RevisionMeta) -> bool {
+        let is_deleted =
+            |&(revision, version): &(u32, u64)| revision == meta.revision && meta.resource_version <= version;
+        if self.tombstones.iter().any(is_deleted) {
+            return false;
+        }
+        match self.revisions.binary_search_by_key(&meta.revision, |known| known.revision) {
+            Ok(at) if meta.resource_version != 0 && self.revisions[at].resource_version >= meta.resource_version => {
+                return false;
+            }
+            Ok(at) => self.revisions[at] = meta,
+            Err(at) => {
+                self.revisions.reserve_exact(1);
+                self.revisions.insert(at, meta);
+            }
+        }
+        true
+    }
+
+    /// Removes the revisions that were gone at `resource_version`, unless they have been written since. Returns whether
+    /// there were any.
+    fn remove(&mut self, resource_version: u64, is_gone: impl Fn(&RevisionMeta) -> bool) -> bool {
+        let before = self.revisions.len();
+        self.revisions.retain(|meta| meta.resource_version > resource_version || !is_gone(meta));
+        self.revisions.len() < before
+    }
+
+    fn notify(&self, change: Change) {
+        for subscriber in &self.subscribers {
+            subscriber.on_change(change);
+        }
+    }
+}
+
+impl RecordCache {
+    pub fn new(api: Api, scope: WatchScope, on_disconnect: OnDisconnect) -> Arc<Self> {
+        Arc::new(Self { api, scope, on_disconnect, releases: Releases::default(), watches: SharedWatches::default() })
+    }
+
+    /// Tells every release in the cluster that the cluster's version or APIs have changed.
+    pub fn notify_all(&self) {
+        for history in lock(&self.releases).values() {
+            history.notify(Change::Cluster);
+        }
+    }
+
+    pub fn subscribe(self: &Arc<Self>, release: &Location, subscriber: Subscriber) -> RecordSubscription {
+        let key = release_key(&release.namespace, &release.name);
+        let mut releases = lock(&self.releases);
+        let history = releases.entry(key).or_default();
+        history.watch_key = watch_key(&self.scope.covering(&release.namespace));
+        history.subscribers.reserve_exact(1);
+        history.subscribers.push(subscriber.clone());
+        RecordSubscription { cache: self.clone(), key, subscriber, watch: None }
+    }
+
+    fn start_watch(&self, namespaces: Namespaces) -> WatchHandle {
+        let handler = RecordHandler {
+            releases: self.releases.clone(),
+            watch_key: watch_key(&namespaces),
+            on_disconnect: self.on_disconnect,
+            listed: None,
+        };
+        WatchHandle::start(self.api.clone(), secrets(namespaces, "owner=helm".into()), handler)
+    }
+}
+
+fn watch_key(namespaces: &Namespaces) -> u64 {
+    Digest::of(namespaces.name()).short()
+}
+
+fn secrets(namespaces: Namespaces, selector: String) -> Query {
+    Query { resource: ApiResource::well_known("v1", "Secret"), namespaces, selector, metadata_only: true }
+}
+
+/// The metadata of one release's records.
+pub(super) fn records_of(release: &Location) -> Query {
+    secrets(Namespaces::One(release.namespace.clone()), format!("owner=helm,name={}", release.name))
+}
+
+/// Keeps one release in the cache, for one custom resource.
+pub struct RecordSubscription {
+    cache: Arc<RecordCache>,
+    key: u64,
+    subscriber: Subscriber,
+    watch: Option<Arc<WatchHandle>>,
+}
+
+impl RecordSubscription {
+    /// Starts the watch unless it is running. Subscribing does not, so that at start-up one list serves every release.
+    pub fn watch(&mut self, release: &Location) -> Arc<WatchHandle> {
+        let cache = &self.cache;
+        let start = || {
+            let namespaces = cache.scope.covering(&release.namespace);
+            cache.watches.get_or_start(namespaces.clone(), || cache.start_watch(namespaces))
+        };
+        self.watch.get_or_insert_with(start).clone()
+    }
+
+    pub fn is_watching(&self) -> bool {
+        self.watch.as_ref().is_some_and(|watch| watch.is_live())
+    }
+
+    /// Whether `history` is complete and up to date without a `refresh`.
+    pub fn is_current(&self) -> bool {
+        self.is_watching() && self.with(|history| history.state == CacheState::Complete)
+    }
+
+    /// The cached revisions, oldest first.
+    pub fn history(&self) -> Vec<RevisionMeta> {
+        self.with(|history| history.revisions.clone())
+    }
+
+    /// Lists the release's records, unless the cache is current.
+    pub async fn refresh(&mut self, release: &Location, consistency: Consistency) -> Result<(), ApiError> {
+        self.watch(release).started().await;
+        if self.is_current() {
+            return Ok(());
+        }
+        let query = records_of(release);
+        let mut listed = Vec::new();
+        let mut collect = |secret: &[u8]| listed.extend(RevisionMeta::parse(secret));
+        let is_only_partial = self.is_watching() && self.with(|history| history.state == CacheState::Partial);
+        let resource_version = if consistency == Consistency::Any && is_only_partial {
+            self.cache.api.list_cached(&query, &mut collect).await?;
+            // A list that may be out of date proves no deletion.
+            0
+        } else {
+            version_number(&self.cache.api.list(&query, &mut collect).await?)
+        };
+        self.with(|history| {
+            history.tombstones.clear();
+            history.remove(resource_version, |cached| !listed.iter().any(|meta| meta.revision == cached.revision));
+            for meta in listed {
+                history.put(meta);
+            }
+            history.state = CacheState::Complete;
+        });
+        Ok(())
+    }
+
+    /// Caches a reply from the server, so that the watch event for our own write does not queue a reconcile.
+    pub(super) fn cache_reply(&self, metadata: &Metadata) {
+        if let Some(meta) = RevisionMeta::read(metadata) {
+            self.with(|history| history.put(meta));
+        }
+    }
+
+    pub(super) fn cache_deletion(&self, revision: u32) {
+        self.with(|history| {
+            let deleted = history.revisions.extract_if(.., |meta| meta.revision == revision);
+            history.tombstones.extend(deleted.map(|meta| (meta.revision, meta.resource_version)));
+        });
+    }
+
+    /// Makes the next `refresh` list the records.
+    pub(super) fn invalidate(&self) {
+        self.with(|history| history.state = CacheState::Invalidated);
+    }
+
+    fn with<T>(&self, access: impl FnOnce(&mut CachedHistory) -> T) -> T {
+        access(lock(&self.cache.releases).entry(self.key).or_default())
+    }
+}
+
+impl Drop for RecordSubscription {
+    fn drop(&mut self) {
+        let mut releases = lock(&self.cache.releases);
+        let Some(history) = releases.get_mut(&self.key) else { return };
+        if let Some(at) = history.subscribers.iter().position(|subscriber| Arc::ptr_eq(subscriber, &self.subscriber)) {
+            history.subscribers.swap_remove(at);
+        }
+        // Another custom resource may be waiting for this release name to become free.
+        history.notify(Change::Progress);
+        if history.subscribers.is_empty() {
+            releases.remove(&self.key);
+        }
+    }
+}
+
+struct RecordHandler {
+    releases: Releases,
+    watch_key: u64,
+    on_disconnect: OnDisconnect,
+    /// The release key and revision of each record in the list that is being read. `None` between lists.
+    listed: Option<Vec<(u64, u32)>>,
+}
+
+impl RecordHandler {
+    fn for_each_release(&self, mut visit: impl FnMut(u64, &mut CachedHistory)) {
+        for (key, history) in lock(&self.releases).iter_mut() {
+            if history.watch_key == self.watch_key {
+                visit(*key, history);
+            }
+        }
+    }
+
+    /// Notifies the release's subscribers if `update` returns true.
+    fn on_event(&mut self, secret: &[u8], update: impl FnOnce(&mut CachedHistory, RevisionMeta) -> bool) {
+        let Ok(metadata) = Metadata::of(secret) else { return };
+        let key = release_key(&metadata.namespace, metadata.label("name"));
+        let mut releases = lock(&self.releases);
+        let Some(history) = releases.get_mut(&key) else { return };
+        let Some(meta) = RevisionMeta::read(&metadata) else { return };
+        if let Some(listed) = &mut self.listed {
+            listed.push((key, meta.revision));
+        }
+        if update(history, meta) {
+            history.notify(Change::Progress);
+        }
+    }
+}
+
+impl WatchHandler for RecordHandler {
+    fn list_started(&mut self) {
+        self.listed = Some(Vec::new());
+        self.for_each_release(|_, history| history.state = CacheState::Listing);
+    }
+
+    fn put(&mut self, secret: &[u8]) {
+        self.on_event(secret, CachedHistory::put);
+    }
+
+    fn list_finished(&mut self, resource_version: u64) {
+        let mut listed = self.listed.take().unwrap_or_default();
+        listed.sort_unstable();
+        self.for_each_release(|key, history| {
+            if history.state != CacheState::Listing {
+                return;
+            }
+            history.state = CacheState::Complete;
+            if history.remove(resource_version, |meta| listed.binary_search(&(key, meta.revision)).is_err()) {
+                history.notify(Change::Progress);
+            }
+        });
+    }
+
+    fn delete(&mut self, secret: &[u8]) {
+        self.on_event(secret, |history, deleted| {
+            history.tombstones.retain(|(revision, _)| *revision != deleted.revision);
+            history.remove(deleted.resource_version, |meta| meta.revision == deleted.revision)
+        });
+    }
+
+    fn state_changed(&mut self, state: &WatchState) {
+        if self.on_disconnect == OnDisconnect::NotifyReleases || matches!(state, WatchState::Rejected(_)) {
+            self.for_each_release(|_, history| history.notify(Change::Progress));
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn meta(revision: u32, resource_version: u64) -> RevisionMeta {
+        RevisionMeta { revision, resource_version, ..RevisionMeta::default() }
+    }
+
+    fn contents(history: &CachedHistory) -> Vec<(u32, u64)> {
+        history.revisions.iter().map(|meta| (meta.revision, meta.resource_version)).collect()
+    }
+
+    #[test]
+    fn only_a_newer_version_of_a_record_is_cached() {
+        // Revision 2 is cached at version 20, and we deleted revision 1 at version 10.
+        let cases = [
+            ("a new revision", meta(3, 30), vec![(2, 20), (3, 30)]),
+            ("a newer version", meta(2, 21), vec![(2, 21)]),
+            ("the event for a cached reply", meta(2, 20), vec![(2, 20)]),
+            ("a late event", meta(2, 19), vec![(2, 20)]),
+            ("a late event for the deleted record", meta(1, 10), vec![(2, 20)]),
+            ("the deleted revision, created again", meta(1, 40), vec![(1, 40), (2, 20)]),
+        ];
+        for (name, event, expected) in cases {
+            let mut history =
+                CachedHistory { revisions: vec![meta(2, 20)], tombstones: vec![(1, 10)], ..CachedHistory::default() };
+            assert_eq!(history.put(event), expected != [(2, 20)], "{name}");
+            assert_eq!(contents(&history), expected, "{name}");
+        }
+    }
+
+    #[test]
+    fn a_list_does_not_remove_a_record_that_was_written_after_it() {
+        let mut history = CachedHistory { revisions: vec![meta(1, 10), meta(2, 30)], ..CachedHistory::default() };
+        assert!(history.remove(20, |_| true));
+        assert_eq!(contents(&history), [(2, 30)]);
+    }
+}

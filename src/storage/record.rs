@@ -1,0 +1,236 @@
+//! One revision of a release, and its Secret.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+use serde_json::{Value, json};
+
+use super::codec::{self, Unreadable};
+use super::hook::{LastRun, StoredHook};
+use super::location::secret_name;
+use super::meta::{OWNER_LABEL, ReleaseStatus};
+use super::state::{Operation, RevisionState};
+use crate::cluster::summary::Metadata;
+use crate::digest::Digest;
+use crate::json;
+
+/// The API server's limit on the data of a Secret.
+const MAX_SIZE: usize = 1 << 20;
+/// The description that Helm gives a revision that `helm install` made.
+const HELM_INSTALL_COMPLETE: &str = "Install complete";
+
+#[derive(Clone)]
+pub struct Record {
+    pub info: Info,
+    /// `None` if another program wrote the record last.
+    pub state: Option<RevisionState>,
+    content: Arc<Content>,
+    /// `content`, compressed. A change of `info` alone reuses it.
+    packed: Option<codec::Packed>,
+    labels: BTreeMap<String, String>,
+    annotations: BTreeMap<String, String>,
+    /// The resource version of the Secret, which is empty until the record is stored.
+    resource_version: String,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Info {
+    /// This field must stay first, because the codec searches for it to find where `Info` starts.
+    pub first_deployed: String,
+    pub last_deployed: String,
+    pub(super) deleted: String,
+    pub description: String,
+    pub status: ReleaseStatus,
+}
+
+/// The part of a record that stays the same when its status changes.
+#[derive(Clone)]
+pub struct Content {
+    pub name: String,
+    pub namespace: String,
+    pub revision: u32,
+    /// The chart, as JSON in Helm's form.
+    pub chart: Arc<str>,
+    /// The values, without the chart's defaults.
+    pub config: Box<RawValue>,
+    pub manifest: String,
+    pub hooks: Vec<StoredHook>,
+    pub notes: String,
+    /// Fields of other Helm versions.
+    pub rest: BTreeMap<String, Box<RawValue>>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct ChartInfo {
+    pub name: String,
+    pub version: String,
+    pub app_version: String,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "the release record would take {} KiB, but a Secret holds at most 1024 KiB. Leave files out of the chart with \
+     .helmignore, or install its CRDs separately", .0 / 1024
+)]
+pub struct TooLarge(usize);
+
+impl Content {
+    pub fn chart_info(&self) -> ChartInfo {
+        #[derive(Deserialize)]
+        struct Chart {
+            metadata: ChartInfo,
+        }
+        serde_json::from_str::<Chart>(&self.chart).map(|chart| chart.metadata).unwrap_or_default()
+    }
+
+    /// A copy for a new revision, whose hooks have not run.
+    pub fn for_revision(&self, revision: u32) -> Self {
+        let mut content = Self { revision, ..self.clone() };
+        for hook in &mut content.hooks {
+            hook.last_run = LastRun::default();
+        }
+        content
+    }
+
+    /// A digest of everything that is ever applied from a record: its manifest and its hooks. The status stores it, and
+    /// the salt keeps a reader of the status from testing guesses at a password.
+    pub fn manifest_digest(&self, salt: Digest) -> Digest {
+        let hooks: Vec<_> = self
+            .hooks
+            .iter()
+            .map(|hook| (&hook.name, &hook.manifest, &hook.events, hook.weight, &hook.delete_policies))
+            .collect();
+        Digest::of([salt.as_ref(), self.manifest.as_bytes(), &json::bytes(&hooks)])
+    }
+}
+
+impl Record {
+    /// A revision that is not stored yet. It takes the first deployment time and the user's labels from `previous`.
+    pub fn new(content: Content, state: RevisionState, previous: Option<&Record>) -> Self {
+        let now = Timestamp::now().to_string();
+        let first = previous.map(|record| record.info.first_deployed.clone()).filter(|time| !time.is_empty());
+        let mut labels = previous.map(|record| record.labels.clone()).unwrap_or_default();
+        labels.retain(|name, _| name != "createdAt" && name != "modifiedAt");
+        Self {
+            info: Info { first_deployed: first.unwrap_or_else(|| now.clone()), last_deployed: now, ..Info::default() },
+            state: Some(state),
+            content: Arc::new(content),
+            packed: None,
+            labels,
+            annotations: BTreeMap::new(),
+            resource_version: String::new(),
+        }
+    }
+
+    pub(super) fn from_secret(secret: &[u8]) -> Result<Self, Unreadable> {
+        #[derive(Deserialize)]
+        struct Secret<'a> {
+            metadata: Metadata,
+            #[serde(borrow)]
+            data: BTreeMap<&'a str, &'a str>,
+        }
+        let Secret { metadata, data } = serde_json::from_slice(secret).map_err(|_| Unreadable)?;
+        let payload = BASE64_STANDARD.decode(data.get("release").ok_or(Unreadable)?).map_err(|_| Unreadable)?;
+        let (content, info, packed) = codec::decode(&BASE64_STANDARD.decode(payload).map_err(|_| Unreadable)?)?;
+        let state = RevisionState::read(&metadata);
+        let Metadata { labels, annotations, resource_version, .. } = metadata;
+        Ok(Self { info, state, content: Arc::new(content), packed, labels, annotations, resource_version })
+    }
+
+    pub fn content(&self) -> &Arc<Content> {
+        &self.content
+    }
+
+    pub fn content_mut(&mut self) -> &mut Content {
+        self.packed = None;
+        Arc::make_mut(&mut self.content)
+    }
+
+    pub fn revision(&self) -> u32 {
+        self.content.revision
+    }
+
+    /// Whether the revision was rendered with `.Release.IsInstall`.
+    pub fn is_install(&self) -> bool {
+        let was_installed = match &self.state {
+            Some(state) => state.operation == Operation::Install,
+            // Helm's own records say this only in their description.
+            None => self.info.description == HELM_INSTALL_COMPLETE,
+        };
+        was_installed || self.revision() == 1
+    }
+
+    pub fn has_values(&self, values: &json::Object) -> bool {
+        match serde_json::from_str(self.content.config.get()) {
+            Ok(Value::Object(stored)) => stored == *values,
+            _ => values.is_empty(),
+        }
+    }
+
+    pub fn manifest_digest(&self) -> Option<Digest> {
+        self.state.as_ref().map(|state| self.content.manifest_digest(state.salt))
+    }
+
+    pub(super) fn is_stored(&self) -> bool {
+        !self.resource_version.is_empty()
+    }
+
+    pub(super) fn set_resource_version(&mut self, resource_version: String) {
+        self.resource_version = resource_version;
+    }
+
+    pub(super) fn is_compressed(&self) -> bool {
+        self.packed.is_some()
+    }
+
+    /// Compresses the content, which is the costly part of a write.
+    pub(super) fn compress(&mut self) -> Result<(), TooLarge> {
+        // The size is that of the base64, with room for the description of a failure.
+        let size = |packed: &codec::Packed| (packed.len() + 2048) / 3 * 4;
+        let quick = self.packed.take().unwrap_or_else(|| codec::pack(&self.content));
+        let packed = if size(&quick) > MAX_SIZE { codec::pack_tightly(&self.content) } else { quick };
+        let size = size(self.packed.insert(packed));
+        if size > MAX_SIZE { Err(TooLarge(size)) } else { Ok(()) }
+    }
+
+    /// The JSON of the Secret. It has no ownerReference, so that a foreground delete cannot collect it before the uninstall.
+    pub(super) fn to_secret(&self, owner: Digest) -> Vec<u8> {
+        let packed = self.packed.clone().unwrap_or_else(|| codec::pack(&self.content));
+        let mut labels = self.labels.clone();
+        labels.remove("createdAt");
+        let time_label = if self.is_stored() { "modifiedAt" } else { "createdAt" };
+        let ours = [
+            ("owner", "helm".to_owned()),
+            ("name", self.content.name.clone()),
+            ("status", self.info.status.as_str().to_owned()),
+            ("version", self.revision().to_string()),
+            (time_label, Timestamp::now().as_second().to_string()),
+            (OWNER_LABEL, owner.to_string()),
+        ];
+        labels.extend(ours.map(|(name, value)| (name.to_owned(), value)));
+        let mut annotations = self.annotations.clone();
+        annotations.extend(self.state.iter().flat_map(RevisionState::annotations));
+        let name = secret_name(&self.content.name, self.revision());
+        let metadata = json!({"name": name, "resourceVersion": self.resource_version, "labels": labels, "annotations": annotations});
+        // Base64 needs no escaping, so the payload is appended without going through the serialiser.
+        let mut secret = format!(
+            r#"{{"apiVersion":"v1","kind":"Secret","type":"helm.sh/release.v1","metadata":{metadata},"data":{{"release":""#
+        );
+        BASE64_STANDARD.encode_string(BASE64_STANDARD.encode(packed.finish(&self.info)), &mut secret);
+        secret.push_str("\"}}");
+        secret.into_bytes()
+    }
+
+    /// The patch that writes only the state annotation.
+    pub(super) fn state_patch(&self) -> Value {
+        let annotations: BTreeMap<_, _> = self.state.iter().flat_map(RevisionState::annotations).collect();
+        json!({"metadata": {"resourceVersion": self.resource_version, "annotations": annotations}})
+    }
+}

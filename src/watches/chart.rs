@@ -1,0 +1,96 @@
+//! A chart, with the facts about it that are worked out once for all of its releases.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use helm_chart::{Chart, Crd};
+
+use super::CrdPolicy;
+use crate::cluster::{ApiResource, Catalog, ObjectRef};
+use crate::digest::Digest;
+use crate::manifest::{self, Document, InvalidManifest};
+
+pub struct LoadedChart {
+    pub helm: Chart,
+    pub crds: ChartCrds,
+    /// The chart's name as a label value. Every object of its releases has that label.
+    pub label: String,
+}
+
+impl LoadedChart {
+    pub fn new(helm: Chart) -> Self {
+        Self { crds: ChartCrds::of(&helm), label: Self::label_for(helm.name()), helm }
+    }
+
+    pub fn name(&self) -> &str {
+        self.helm.name()
+    }
+
+    pub fn label_for(chart_name: &str) -> String {
+        let allowed = chart_name.chars().map(|c| if c.is_ascii_alphanumeric() || "-_.".contains(c) { c } else { '-' });
+        allowed.take(63).collect::<String>().trim_matches(|c: char| !c.is_ascii_alphanumeric()).to_owned()
+    }
+}
+
+/// The kinds that the `crds/` folders of a chart and its subcharts define. These files can hold megabytes, so they are
+/// not parsed again for a release whose kinds exist already.
+#[derive(Default)]
+pub struct ChartCrds {
+    /// By the digest of the file. A file that is invalid, or holds anything but CRDs, has no entry.
+    kinds: HashMap<Digest, Vec<Arc<ApiResource>>>,
+}
+
+impl ChartCrds {
+    fn of(chart: &Chart) -> Self {
+        let mut crds = Self::default();
+        for (_, bytes) in chart.files().filter(|(path, _)| path.starts_with("crds/")) {
+            let Ok(documents) = manifest::parse(&String::from_utf8_lossy(bytes), "") else { continue };
+            if documents.iter().all(|document| !document.defines.is_empty()) {
+                let kinds = documents.into_iter().flat_map(|document| document.defines).collect();
+                crds.kinds.insert(Digest::of([bytes]), kinds);
+            }
+        }
+        for subchart in chart.subcharts() {
+            crds.kinds.extend(Self::of(subchart).kinds);
+        }
+        crds
+    }
+
+    /// Every kind that the chart can define, whichever subcharts are enabled.
+    pub fn kinds(&self) -> impl Iterator<Item = &Arc<ApiResource>> {
+        self.kinds.values().flatten()
+    }
+
+    /// Whether `object` is one of these CRDs.
+    pub fn includes(&self, object: &ObjectRef) -> bool {
+        let is_named = |kind: &Arc<ApiResource>| object.name == format!("{}.{}", kind.plural, kind.group());
+        object.resource.kind == "CustomResourceDefinition" && self.kinds().any(is_named)
+    }
+
+    /// The documents in `files` that must be applied under `policy`. Discovery says which CRDs exist, because the role
+    /// that operator-sdk scaffolds cannot read CRDs.
+    pub fn to_apply(
+        &self,
+        files: &[Crd],
+        policy: CrdPolicy,
+        catalog: &Catalog,
+    ) -> Result<Vec<Document>, InvalidManifest> {
+        if policy == CrdPolicy::Skip {
+            return Ok(Vec::new());
+        }
+        let can_skip = |kinds: &[Arc<ApiResource>]| {
+            policy == CrdPolicy::Create
+                && kinds.iter().all(|kind| catalog.find_any(&kind.api_version, &kind.kind).is_some())
+        };
+        let mut to_apply = Vec::new();
+        for file in files {
+            if self.kinds.get(&Digest::of([file.text.as_bytes()])).is_some_and(|kinds| can_skip(kinds)) {
+                continue;
+            }
+            let mut documents = manifest::parse(&file.text, &file.path)?;
+            documents.retain(|document| document.defines.is_empty() || !can_skip(&document.defines));
+            to_apply.extend(documents);
+        }
+        Ok(to_apply)
+    }
+}
