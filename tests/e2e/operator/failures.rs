@@ -40,7 +40,7 @@ fn a_refused_upgrade_rolls_back_once_and_keeps_others_fields() {
     assert!(w.events("RolledBack")[0].contains("NodeIP") && w.events("UpgradeFailed")[0].contains("NodeIP"));
 
     eventually("it has been tried twice more", || {
-        w.requests().iter().filter(|request| *request == "patch services?dryRun").count() >= 2
+        w.writes().iter().filter(|request| *request == "patch services/x?dryRun").count() >= 2
     });
     assert_eq!(
         (w.get("configmap/x").unwrap(), w.history("x").as_str()),
@@ -176,12 +176,32 @@ fn a_crd_that_prunes_the_status_causes_no_loop() {
     let operator = w.start();
     w.put("x", json!({"message": "one"}), &[]);
     operator.wait_for_log("The CRD prunes status.release");
+    assert_status_writes_end(&w, 5);
     let password = w.get("secret/x").unwrap()["data"].take();
     drop(operator);
     let _operator = w.start();
     w.kubectl("delete configmap x").run();
     w.shows("x", "one");
+    assert_status_writes_end(&w, 12);
     assert_eq!((w.get("secret/x").unwrap()["data"].take(), w.history("x").as_str()), (password, "1 deployed"));
+}
+
+/// Asserts that the operator stops writing the status of `x`, after at most `limit` writes since the test began.
+///
+/// With a pruned status, every reconcile writes it, and whether a watch event adds one more reconcile is a race. So the
+/// limit has some slack.
+#[track_caller]
+fn assert_status_writes_end(w: &World, limit: usize) {
+    let count = || w.writes().iter().filter(|write| *write == "patch apps/x/status").count();
+    eventually("the status is not written during the whole life of another release", || {
+        let before = count();
+        w.put("other", json!({"message": "other"}), &[]);
+        w.shows("other", "other");
+        w.delete("other");
+        let after = count();
+        assert!(after <= limit, "the status was written {after} times");
+        after == before
+    });
 }
 
 #[test]

@@ -299,6 +299,7 @@ spec:
     w.deploy(json!({}));
     w.prod("x");
     assert!(w.status("x").to_string().len() < 2000);
-    assert!(!w.requests().contains(&"patch customresourcedefinitions".into()));
+    let writes = w.writes();
+    assert!(!writes.iter().any(|write| write.starts_with("patch customresourcedefinitions")), "{writes:?}");
     w.delete("x");
 }

@@ -130,9 +130,8 @@ fn upgrades_agree_with_helm_except_where_it_is_wrong() {
         });
         assert_eq!(w.get(&object).unwrap().pointer(pointer), Some(&expected), "{name}");
 
-        let writes = || {
-            w.requests().iter().filter(|request| request.starts_with("patch ") && !request.contains(" apps")).count()
-        };
+        let writes =
+            || w.requests().iter().filter(|request| request.verb == "patch" && request.resource != "apps").count();
         let before = writes();
         w.prod(name);
         assert_eq!(writes(), before, "{name} was written though nothing had changed");

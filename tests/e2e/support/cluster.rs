@@ -9,8 +9,11 @@ use std::process::{Child, Stdio};
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU32, Ordering};
 
-use serde_json::Value;
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use serde_json::{Value, json};
 
+use super::http::http_post;
 use super::{BINARY, Cmd, Direct, direct, repository, wait_for};
 
 /// An etcd, a kube-apiserver and a kube-controller-manager on loopback. No Pod ever runs.
@@ -114,9 +117,22 @@ impl Cluster {
     #[track_caller]
     pub fn namespace(&self, prefix: &str) -> Namespace<'_> {
         static CREATED: AtomicU32 = AtomicU32::new(0);
-        let name = format!("{prefix}-{}", CREATED.fetch_add(1, Ordering::Relaxed));
-        self.kubectl("create namespace").arg(&name).run();
-        Namespace { cluster: self, name }
+        self.namespace_named(&format!("{prefix}-{}", CREATED.fetch_add(1, Ordering::Relaxed)))
+    }
+
+    #[track_caller]
+    pub fn namespace_named(&self, name: &str) -> Namespace<'_> {
+        self.kubectl("create namespace").arg(name).run();
+        Namespace { cluster: self, name: name.to_owned() }
+    }
+
+    /// Stores an object behind the API server's back, as restoring a snapshot of etcd does. The object keeps its UID.
+    #[track_caller]
+    pub fn put_in_etcd(&self, key: &str, value: &[u8]) {
+        let request = json!({"key": BASE64_STANDARD.encode(key), "value": BASE64_STANDARD.encode(value)});
+        // `scripts/control-plane` gives etcd the port after the API server's.
+        let (code, reply) = http_post(self.port() + 1, "/v3/kv/put", &request.to_string()).expect("etcd listens");
+        assert_eq!(code, 200, "{reply}");
     }
 }
 

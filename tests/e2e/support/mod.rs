@@ -1,17 +1,21 @@
 //! What the end-to-end tests share. Helpers panic with the cause when they fail, as an assertion does.
 
+mod audit;
 mod cluster;
 mod command;
 mod direct;
+mod http;
 mod process;
 pub mod proxy;
 pub mod templates;
 mod wait;
 mod world;
 
+pub use audit::AuditedRequest;
 pub use cluster::{Cluster, Namespace};
 pub use command::{BINARY, Cmd, Finished, helm_operator, repository, skip_without};
 pub use direct::Direct;
+pub use http::{http_get, wait_for_reconciles};
 pub use process::{Process, free_port};
 pub use wait::{eventually, wait_for};
-pub use world::{World, http_get};
+pub use world::World;

@@ -3,8 +3,6 @@
 
 use std::collections::BTreeSet;
 use std::fs;
-use std::io::{Read, Write};
-use std::net::{Ipv4Addr, TcpStream};
 use std::ops::Deref;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU32, Ordering};
@@ -12,7 +10,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use super::{Cluster, Cmd, Namespace, Process, eventually, wait_for};
+use super::{AuditedRequest, Cluster, Cmd, Namespace, Process, eventually, wait_for};
 
 const CR_VERBS: [&str; 7] = ["create", "delete", "get", "list", "patch", "update", "watch"];
 
@@ -42,7 +40,11 @@ impl World<'static> {
 
 impl<'a> World<'a> {
     pub fn on(cluster: &'a Cluster, prefix: &str, templates: &[&str]) -> Self {
-        let namespace = cluster.namespace(prefix);
+        Self::in_namespace(cluster.namespace(prefix), templates)
+    }
+
+    pub fn in_namespace(namespace: Namespace<'a>, templates: &[&str]) -> Self {
+        let cluster = namespace.cluster;
         namespace.kubectl("create serviceaccount operator").run();
         let kubeconfig = cluster.service_account_kubeconfig(&namespace.name, "operator");
         let group = format!("{}.example.com", namespace.name);
@@ -301,31 +303,23 @@ impl<'a> World<'a> {
         }
     }
 
-    /// The operator's requests so far, as `verb resource`, with `?dryRun` where it applies. Watches and Leases are left out.
-    pub fn requests(&self) -> Vec<String> {
+    /// The operator's requests so far, in the order of the audit log. Watches and Leases are left out.
+    pub fn requests(&self) -> Vec<AuditedRequest> {
         let user = format!("system:serviceaccount:{}:operator", self.name);
-        let is_counted = |event: &&Value| {
-            event["user"]["username"] == user && event["verb"] != "watch" && event["objectRef"]["resource"] != "leases"
-        };
-        let describe = |event: &Value| {
-            let (uri, target) = (event["requestURI"].as_str().unwrap(), &event["objectRef"]);
-            let parts: Vec<_> = ["resource", "subresource"].iter().filter_map(|part| target[part].as_str()).collect();
-            let what = if parts.is_empty() { uri.to_owned() } else { parts.join("/") };
-            format!("{} {what}{}", event["verb"].as_str().unwrap(), if uri.contains("dryRun") { "?dryRun" } else { "" })
-        };
-        self.cluster.audit_log().iter().filter(is_counted).map(describe).collect()
+        let log = self.cluster.audit_log();
+        let own = log.iter().filter(|event| event["user"]["username"] == user).map(AuditedRequest::from_event);
+        own.filter(|request| request.verb != "watch" && request.resource != "leases").collect()
+    }
+
+    /// Those of [`Self::requests`] that are not reads, as text, in the order in which the server received them.
+    pub fn writes(&self) -> Vec<String> {
+        let mut requests = self.requests();
+        requests.sort_by(|a, b| a.received_at.cmp(&b.received_at));
+        requests.iter().filter(|request| request.is_write()).map(ToString::to_string).collect()
     }
 }
 
 fn rule(verbs: &str, resources: &str) -> Value {
     let words = |text: &str| text.split(' ').collect::<Value>();
     json!({"apiGroups": ["*"], "resources": words(resources), "verbs": words(verbs)})
-}
-
-/// The status code and body from a plain HTTP port on loopback, or `None` if nothing listens there.
-pub fn http_get(port: u16, path: &str) -> Option<(u16, String)> {
-    let (mut stream, mut reply) = (TcpStream::connect((Ipv4Addr::LOCALHOST, port)).ok()?, String::new());
-    write!(stream, "GET {path} HTTP/1.0\r\n\r\n").ok()?;
-    stream.read_to_string(&mut reply).ok()?;
-    Some((reply.split(' ').nth(1)?.parse().ok()?, reply.split_once("\r\n\r\n")?.1.to_owned()))
 }
