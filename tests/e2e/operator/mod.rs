@@ -12,5 +12,6 @@ mod process;
 mod remote;
 mod requests;
 mod status;
+mod stored_formats;
 mod takeover;
 mod tenancy;
