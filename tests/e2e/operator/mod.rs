@@ -1,5 +1,6 @@
 //! `run`, under a service account that has only the role that operator-sdk scaffolds.
 
+mod diff;
 mod drift;
 mod failures;
 mod faults;

@@ -1,0 +1,348 @@
+//! `diff` must foretell what the operator does. Each test runs `diff`, lets the operator act, and compares the two.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde_json::{Value, json};
+
+use crate::support::templates::*;
+use crate::support::{World, free_port, wait_for_reconciles};
+
+/// Every chart here has a hook for each of these events, named after it. So a new revision always runs hooks.
+const HOOK_EVENTS: [&str; 4] = ["pre-install", "post-install", "pre-upgrade", "post-upgrade"];
+const UPGRADE_HOOKS: [&str; 2] = ["post-upgrade", "pre-upgrade"];
+
+#[test]
+fn a_changed_chart() {
+    let w = deployed(&[MESSAGE, DEPLOYMENT, EXTRA], json!({"message": "one", "extra": true}));
+    w.write("chart/templates/0.yaml", &MESSAGE.replace("{message:", "{added: key, message:"));
+    w.write("chart/templates/1.yaml", &DEPLOYMENT.replace("name: c\n", "name: c\n        workingDir: /srv\n"));
+    w.write("chart/templates/2.yaml", &EXTRA.replace("name: extra", "name: renamed"));
+    let trial = Trial::run(&w, json!({"message": "one", "extra": true}));
+    trial.assert_upgraded(&[
+        "changed ConfigMap/x",
+        "changed Deployment/x",
+        "created ConfigMap/renamed",
+        "deleted ConfigMap/extra",
+    ]);
+    trial.assert_foretold();
+}
+
+#[test]
+fn changed_values() {
+    let w = deployed(&[MESSAGE, DEPLOYMENT, EXTRA, SECRET], json!({"message": "one", "password": "old-password"}));
+    let trial = Trial::run(&w, json!({"message": "two", "password": "new-password", "image": "two", "extra": true}));
+    trial.assert_upgraded(&[
+        "changed ConfigMap/x",
+        "changed Deployment/x",
+        "changed Secret/x",
+        "created ConfigMap/extra",
+    ]);
+    trial.assert_foretold();
+}
+
+#[test]
+fn a_value_that_no_template_uses() {
+    let w = deployed(&[MESSAGE], json!({"unused": 1}));
+    let trial = Trial::run(&w, json!({"unused": 2}));
+    trial.assert_kept_revision(&[]);
+    trial.assert_foretold();
+}
+
+#[test]
+fn a_value_that_no_template_uses_in_a_chart_that_prints_its_revision() {
+    let w = deployed(&[&MESSAGE.replace(".Values.message", ".Release.Revision")], json!({"unused": 1}));
+    let trial = Trial::run(&w, json!({"unused": 2}));
+    trial.assert_upgraded(&["changed ConfigMap/x"]);
+    trial.assert_foretold();
+}
+
+#[test]
+fn a_changed_hook_alone() {
+    let w = deployed(&[MESSAGE], json!({}));
+    write_hooks(&w, "second");
+    let trial = Trial::run(&w, json!({}));
+    trial.assert_upgraded(&[]);
+    trial.assert_foretold();
+}
+
+#[test]
+fn a_random_chart_with_no_change() {
+    let w = deployed(&[MESSAGE, SECRET], json!({}));
+    let trial = Trial::run(&w, json!({}));
+    trial.assert_kept_revision(&[]);
+    trial.assert_foretold();
+    assert_eq!(trial.printed, "");
+}
+
+#[test]
+fn a_random_chart_with_a_value_that_no_template_uses() {
+    let w = deployed(&[MESSAGE, SECRET], json!({"unused": 1}));
+    let trial = Trial::run(&w, json!({"unused": 2}));
+    trial.assert_upgraded(&["changed Secret/x"]);
+    trial.assert_foretold();
+}
+
+#[test]
+fn a_random_chart_with_a_file_that_no_template_uses() {
+    let w = deployed(&[MESSAGE, SECRET], json!({}));
+    w.write("chart/README.md", "A new file.");
+    let trial = Trial::run(&w, json!({}));
+    trial.assert_upgraded(&["changed Secret/x"]);
+    trial.assert_foretold();
+}
+
+#[test]
+fn a_random_chart_with_a_changed_hook_alone() {
+    let w = deployed(&[MESSAGE, SECRET], json!({}));
+    write_hooks(&w, "second");
+    let trial = Trial::run(&w, json!({}));
+    trial.assert_upgraded(&["changed Secret/x"]);
+    trial.assert_foretold();
+}
+
+#[test]
+fn an_adoption_of_an_equal_release() {
+    let w = installed_by_helm(&[MESSAGE, DEPLOYMENT, SECRET], json!({"message": "one"}));
+    let password = w.get("secret/x").unwrap()["data"].take();
+    let trial = Trial::run(&w, json!({"message": "one"}));
+    // Each object gains a label and an ownerReference.
+    trial.assert_kept_revision(&["changed ConfigMap/x", "changed Deployment/x", "changed Secret/x"]);
+    assert_eq!(w.get("secret/x").unwrap()["data"], password);
+    trial.assert_foretold();
+}
+
+#[test]
+fn an_adoption_of_a_different_release() {
+    let w = installed_by_helm(&[MESSAGE, EXTRA, SECRET], json!({"message": "one", "extra": true}));
+    let trial = Trial::run(&w, json!({"message": "two"}));
+    trial.assert_upgraded(&["changed ConfigMap/x", "changed Secret/x", "deleted ConfigMap/extra"]);
+    trial.assert_foretold();
+}
+
+#[test]
+fn an_adoption_with_a_changed_hook_alone() {
+    let w = installed_by_helm(&[MESSAGE], json!({}));
+    write_hooks(&w, "second");
+    let trial = Trial::run(&w, json!({}));
+    trial.assert_kept_revision(&["changed ConfigMap/x"]);
+    trial.assert_foretold();
+}
+
+#[test]
+fn an_adoption_of_a_secret_that_is_rendered_only_while_it_is_missing() {
+    let once = format!("{{{{ if not (lookup \"v1\" \"Secret\" .Release.Namespace \"x\") }}}}\n{SECRET}{{{{ end }}}}");
+    let w = installed_by_helm(&[MESSAGE, &once], json!({}));
+    let trial = Trial::run(&w, json!({}));
+    trial.assert_kept_revision(&["changed ConfigMap/x", "changed Secret/x"]);
+    trial.assert_foretold();
+}
+
+/// A release that the operator installed. The operator has stopped since.
+fn deployed(templates: &[&str], spec: Value) -> World<'static> {
+    let w = World::new("diff", templates);
+    write_hooks(&w, "first");
+    let _operator = w.start();
+    w.deploy(spec);
+    w
+}
+
+/// A release that has no custom resource yet.
+fn installed_by_helm(templates: &[&str], values: Value) -> World<'static> {
+    let w = World::new("diff", templates);
+    write_hooks(&w, "first");
+    w.helm("install x -f -").arg(w.dir().join("chart")).stdin(values.to_string()).run();
+    w
+}
+
+fn write_hooks(w: &World, version: &str) {
+    for event in HOOK_EVENTS {
+        let metadata = json!({"name": event, "annotations": {"helm.sh/hook": event}});
+        let hook = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": {"version": version}});
+        w.write(&format!("chart/templates/{event}.yaml"), &hook.to_string());
+    }
+}
+
+/// What `diff` said about a resource, and what the operator then did with it.
+struct Trial {
+    printed: String,
+    exit_code: Option<i32>,
+    forecast: Effects,
+    actual: Effects,
+    new_revisions: u64,
+}
+
+impl Trial {
+    /// Expects that no operator is running.
+    fn run(w: &World, spec: Value) -> Self {
+        let is_new = w.get(&w.app("x")).is_none();
+        let before = Snapshot::take(w);
+        let resource =
+            json!({"apiVersion": format!("{}/v1", w.group), "kind": "App", "metadata": {"name": "x"}, "spec": spec});
+        w.write("resource.json", &resource.to_string());
+        let diff = w.cluster.helm_operator("diff -f resource.json -n").arg(&w.name).dir(w.dir()).output();
+        assert!(matches!(diff.code, Some(0 | 1)), "{diff:?}");
+
+        w.kubectl("apply -f resource.json").dir(w.dir()).run();
+        let port = free_port();
+        let _operator = w.start_with(&format!("--metrics-bind-address=127.0.0.1:{port}"));
+        // After a change to the chart alone, the status still says Synced until the operator has reconciled.
+        wait_for_reconciles(port, 1);
+        w.synced("x");
+        let after = Snapshot::take(w);
+
+        let mut stdout = diff.stdout.clone();
+        if is_new {
+            stdout = stdout.replace("(not assigned yet)", w.uid(&w.app("x")).as_str().unwrap());
+        }
+        Self {
+            forecast: Effects::parse(&stdout, &diff.stderr),
+            actual: Effects::between(&before, &after),
+            new_revisions: after.revision - before.revision,
+            printed: diff.stdout + &diff.stderr,
+            exit_code: diff.code,
+        }
+    }
+
+    #[track_caller]
+    fn assert_upgraded(&self, objects: &[&str]) {
+        assert_eq!(self.new_revisions, 1, "the operator should have upgraded once");
+        assert_eq!(Vec::from_iter(&self.actual.hooks), UPGRADE_HOOKS, "the hooks that the operator ran");
+        assert_eq!(Vec::from_iter(self.actual.objects.keys()), objects, "what the operator did");
+    }
+
+    #[track_caller]
+    fn assert_kept_revision(&self, objects: &[&str]) {
+        assert_eq!(self.new_revisions, 0, "the operator should have kept the revision");
+        assert_eq!(self.actual.hooks, BTreeSet::new(), "the hooks that the operator ran");
+        assert_eq!(Vec::from_iter(self.actual.objects.keys()), objects, "what the operator did");
+    }
+
+    #[track_caller]
+    fn assert_foretold(&self) {
+        let printed = &self.printed;
+        assert_eq!(
+            self.forecast, self.actual,
+            "left is the forecast and right is what happened; diff printed:\n{printed}"
+        );
+        let has_effects = self.actual != Effects::default();
+        assert_eq!(self.exit_code, Some(i32::from(has_effects)), "diff printed:\n{printed}");
+    }
+}
+
+/// What a reconcile does to a cluster.
+#[derive(Debug, Default, PartialEq)]
+struct Effects {
+    /// By a title such as `changed ConfigMap/x`.
+    objects: BTreeMap<String, ChangedLines>,
+    /// The hooks that run, by name.
+    hooks: BTreeSet<String>,
+}
+
+/// How many more times each line of an object's YAML occurs afterwards. Counts don't depend on a diff algorithm.
+type ChangedLines = BTreeMap<String, i32>;
+
+impl Effects {
+    /// Reads the output of `diff`.
+    fn parse(stdout: &str, stderr: &str) -> Self {
+        let mut effects = Self::default();
+        for section in format!("\n{stdout}").split("\n--- ").skip(1) {
+            let mut lines = section.lines();
+            let old_path = lines.next().unwrap();
+            let new_path = lines.next().unwrap().strip_prefix("+++ ").unwrap();
+            let (verb, path) = match (old_path, new_path) {
+                ("/dev/null", path) => ("created", path),
+                (path, "/dev/null") => ("deleted", path),
+                (path, _) => ("changed", path),
+            };
+            let [_side, kind, _namespace, name] = path.split('/').collect::<Vec<_>>()[..] else { panic!("{path}") };
+            let removed = lines.clone().filter_map(|line| line.strip_prefix('-'));
+            let added = lines.filter_map(|line| line.strip_prefix('+'));
+            effects.objects.insert(format!("{verb} {kind}/{name}"), changed_lines(removed, added));
+        }
+        for note in stderr.lines().filter_map(|line| line.strip_suffix(" would run")) {
+            let name = note.rsplit(' ').next().unwrap();
+            assert!(note.ends_with(&format!("the {name} hook ConfigMap {name}")), "{note}");
+            effects.hooks.insert(name.to_owned());
+        }
+        effects
+    }
+
+    fn between(before: &Snapshot, after: &Snapshot) -> Self {
+        let mut effects = Self::default();
+        for name in before.objects.keys().chain(after.objects.keys()) {
+            let old = before.objects.get(name);
+            let new = after.objects.get(name);
+            let verb = match (old, new) {
+                _ if old == new => continue,
+                (None, _) => "created",
+                (_, None) => "deleted",
+                _ => "changed",
+            };
+            let old_yaml = old.map(|old| masked_yaml(old, new, "before")).unwrap_or_default();
+            let new_yaml = new.map(|new| masked_yaml(new, old, "after")).unwrap_or_default();
+            effects.objects.insert(format!("{verb} {name}"), changed_lines(old_yaml.lines(), new_yaml.lines()));
+        }
+        // A hook is deleted and created anew each time it runs.
+        let has_run = |name: &&String| before.hook_uids.get(*name) != after.hook_uids.get(*name);
+        effects.hooks = after.hook_uids.keys().filter(has_run).cloned().collect();
+        effects
+    }
+}
+
+fn changed_lines<'a>(removed: impl Iterator<Item = &'a str>, added: impl Iterator<Item = &'a str>) -> ChangedLines {
+    let mut counts = ChangedLines::new();
+    for (line, step) in removed.map(|line| (line, -1)).chain(added.map(|line| (line, 1))) {
+        *counts.entry(line.to_owned()).or_default() += step;
+    }
+    counts.retain(|_, count| *count != 0);
+    counts
+}
+
+/// An object's YAML, with a Secret's values masked as `kubectl diff` masks them.
+fn masked_yaml(object: &Value, other_side: Option<&Value>, side: &str) -> String {
+    let mut object = object.clone();
+    if object["kind"] == "Secret" {
+        for (key, value) in object["data"].as_object_mut().unwrap() {
+            let differs = other_side.is_some_and(|other| other["data"][key] != *value);
+            *value = if differs { json!(format!("*** ({side})")) } else { json!("***") };
+        }
+    }
+    helm_chart::yaml::to_string(&object)
+}
+
+/// The release `x` at one moment.
+struct Snapshot {
+    /// By `Kind/name`, without the fields that Kubernetes maintains.
+    objects: BTreeMap<String, Value>,
+    hook_uids: BTreeMap<String, Value>,
+    revision: u64,
+}
+
+impl Snapshot {
+    fn take(w: &World) -> Self {
+        let revision = w.helm("status x -o json").json()["version"].as_u64().unwrap();
+        let mut snapshot = Self { objects: BTreeMap::new(), hook_uids: BTreeMap::new(), revision };
+        let mut list = w.kubectl("get configmaps,secrets,deployments -o json").json();
+        for mut object in list["items"].as_array_mut().unwrap().drain(..) {
+            let name = object["metadata"]["name"].as_str().unwrap().to_owned();
+            if HOOK_EVENTS.contains(&name.as_str()) {
+                snapshot.hook_uids.insert(name, object["metadata"]["uid"].take());
+            } else if name != "kube-root-ca.crt" && object["type"] != "helm.sh/release.v1" {
+                remove_fields_of_kubernetes(&mut object);
+                snapshot.objects.insert(format!("{}/{name}", object["kind"].as_str().unwrap()), object);
+            }
+        }
+        snapshot
+    }
+}
+
+fn remove_fields_of_kubernetes(object: &mut Value) {
+    object.as_object_mut().unwrap().remove("status");
+    let metadata = object["metadata"].as_object_mut().unwrap();
+    for field in ["creationTimestamp", "generation", "resourceVersion", "uid"] {
+        metadata.remove(field);
+    }
+    if let Some(Value::Object(annotations)) = metadata.get_mut("annotations") {
+        annotations.remove("deployment.kubernetes.io/revision");
+    }
+}
