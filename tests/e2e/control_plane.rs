@@ -15,7 +15,8 @@ fn keeps_its_data_across_a_restart_and_leaves_nothing_behind() {
     cluster.start_api_server();
     assert_eq!(namespace.get("configmap/kept").unwrap()["data"]["key"], "value");
 
-    let (port, kubeconfig) = (cluster.port(), cluster.kubeconfig());
+    let port = cluster.port();
+    let kubeconfig = cluster.kubeconfig();
     drop(cluster);
     assert!(TcpStream::connect(("127.0.0.1", port)).is_err());
     assert!(!kubeconfig.exists());

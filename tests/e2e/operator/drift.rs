@@ -19,9 +19,9 @@ fn any_object_is_repaired_at_once_with_all_its_marks() {
         let before = namespace.get(object).unwrap()["metadata"].take();
         namespace.kubectl("delete --wait=false").arg(object).run();
         let after = namespace.wait_until(object, "is back", |found| found["metadata"]["uid"] != before["uid"]);
-        ["labels", "annotations", "ownerReferences"]
-            .iter()
-            .for_each(|marks| assert_eq!(after["metadata"][marks], before[marks]));
+        for field in ["labels", "annotations", "ownerReferences"] {
+            assert_eq!(after["metadata"][field], before[field]);
+        }
     }
     w.patch("configmap/x", json!({"metadata": {"labels": null}, "data": {"message": "edited", "theirs": "kept"}}));
     let repaired = w
@@ -43,7 +43,7 @@ spec: {minReplicas: 3, maxReplicas: 5, scaleTargetRef: {apiVersion: apps/v1, kin
     let w = World::new("hpa", &[DEPLOYMENT, &when("scaled", autoscaler)]);
     let _operator = w.start();
     let has = |count: i64| {
-        drop(w.wait_until("deployment/x", &format!("has {count} replicas"), |found| found["spec"]["replicas"] == count))
+        w.wait_until("deployment/x", &format!("has {count} replicas"), |found| found["spec"]["replicas"] == count);
     };
     w.deploy(json!({}));
     w.kubectl("scale deployment/x --replicas=2").run();

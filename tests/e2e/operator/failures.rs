@@ -34,10 +34,10 @@ fn a_refused_upgrade_rolls_back_once_and_keeps_others_fields() {
     w.has_history("x", "1 superseded, 2 failed, 3 deployed");
     let rolled_back = w.get("configmap/x").unwrap();
     assert_eq!([&rolled_back["data"]["message"], &rolled_back["metadata"]["annotations"]["theirs"]], ["good", "kept"]);
-    assert!(
-        w.get("configmap/extra").is_none() && w.get("pvc/data").unwrap()["metadata"]["deletionTimestamp"].is_null()
-    );
-    assert!(w.events("RolledBack")[0].contains("NodeIP") && w.events("UpgradeFailed")[0].contains("NodeIP"));
+    assert_eq!(w.get("configmap/extra"), None);
+    assert!(w.get("pvc/data").unwrap()["metadata"]["deletionTimestamp"].is_null());
+    assert!(w.events("RolledBack")[0].contains("NodeIP"));
+    assert!(w.events("UpgradeFailed")[0].contains("NodeIP"));
 
     eventually("it has been tried twice more", || {
         w.writes().iter().filter(|request| *request == "patch services/x?dryRun").count() >= 2
@@ -72,7 +72,9 @@ spec: {ports: [{port: 80}]}
     w.deploy(json!({"count": 1}));
     w.put("x", json!({"count": 3}), &[]);
     w.has_history("x", "3 superseded, 4 failed, 5 deployed");
-    (0..2).for_each(|_| w.prod("x"));
+    for _ in 0..2 {
+        w.prod("x");
+    }
     assert_eq!(w.history("x"), "3 superseded, 4 failed, 5 deployed");
     w.kubectl("delete quota two").run();
     w.prod("x");
@@ -160,8 +162,10 @@ fn secret_values_stay_out_of_status_events_and_logs() {
     w.refused("x", "Unsupported value: \"REDACTED\"");
     w.events("RolledBack");
     let visible = [w.status("x").to_string(), w.kubectl("get events -o json").run(), operator.log()].concat();
-    assert!(visible.contains("Log in with REDACTED") && visible.contains("password: REDACTED"));
-    assert!(!visible.contains("correct-horse") && !visible.contains(&BASE64_STANDARD.encode("correct-horse")));
+    assert!(visible.contains("Log in with REDACTED"), "{visible}");
+    assert!(visible.contains("password: REDACTED"), "{visible}");
+    assert!(!visible.contains("correct-horse"), "{visible}");
+    assert!(!visible.contains(&BASE64_STANDARD.encode("correct-horse")), "{visible}");
 }
 
 #[test]

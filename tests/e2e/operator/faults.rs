@@ -53,7 +53,7 @@ impl Stage {
             Action::Upgrade => self.w.put("x", json!({"message": "two", "extra": true}), &[]),
             Action::Rollback => self.w.put("x", json!({"message": "two", "extra": true, "type": "NodeIP"}), &[]),
             Action::Uninstall => {
-                drop(self.w.kubectl("delete --wait=false --ignore-not-found").arg(self.w.app("x")).run())
+                self.w.kubectl("delete --wait=false --ignore-not-found").arg(self.w.app("x")).run();
             }
         }
     }
@@ -73,7 +73,8 @@ impl Stage {
 
     /// What is in the cluster, and the identities of the claim and the password.
     fn state(&self) -> (BTreeMap<String, Value>, [Option<Value>; 2]) {
-        let (server, mut objects) = (Direct::to(self.w.cluster), Vec::new());
+        let server = Direct::to(self.w.cluster);
+        let mut objects = Vec::new();
         for kind in ["ConfigMap", "Secret", "PersistentVolumeClaim", "Service"] {
             let mut list = server.get(&format!("/api/v1/namespaces/{}/{}s", self.w.name, kind.to_lowercase())).unwrap();
             for mut item in list["items"].as_array_mut().unwrap().drain(..) {
@@ -144,7 +145,8 @@ fn survives_a_crash_at_every_write(action: Action) {
     let mut operator = stage.start();
     let expected = stage.undisturbed(action);
     for point in 0.. {
-        let (write, reaches_server) = (point / 2, point % 2 == 1);
+        let write = point / 2;
+        let reaches_server = point % 2 == 1;
         stage.prepare(action);
         let mut writes = 0;
         stage.proxy.set_rule(move |request| {
@@ -202,7 +204,8 @@ fn error_replies_are_retried_in_place_and_retry_after_is_honoured() {
     for code in [409, 500, 429] {
         let gaps = Arc::new(Mutex::new(Vec::new()));
         for (action, expected) in actions.into_iter().zip(&expected) {
-            let (mut refused, gaps) = (HashMap::new(), gaps.clone());
+            let mut refused = HashMap::new();
+            let gaps = gaps.clone();
             // Each kind of write to each object fails once. Events are not tried again.
             stage.proxy.set_rule(move |request| {
                 if !request.is_write() || request.path.contains("/events") {
@@ -214,9 +217,11 @@ fn error_replies_are_retried_in_place_and_retry_after_is_honoured() {
                     return Fault::Reply(code);
                 };
                 // Two objects are created at one path, so only other methods show a retry for certain.
-                gaps.lock()
-                    .unwrap()
-                    .extend(when.take().filter(|_| request.method != "POST").map(|when| when.elapsed()));
+                if let Some(when) = when.take()
+                    && request.method != "POST"
+                {
+                    gaps.lock().unwrap().push(when.elapsed());
+                }
                 Fault::None
             });
             let before = stage.state().1;
@@ -224,14 +229,18 @@ fn error_replies_are_retried_in_place_and_retry_after_is_honoured() {
             stage.converges(action, expected, before, &format!("with replies of {code}"));
         }
         let gaps = gaps.lock().unwrap();
-        assert!(gaps.len() > 5 && (code != 429 || gaps.iter().all(|gap| *gap >= Duration::from_secs(1))), "{gaps:?}");
+        assert!(gaps.len() > 5, "too few retries after {code}: {gaps:?}");
+        if code == 429 {
+            assert!(gaps.iter().all(|gap| *gap >= Duration::from_secs(1)), "Retry-After was ignored: {gaps:?}");
+        }
     }
 }
 
 #[test]
 fn what_happens_while_watches_are_cut_or_expired_is_caught_up_with() {
     let stage = Stage::new();
-    let (w, port) = (&stage.w, free_port());
+    let w = &stage.w;
+    let port = free_port();
     let _operator =
         w.run(&format!("--metrics-bind-address=127.0.0.1:{port}")).env("KUBECONFIG", &stage.proxy.kubeconfig).spawn();
     stage.perform(Action::Install);
@@ -278,8 +287,8 @@ fn work_goes_on_after_the_api_server_restarts() {
 fn a_partitioned_leader_has_stopped_before_its_successor_starts() {
     let w = World::new("partition", &[MESSAGE]);
     w.grant_here("operator", "get create update", "leases");
-    let (proxy, flags) =
-        (Proxy::start(&w), format!("--leader-elect --leader-election-id=lock --leader-election-namespace={}", w.name));
+    let proxy = Proxy::start(&w);
+    let flags = format!("--leader-elect --leader-election-id=lock --leader-election-namespace={}", w.name);
     let mut leader = w.run(&flags).env("KUBECONFIG", &proxy.kubeconfig).spawn();
     w.deploy(json!({"message": "one"}));
     let standby = w.run(&flags).spawn();

@@ -127,14 +127,20 @@ fn a_bad_chart_reaches_only_as_many_releases_as_may_upgrade_at_once() {
         w.start()
     };
     let operator = ship(json!({"message": "one"}));
-    names.iter().for_each(|name| w.put(name, json!({}), &[]));
-    names.iter().for_each(|name| w.synced(name));
+    for name in names {
+        w.put(name, json!({}), &[]);
+    }
+    for name in names {
+        w.synced(name);
+    }
     drop(operator);
 
     let reason = |name: &str| w.condition(name, "Ready").unwrap()["reason"].take();
     let held = || {
         eventually("two are in line", || names.iter().filter(|name| reason(name) == "WaitingForRollout").count() == 2);
-        names.iter().for_each(|name| w.prod(name));
+        for name in names {
+            w.prod(name);
+        }
         names.into_iter().filter(|name| w.data(name)["message"] == "bad").collect::<Vec<_>>()
     };
     let operator = ship(json!({"message": "bad", "on": true}));
@@ -147,7 +153,9 @@ fn a_bad_chart_reaches_only_as_many_releases_as_may_upgrade_at_once() {
     drop(operator);
 
     let _operator = ship(json!({"message": "mended"}));
-    names.iter().for_each(|name| w.shows(name, "mended"));
+    for name in names {
+        w.shows(name, "mended");
+    }
 }
 
 #[test]
@@ -169,9 +177,8 @@ fn values_from_a_secret_are_waited_for_followed_and_kept_out_of_the_status() {
     source(json!({"values.yaml": "message: secret-one"}));
     w.shows("x", "secret-one");
     w.synced("x");
-    assert!(
-        !w.status("x").to_string().contains("secret-one") && w.condition("x", "Deployed").unwrap()["message"].is_null()
-    );
+    assert!(!w.status("x").to_string().contains("secret-one"));
+    assert!(w.condition("x", "Deployed").unwrap()["message"].is_null());
     w.put("x", json!({}), &[("suspend", "true")]);
     w.refused("x", "suspend is set");
     assert!(!w.status("x").to_string().contains("secret-one"));

@@ -134,7 +134,9 @@ fn a_failed_pre_delete_hook_keeps_everything_until_the_release_is_orphaned() {
     let _operator = w.start();
     w.deploy(json!({}));
     w.kubectl("delete --wait=false").arg(w.app("x")).run();
-    (0..3).for_each(|_| w.run_pods("hook=backup", "Failed"));
+    for _ in 0..3 {
+        w.run_pods("hook=backup", "Failed");
+    }
     w.reaches("x", "Stalled", "True", "helm-operator.rs/orphan");
     assert_eq!(w.condition("x", "ReleaseFailed").unwrap()["reason"], "UninstallError");
     w.kubectl("annotate").arg(w.app("x")).arg("helm-operator.rs/orphan=true").run();

@@ -25,11 +25,13 @@ fn the_first_of_two_resources_with_one_name_keeps_the_release() {
 #[test]
 fn a_long_name_gets_a_shorter_release() {
     let w = World::new("long", &[MESSAGE]);
-    let (_operator, name) = (w.start(), "a".repeat(54));
+    let _operator = w.start();
+    let name = "a".repeat(54);
     w.put(&name, json!({}), &[]);
     w.synced(&name);
     let release = w.helm("list -q").run();
-    assert!(release.starts_with(&format!("{}-", "a".repeat(40))) && release.trim().len() == 53, "{release}");
+    assert!(release.starts_with(&format!("{}-", "a".repeat(40))), "{release}");
+    assert_eq!(release.trim().len(), 53, "{release}");
     assert_eq!(w.status(&name)["deployedRelease"]["name"], release.trim());
 }
 
@@ -54,9 +56,11 @@ fn a_selector_is_always_honoured_and_leaving_it_uninstalls_nothing() {
     w.watch(json!({"selector": {"matchLabels": {"tier": "gold"}}}));
     let _operator = w.start();
     let label = |name: &str, tier: &str| {
-        drop(w.kubectl("label --overwrite").arg(w.app(name)).arg(format!("tier={tier}")).run())
+        w.kubectl("label --overwrite").arg(w.app(name)).arg(format!("tier={tier}")).run();
     };
-    ["outside", "x", "later"].iter().for_each(|name| w.put(name, json!({"message": "one"}), &[]));
+    for name in ["outside", "x", "later"] {
+        w.put(name, json!({"message": "one"}), &[]);
+    }
     label("x", "gold");
     w.synced("x");
     label("x", "tin");
@@ -80,7 +84,8 @@ fn watch_namespace_needs_no_right_outside_it() {
     w.deploy(json!({"message": "one"}));
     w.kubectl("delete configmap x --wait=false").run();
     w.shows("x", "one");
-    assert!(outside.get(&w.app("x")).unwrap()["status"].is_null() && !operator.log().contains("forbidden"));
+    assert!(outside.get(&w.app("x")).unwrap()["status"].is_null());
+    assert!(!operator.log().contains("forbidden"));
 }
 
 #[test]

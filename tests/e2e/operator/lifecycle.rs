@@ -12,7 +12,8 @@ fn a_resource_is_installed_upgraded_pruned_and_uninstalled() {
     let _operator = w.start();
     w.deploy(json!({"message": "one", "extra": true}));
     let role = format!("clusterrole/{}", w.name);
-    let (near, far) = (w.get("configmap/x").unwrap()["metadata"].take(), w.get(&role).unwrap()["metadata"].take());
+    let near = w.get("configmap/x").unwrap()["metadata"].take();
+    let far = w.get(&role).unwrap()["metadata"].take();
     assert_eq!(
         near["labels"],
         json!({"app.kubernetes.io/managed-by": "Helm", "helm.sdk.operatorframework.io/chart": "app"})
@@ -117,7 +118,9 @@ fn history_is_bounded() {
     let w = World::new("history", &[MESSAGE]);
     w.watch(json!({"maxHistory": 2}));
     let _operator = w.start();
-    (1..=4).for_each(|message| w.deploy(json!({"message": message})));
+    for message in 1..=4 {
+        w.deploy(json!({"message": message}));
+    }
     assert_eq!(w.history("x"), "3 superseded, 4 deployed");
 }
 
@@ -154,7 +157,8 @@ fn kept_objects_outlive_prune_and_uninstall() {
     w.delete("x");
     for object in ["pvc/data", "configmap/extra", "configmap/x"] {
         let metadata = w.get(object).unwrap()["metadata"].take();
-        assert!(metadata["ownerReferences"].is_null() && metadata["deletionTimestamp"].is_null(), "{metadata}");
+        assert!(metadata["ownerReferences"].is_null(), "{metadata}");
+        assert!(metadata["deletionTimestamp"].is_null(), "{metadata}");
     }
 }
 
@@ -203,7 +207,8 @@ fn uninstall_wait_holds_the_finalizer_until_objects_are_gone() {
 
 #[test]
 fn deleting_the_namespace_skips_hooks_and_leaks_nothing() {
-    let (home, hook) = (World::new("nsgone", &[MESSAGE, CLUSTER_ROLE]), hook_pod("bye", "pre-delete", ""));
+    let home = World::new("nsgone", &[MESSAGE, CLUSTER_ROLE]);
+    let hook = hook_pod("bye", "pre-delete", "");
     home.write("chart/templates/hook.yaml", &hook);
     let doomed = home.cluster.namespace("doomed");
     let operator = home.start();
@@ -222,7 +227,8 @@ fn crds_are_created_once_upgraded_on_request_and_never_deleted() {
     let widget = r#"{{ if not (.Capabilities.APIVersions.Has (print .Release.Namespace ".example.com/v1/Widget")) }}{{ fail "no Widget" }}{{ end }}
 {apiVersion: "{{ .Release.Namespace }}.example.com/v1", kind: Widget, metadata: {name: w}}"#;
     let w = World::new("crds", &[widget]);
-    let (mut definition, name) = (w.definition("Widget", "Namespaced"), format!("crd/widgets.{}", w.group));
+    let mut definition = w.definition("Widget", "Namespaced");
+    let name = format!("crd/widgets.{}", w.group);
     w.write("chart/crds/widget.yaml", &definition.to_string());
     w.grant("create", "customresourcedefinitions");
     let operator = w.start();
@@ -256,7 +262,8 @@ fn a_release_may_use_a_kind_that_its_templates_define() {
     w.grant("*", "customresourcedefinitions");
     let _operator = w.start();
     w.deploy(json!({}));
-    let (widget, uid) = (w.app("Widget/w"), w.uid(&w.app("Widget/w")));
+    let widget = w.app("Widget/w");
+    let uid = w.uid(&w.app("Widget/w"));
     w.kubectl("delete --wait=false").arg(&widget).run();
     w.wait_until(&widget, "is back", |found| found["metadata"]["uid"] != uid);
     assert_eq!(w.history("x"), "1 deployed");

@@ -37,7 +37,8 @@ fn cases() -> Vec<Case> {
     let with = |container| deployment(container, json!({}));
     let core = |kind, field: &str, content| json!({"apiVersion": "v1", "kind": kind, "metadata": {}, field: content});
     let ports = |ports| core("Service", "spec", json!({"ports": ports}));
-    let (tcp, udp) = (json!({"name": "tcp", "port": 53}), json!({"name": "udp", "port": 53, "protocol": "UDP"}));
+    let tcp = json!({"name": "tcp", "port": 53});
+    let udp = json!({"name": "udp", "port": 53, "protocol": "UDP"});
     let stored = |name, protocol| json!({"name": name, "port": 53, "protocol": protocol, "targetPort": 53});
     let sidecar =
         json!({"containers": [{"name": "c", "env": env(&[("THEIRS", "1")])}, {"name": "sidecar", "image": "s"}]});

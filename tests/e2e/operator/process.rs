@@ -25,7 +25,8 @@ fn bad_flags_and_files_stop_start_up_with_the_cause() {
         ("--watches-file=watches.yaml --watches-file=absent.yaml", "absent.yaml: cannot read it"),
     ] {
         let finished = w.run(flags).output();
-        assert!(finished.code == Some(1) && finished.stderr.contains(cause), "{flags}: {finished:?}");
+        assert_eq!(finished.code, Some(1), "{flags}: {finished:?}");
+        assert!(finished.stderr.contains(cause), "{flags}: {finished:?}");
     }
     w.watch(json!({"kind": "Absent"}));
     assert!(w.run("").fails().contains("does not serve the kind Absent"));
@@ -108,7 +109,8 @@ fn secure_metrics_need_a_token_with_the_right() {
 fn readiness_waits_for_the_first_lists() {
     let w = World::new("readyz", &[]);
     w.kubectl("create serviceaccount late").run();
-    let (port, kubeconfig) = (free_port(), w.cluster.service_account_kubeconfig(&w.name, "late"));
+    let port = free_port();
+    let kubeconfig = w.cluster.service_account_kubeconfig(&w.name, "late");
     let run = w.run(&format!("--health-probe-bind-address=127.0.0.1:{port}"));
     let operator = run.env("KUBECONFIG", kubeconfig).env("WATCH_NAMESPACE", &w.name).spawn();
     operator.wait_for_log("forbidden");
@@ -124,7 +126,8 @@ fn a_standby_is_ready_respects_any_holder_and_a_clean_stop_hands_over() {
     w.apply(
         json!({"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": {"name": "lock"}, "spec": held}),
     );
-    let (port, flags) = (free_port(), election(&w));
+    let port = free_port();
+    let flags = election(&w);
     w.put("x", json!({}), &[]);
     let mut operator = w.run(&format!("{flags} --health-probe-bind-address=127.0.0.1:{port}")).spawn();
     eventually("the standby is ready", || http_get(port, "/readyz").is_some_and(|(code, _)| code == 200));
@@ -143,7 +146,8 @@ fn a_standby_is_ready_respects_any_holder_and_a_clean_stop_hands_over() {
 #[test]
 fn shards_serve_their_own_share_and_a_relabelled_resource_moves_untouched() {
     let w = World::new("shards", &[MESSAGE, SECRET]);
-    let (flags, shards) = (election(&w), ["a", "b", "c"]);
+    let flags = election(&w);
+    let shards = ["a", "b", "c"];
     let ports = shards.map(|_| free_port());
     let start = |at: usize| {
         w.start_with(&format!(
@@ -153,7 +157,7 @@ fn shards_serve_their_own_share_and_a_relabelled_resource_moves_untouched() {
     };
     let [_a, _b, c] = [0, 1, 2].map(start);
     let assign = |name: &str, shard: &str| {
-        drop(w.kubectl("label --overwrite").arg(w.app(name)).arg(format!("shard={shard}")).run())
+        w.kubectl("label --overwrite").arg(w.app(name)).arg(format!("shard={shard}")).run();
     };
     let holds =
         |at: usize| http_get(ports[at], "/metrics").unwrap().1.matches("\nresource_created_at_seconds{").count();
@@ -169,7 +173,9 @@ fn shards_serve_their_own_share_and_a_relabelled_resource_moves_untouched() {
     w.kubectl("delete --wait=false configmap b c").run();
     w.shows("b", "one");
     assert_eq!(w.data("c"), json!(null));
-    ["b", "c"].iter().for_each(|name| assign(name, "a"));
+    for name in ["b", "c"] {
+        assign(name, "a");
+    }
     w.shows("c", "one");
     eventually("the resources have moved", || [0, 1].map(holds) == [3, 0]);
     assert_eq!(

@@ -37,14 +37,11 @@ fn status_shows_releases_and_one_releases_objects_history_and_last_error() {
             json!(["Deployment", "Progressing", "Synced"])
         ]
     );
-    assert!(
-        detail["lastError"].as_str().unwrap().contains("NodeIP")
-            && detail["history"][2]["description"] == "Rollback to 1"
-    );
+    assert!(detail["lastError"].as_str().unwrap().contains("NodeIP"), "{detail}");
+    assert_eq!(detail["history"][2]["description"], "Rollback to 1");
     let tree = status("app x").run();
-    assert!(
-        tree.contains("├─ ConfigMap/x") && tree.contains("differs at /data/message") && !tree.contains('\x1b'),
-        "{tree}"
-    );
+    assert!(tree.contains("├─ ConfigMap/x"), "{tree}");
+    assert!(tree.contains("differs at /data/message"), "{tree}");
+    assert!(!tree.contains('\x1b'), "{tree}");
     assert!(status("app absent").fails().contains("there is no app named absent"));
 }

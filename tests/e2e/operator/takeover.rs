@@ -100,11 +100,13 @@ fn what_a_failed_upgrade_took_over_outlives_its_rollbacks() {
     let w = World::new("tookover", &[MESSAGE, EXTRA, &hook_pod("after", "post-upgrade", "")]);
     w.watch(json!({"allow": ["adopt"], "timeout": "1ms"}));
     w.kubectl("create configmap extra").run();
-    let (_operator, uid) = (w.start(), w.uid("configmap/extra"));
+    let _operator = w.start();
+    let uid = w.uid("configmap/extra");
     w.deploy(json!({}));
     w.put("x", json!({"extra": true}), &[("adopt", "true")]);
     w.reaches("x", "Stalled", "True", "Gave up");
     w.deploy(json!({}));
     let metadata = w.get("configmap/extra").unwrap()["metadata"].take();
-    assert!(metadata["uid"] == uid && metadata["ownerReferences"].is_null());
+    assert_eq!(metadata["uid"], uid);
+    assert!(metadata["ownerReferences"].is_null(), "{metadata}");
 }

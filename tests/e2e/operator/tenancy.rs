@@ -52,7 +52,8 @@ fn a_release_goes_where_it_is_sent_and_never_moves() {
     let w = World::new("target", &[MESSAGE]);
     w.grant("create", "namespaces");
     w.watch(json!({"allow": ["target-namespace", "release-name"], "createNamespace": true}));
-    let (_operator, target) = (w.start(), format!("{}-made", w.name));
+    let _operator = w.start();
+    let target = format!("{}-made", w.name);
     w.put("x", json!({}), &[("target-namespace", &target), ("release-name", "named")]);
     w.synced("x");
     let releases = || w.cluster.command("helm").words("list -q -n").arg(&target).run();
@@ -74,7 +75,8 @@ fn adopt_takes_only_what_no_other_release_has() {
     let w = World::new("takes", &[MESSAGE, EXTRA]);
     w.watch(json!({"allow": ["adopt"]}));
     w.kubectl("create configmap extra").run();
-    let (_operator, uid) = (w.start(), w.uid("configmap/extra"));
+    let _operator = w.start();
+    let uid = w.uid("configmap/extra");
     for name in ["x", "y"] {
         w.put(name, json!({"extra": true}), &[("adopt", "true")]);
         w.synced("x");

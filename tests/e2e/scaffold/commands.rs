@@ -137,7 +137,8 @@ fn diff_shows_what_the_operator_then_does_and_no_secret() {
 
     namespace.patch("configmap/settings", json!({"data": {"size": "9", "theirs": "stays"}}));
     let drift = diff(&first, 1);
-    assert!(drift.contains("-  size: \"9\"\n+  size: \"1\"\n   theirs: stays") && !drift.contains("Secret"), "{drift}");
+    assert!(drift.contains("-  size: \"9\"\n+  size: \"1\"\n   theirs: stays"), "{drift}");
+    assert!(!drift.contains("Secret"), "{drift}");
 
     let second = json!({"password": "new-secret", "size": 2});
     let upgrade = diff(&second, 1);

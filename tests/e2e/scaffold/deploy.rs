@@ -31,7 +31,8 @@ fn build_image(project: &Project, target: &str, image: &str) -> Cleanup {
 /// What a kubelet would do with the Deployment's container, but on the host's network and with ports on loopback.
 fn run_as_pod(project: &Project, deployment: &Value, name: &str) -> Cmd {
     let cluster = Cluster::shared();
-    let (pod, namespace) = (&deployment["spec"]["template"]["spec"], text(&deployment["metadata"]["namespace"]));
+    let pod = &deployment["spec"]["template"]["spec"];
+    let namespace = text(&deployment["metadata"]["namespace"]);
     let container = &pod["containers"][0];
     let token = cluster.kubectl(&format!("create token {} -n {namespace}", text(&pod["serviceAccountName"]))).run();
     project.write("../account/token", token.trim());
@@ -85,15 +86,15 @@ fn the_image_runs_as_the_deployment_says_and_manages_the_sample() {
 
     namespace.patch(sample, json!({"spec": {"ingress": {"enabled": true}, "autoscaling": {"enabled": true}}}));
     namespace.wait_until(sample, "is upgraded", |web| web["status"]["deployedRelease"]["revision"] == 2);
-    assert!(namespace.get("ingress/web-sample").is_some() && namespace.get("hpa/web-sample").is_some());
+    assert!(namespace.get("ingress/web-sample").is_some());
+    assert!(namespace.get("hpa/web-sample").is_some());
     assert!(!manager.log().to_lowercase().contains("forbidden"), "{}", manager.log());
 
     make(&project, "undeploy FORCE=1").run();
     namespace.wait_until_gone("deployment/web-sample");
     assert_eq!(namespace.helm("list --all --short").run(), "");
-    assert!(
-        namespace.get("crd/webs.demo.shipped.test").is_none() && namespace.get("namespace/shipped-system").is_none()
-    );
+    assert_eq!(namespace.get("crd/webs.demo.shipped.test"), None);
+    assert_eq!(namespace.get("namespace/shipped-system"), None);
 }
 
 #[test]
@@ -149,7 +150,8 @@ fn deploy_changes_no_tracked_file_and_undeploy_never_hangs() {
     finalizers(json!(["helm.sdk.operatorframework.io/uninstall-release"]));
     for words in ["undeploy", "uninstall", "undeploy FORCE=1 TIMEOUT=1s"] {
         let refusal = make(&project, words).fails();
-        assert!(refusal.contains(&namespace.name) && refusal.contains("whale-sample"), "{refusal}");
+        assert!(refusal.contains(&namespace.name), "{refusal}");
+        assert!(refusal.contains("whale-sample"), "{refusal}");
     }
     assert_ne!(cluster.kubectl(&format!("get deployments -n {system} -o name")).run(), "");
 

@@ -101,7 +101,8 @@ fn two_groups_may_have_a_kind_of_one_name() {
     project.replace("PROJECT", "layout:", "multigroup: true\nlayout:");
     project.command("create api --group b --version v1 --kind Web").run();
     let built = Cmd::new("kubectl").words("kustomize config/default").dir(&project.dir).run();
-    assert!(built.contains("name: webs.a.groups.test") && built.contains("name: webs.b.groups.test"));
+    assert!(built.contains("name: webs.a.groups.test"), "{built}");
+    assert!(built.contains("name: webs.b.groups.test"), "{built}");
     project.command("check").run();
 }
 
@@ -125,11 +126,11 @@ fn create_api_extends_the_projects_of_operator_sdk() {
 
         assert_eq!(project.yaml("PROJECT")["resources"][1].as_object().unwrap().len(), keys);
         let watches = project.read("watches.yaml");
-        assert!(
-            watches.starts_with("# Ours.\n- group") && watches.ends_with(&format!("shop\n{marker}:scaffold:watch\n"))
-        );
+        assert!(watches.starts_with("# Ours.\n- group"), "{watches}");
+        assert!(watches.ends_with(&format!("shop\n{marker}:scaffold:watch\n")), "{watches}");
         assert!(project.read("config/rbac/role.yaml").starts_with(role));
         let built = Cmd::new("kubectl").words("kustomize config/default").dir(&project.dir).run();
-        assert!(built.contains("name: shops.demo.example.com") && built.contains("- shops/finalizers"), "{built}");
+        assert!(built.contains("name: shops.demo.example.com"), "{built}");
+        assert!(built.contains("- shops/finalizers"), "{built}");
     }
 }

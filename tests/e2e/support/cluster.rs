@@ -181,7 +181,7 @@ impl Namespace<'_> {
             return Direct::to(self.cluster).get(&path);
         }
         let text = self.kubectl("get --ignore-not-found -o json").arg(object).run();
-        (!text.is_empty()).then(|| serde_json::from_str(&text).unwrap())
+        if text.is_empty() { None } else { Some(serde_json::from_str(&text).unwrap()) }
     }
 
     /// Waits until `object` exists and `holds` for it, and returns it.
@@ -206,6 +206,9 @@ impl Namespace<'_> {
 
     #[track_caller]
     pub fn wait_until_gone(&self, object: &str) {
-        wait_for(&format!("{object} is gone"), || self.get(object).map_or(Ok(()), |found| Err(format!("{found:#}"))));
+        wait_for(&format!("{object} is gone"), || match self.get(object) {
+            Some(found) => Err(format!("{found:#}")),
+            None => Ok(()),
+        });
     }
 }

@@ -137,7 +137,8 @@ impl Cmd {
         let spawned = self.command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn();
         let mut child =
             spawned.unwrap_or_else(|error| panic!("{}: {error}; `make test` provides the tools", self.line()));
-        let (mut pipe, input) = (child.stdin.take().unwrap(), &self.stdin);
+        let mut pipe = child.stdin.take().unwrap();
+        let input = &self.stdin;
         let output = thread::scope(|scope| {
             // A program may exit without reading its input.
             scope.spawn(move || pipe.write_all(input).ok());

@@ -39,7 +39,8 @@ impl Direct {
     /// `None` for a 404.
     #[track_caller]
     pub fn get(&self, path: &str) -> Option<Value> {
-        let (mut server, mut reply) = (self.connect().unwrap(), String::new());
+        let mut server = self.connect().unwrap();
+        let mut reply = String::new();
         server
             .write_all(format!("GET {path} HTTP/1.0\r\nAuthorization: Bearer {}\r\n\r\n", self.token).as_bytes())
             .unwrap();

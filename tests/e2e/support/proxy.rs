@@ -51,22 +51,18 @@ struct Shared {
 
 impl Proxy {
     pub fn start(world: &World) -> Self {
-        let (server, rule): (_, Rule) = (world.cluster.port(), Box::new(|_| Fault::None));
         let shared = Arc::new(Shared {
             server: Direct::to(world.cluster),
-            rule: Mutex::new(rule),
+            rule: Mutex::new(Box::new(|_| Fault::None)),
             watches: Mutex::default(),
             stranded: Mutex::default(),
         });
 
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).unwrap();
-        let (kubeconfig, address) =
-            (world.dir().join("proxy.kubeconfig"), format!("http://{}", listener.local_addr().unwrap()));
-        fs::write(
-            &kubeconfig,
-            fs::read_to_string(&world.kubeconfig).unwrap().replace(&format!("https://127.0.0.1:{server}"), &address),
-        )
-        .unwrap();
+        let kubeconfig = world.dir().join("proxy.kubeconfig");
+        let address = format!("http://{}", listener.local_addr().unwrap());
+        let server = format!("https://127.0.0.1:{}", world.cluster.port());
+        fs::write(&kubeconfig, fs::read_to_string(&world.kubeconfig).unwrap().replace(&server, &address)).unwrap();
         let serving = shared.clone();
         thread::spawn(move || {
             for client in listener.incoming().flatten() {
@@ -88,7 +84,10 @@ impl Proxy {
     }
 
     pub fn cut_watches(&self) {
-        self.shared.watches.lock().unwrap().drain(..).for_each(|stream| drop(stream.shutdown(Shutdown::Both)));
+        for stream in self.shared.watches.lock().unwrap().drain(..) {
+            // The operator may have closed this watch already.
+            let _ = stream.shutdown(Shutdown::Both);
+        }
     }
 }
 
@@ -100,23 +99,25 @@ impl Shared {
             reader.by_ref().lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
         let mut words = head.first().ok_or(io::ErrorKind::UnexpectedEof)?.split(' ').map(str::to_owned);
         let request = Request { method: words.next().unwrap(), path: words.next().unwrap() };
-        let mut body =
-            vec![0; head.iter().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok()).unwrap_or(0)];
+        let length = head.iter().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
+        let mut body = vec![0; length.unwrap_or(0)];
         reader.read_exact(&mut body)?;
 
-        let forward = || {
+        let forward = || -> io::Result<_> {
             let mut server = self.server.connect()?;
-            server
-                .write_all(&[head.join("\r\n").as_bytes(), b"\r\nconnection: close\r\n\r\n", &body].concat())
-                .map(|()| server)
+            server.write_all(&[head.join("\r\n").as_bytes(), b"\r\nconnection: close\r\n\r\n", &body].concat())?;
+            Ok(server)
         };
         let fault = self.rule.lock().unwrap()(&request);
         match fault {
             Fault::None => {
-                self.watches.lock().unwrap().extend(request.is_watch().then(|| client.try_clone()).transpose()?);
+                if request.is_watch() {
+                    self.watches.lock().unwrap().push(client.try_clone()?);
+                }
                 client.set_nodelay(true)?;
                 let copied = forward().and_then(|mut server| io::copy(&mut server, &mut client));
-                client.shutdown(Shutdown::Both).and(copied.map(drop))
+                client.shutdown(Shutdown::Both)?;
+                copied.map(drop)
             }
             Fault::Swallow | Fault::LoseReply => {
                 if matches!(fault, Fault::LoseReply) {

@@ -24,5 +24,5 @@ pub fn wait_for<T, E: Display>(what: &str, mut probe: impl FnMut() -> Result<T, 
 /// Polls until `holds` is true.
 #[track_caller]
 pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
-    wait_for(what, || holds().then_some(()).ok_or("not so"));
+    wait_for(what, || if holds() { Ok(()) } else { Err("not so") });
 }

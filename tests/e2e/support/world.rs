@@ -64,9 +64,9 @@ impl<'a> World<'a> {
         let kinds: BTreeSet<_> =
             templates.iter().flat_map(|text| text.lines()).filter_map(|line| line.strip_prefix("kind: ")).collect();
         let resources: Vec<_> = kinds.iter().map(|kind| format!("{}s", kind.to_lowercase())).collect();
-        rules.extend(
-            (!resources.is_empty()).then(|| json!({"apiGroups": ["*"], "resources": resources, "verbs": ["*"]})),
-        );
+        if !resources.is_empty() {
+            rules.push(json!({"apiGroups": ["*"], "resources": resources, "verbs": ["*"]}));
+        }
         world.bind("ClusterRole", "operator", rules);
         world
     }
@@ -82,10 +82,8 @@ impl<'a> World<'a> {
     }
 
     fn bind(&self, kind: &str, account: &str, rules: Vec<Value>) {
-        let (api, name) = (
-            "rbac.authorization.k8s.io",
-            format!("{}-grant-{}", self.name, self.serial.fetch_add(1, Ordering::Relaxed)),
-        );
+        let api = "rbac.authorization.k8s.io";
+        let name = format!("{}-grant-{}", self.name, self.serial.fetch_add(1, Ordering::Relaxed));
         let question = format!(
             "auth can-i {} {}",
             rules[0]["verbs"][0].as_str().unwrap(),
@@ -203,11 +201,13 @@ impl<'a> World<'a> {
     #[track_caller]
     pub fn reaches(&self, name: &str, kind: &str, status: &str, words: &str) -> Value {
         let find = |resource: &Value| {
-            let is_current = resource["status"]["observedGeneration"] == resource["metadata"]["generation"];
+            if resource["status"]["observedGeneration"] != resource["metadata"]["generation"] {
+                return None;
+            }
             let fits = |c: &&Value| {
                 c["type"] == kind && c["status"] == status && c["message"].as_str().unwrap_or("").contains(words)
             };
-            resource["status"]["conditions"].as_array()?.iter().find(fits).filter(|_| is_current).cloned()
+            resource["status"]["conditions"].as_array()?.iter().find(fits).cloned()
         };
         find(
             &self.wait_until(&self.app(name), &format!("has {kind}={status} with {words:?}"), |found| {
@@ -270,7 +270,8 @@ impl<'a> World<'a> {
     #[track_caller]
     pub fn has_history(&self, release: &str, expected: &str) {
         wait_for(&format!("the history is {expected:?}"), || {
-            Some(self.history(release)).filter(|seen| seen != expected).map_or(Ok(()), Err)
+            let seen = self.history(release);
+            if seen == expected { Ok(()) } else { Err(seen) }
         });
     }
 
