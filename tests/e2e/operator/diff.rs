@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::{Value, json};
 
 use crate::support::templates::*;
-use crate::support::{World, free_port, wait_for_reconciles};
+use crate::support::{TestEnv, free_port, wait_for_reconciles};
 
 /// Every chart here has a hook for each of these events, named after it. So a new revision always runs hooks.
 const HOOK_EVENTS: [&str; 4] = ["pre-install", "post-install", "pre-upgrade", "post-upgrade"];
@@ -13,11 +13,11 @@ const UPGRADE_HOOKS: [&str; 2] = ["post-upgrade", "pre-upgrade"];
 
 #[test]
 fn a_changed_chart() {
-    let w = deployed(&[MESSAGE, DEPLOYMENT, EXTRA], json!({"message": "one", "extra": true}));
-    w.write("chart/templates/0.yaml", &MESSAGE.replace("{message:", "{added: key, message:"));
-    w.write("chart/templates/1.yaml", &DEPLOYMENT.replace("name: c\n", "name: c\n        workingDir: /srv\n"));
-    w.write("chart/templates/2.yaml", &EXTRA.replace("name: extra", "name: renamed"));
-    let trial = Trial::run(&w, json!({"message": "one", "extra": true}));
+    let env = deployed(&[MESSAGE, DEPLOYMENT, EXTRA], json!({"message": "one", "extra": true}));
+    env.write("chart/templates/0.yaml", &MESSAGE.replace("{message:", "{added: key, message:"));
+    env.write("chart/templates/1.yaml", &DEPLOYMENT.replace("name: c\n", "name: c\n        workingDir: /srv\n"));
+    env.write("chart/templates/2.yaml", &EXTRA.replace("name: extra", "name: renamed"));
+    let trial = Trial::run(&env, json!({"message": "one", "extra": true}));
     trial.assert_upgraded(&[
         "changed ConfigMap/x",
         "changed Deployment/x",
@@ -29,8 +29,8 @@ fn a_changed_chart() {
 
 #[test]
 fn changed_values() {
-    let w = deployed(&[MESSAGE, DEPLOYMENT, EXTRA, SECRET], json!({"message": "one", "password": "old-password"}));
-    let trial = Trial::run(&w, json!({"message": "two", "password": "new-password", "image": "two", "extra": true}));
+    let env = deployed(&[MESSAGE, DEPLOYMENT, EXTRA, SECRET], json!({"message": "one", "password": "old-password"}));
+    let trial = Trial::run(&env, json!({"message": "two", "password": "new-password", "image": "two", "extra": true}));
     trial.assert_upgraded(&[
         "changed ConfigMap/x",
         "changed Deployment/x",
@@ -42,33 +42,33 @@ fn changed_values() {
 
 #[test]
 fn a_value_that_no_template_uses() {
-    let w = deployed(&[MESSAGE], json!({"unused": 1}));
-    let trial = Trial::run(&w, json!({"unused": 2}));
+    let env = deployed(&[MESSAGE], json!({"unused": 1}));
+    let trial = Trial::run(&env, json!({"unused": 2}));
     trial.assert_kept_revision(&[]);
     trial.assert_foretold();
 }
 
 #[test]
 fn a_value_that_no_template_uses_in_a_chart_that_prints_its_revision() {
-    let w = deployed(&[&MESSAGE.replace(".Values.message", ".Release.Revision")], json!({"unused": 1}));
-    let trial = Trial::run(&w, json!({"unused": 2}));
+    let env = deployed(&[&MESSAGE.replace(".Values.message", ".Release.Revision")], json!({"unused": 1}));
+    let trial = Trial::run(&env, json!({"unused": 2}));
     trial.assert_upgraded(&["changed ConfigMap/x"]);
     trial.assert_foretold();
 }
 
 #[test]
 fn a_changed_hook_alone() {
-    let w = deployed(&[MESSAGE], json!({}));
-    write_hooks(&w, "second");
-    let trial = Trial::run(&w, json!({}));
+    let env = deployed(&[MESSAGE], json!({}));
+    write_hooks(&env, "second");
+    let trial = Trial::run(&env, json!({}));
     trial.assert_upgraded(&[]);
     trial.assert_foretold();
 }
 
 #[test]
 fn a_random_chart_with_no_change() {
-    let w = deployed(&[MESSAGE, SECRET], json!({}));
-    let trial = Trial::run(&w, json!({}));
+    let env = deployed(&[MESSAGE, SECRET], json!({}));
+    let trial = Trial::run(&env, json!({}));
     trial.assert_kept_revision(&[]);
     trial.assert_foretold();
     assert_eq!(trial.printed, "");
@@ -76,54 +76,54 @@ fn a_random_chart_with_no_change() {
 
 #[test]
 fn a_random_chart_with_a_value_that_no_template_uses() {
-    let w = deployed(&[MESSAGE, SECRET], json!({"unused": 1}));
-    let trial = Trial::run(&w, json!({"unused": 2}));
+    let env = deployed(&[MESSAGE, SECRET], json!({"unused": 1}));
+    let trial = Trial::run(&env, json!({"unused": 2}));
     trial.assert_upgraded(&["changed Secret/x"]);
     trial.assert_foretold();
 }
 
 #[test]
 fn a_random_chart_with_a_file_that_no_template_uses() {
-    let w = deployed(&[MESSAGE, SECRET], json!({}));
-    w.write("chart/README.md", "A new file.");
-    let trial = Trial::run(&w, json!({}));
+    let env = deployed(&[MESSAGE, SECRET], json!({}));
+    env.write("chart/README.md", "A new file.");
+    let trial = Trial::run(&env, json!({}));
     trial.assert_upgraded(&["changed Secret/x"]);
     trial.assert_foretold();
 }
 
 #[test]
 fn a_random_chart_with_a_changed_hook_alone() {
-    let w = deployed(&[MESSAGE, SECRET], json!({}));
-    write_hooks(&w, "second");
-    let trial = Trial::run(&w, json!({}));
+    let env = deployed(&[MESSAGE, SECRET], json!({}));
+    write_hooks(&env, "second");
+    let trial = Trial::run(&env, json!({}));
     trial.assert_upgraded(&["changed Secret/x"]);
     trial.assert_foretold();
 }
 
 #[test]
 fn an_adoption_of_an_equal_release() {
-    let w = installed_by_helm(&[MESSAGE, DEPLOYMENT, SECRET], json!({"message": "one"}));
-    let password = w.get("secret/x").unwrap()["data"].take();
-    let trial = Trial::run(&w, json!({"message": "one"}));
+    let env = installed_by_helm(&[MESSAGE, DEPLOYMENT, SECRET], json!({"message": "one"}));
+    let password = env.get("secret/x").unwrap()["data"].take();
+    let trial = Trial::run(&env, json!({"message": "one"}));
     // Each object gains a label and an ownerReference.
     trial.assert_kept_revision(&["changed ConfigMap/x", "changed Deployment/x", "changed Secret/x"]);
-    assert_eq!(w.get("secret/x").unwrap()["data"], password);
+    assert_eq!(env.get("secret/x").unwrap()["data"], password);
     trial.assert_foretold();
 }
 
 #[test]
 fn an_adoption_of_a_different_release() {
-    let w = installed_by_helm(&[MESSAGE, EXTRA, SECRET], json!({"message": "one", "extra": true}));
-    let trial = Trial::run(&w, json!({"message": "two"}));
+    let env = installed_by_helm(&[MESSAGE, EXTRA, SECRET], json!({"message": "one", "extra": true}));
+    let trial = Trial::run(&env, json!({"message": "two"}));
     trial.assert_upgraded(&["changed ConfigMap/x", "changed Secret/x", "deleted ConfigMap/extra"]);
     trial.assert_foretold();
 }
 
 #[test]
 fn an_adoption_with_a_changed_hook_alone() {
-    let w = installed_by_helm(&[MESSAGE], json!({}));
-    write_hooks(&w, "second");
-    let trial = Trial::run(&w, json!({}));
+    let env = installed_by_helm(&[MESSAGE], json!({}));
+    write_hooks(&env, "second");
+    let trial = Trial::run(&env, json!({}));
     trial.assert_kept_revision(&["changed ConfigMap/x"]);
     trial.assert_foretold();
 }
@@ -131,34 +131,34 @@ fn an_adoption_with_a_changed_hook_alone() {
 #[test]
 fn an_adoption_of_a_secret_that_is_rendered_only_while_it_is_missing() {
     let once = format!("{{{{ if not (lookup \"v1\" \"Secret\" .Release.Namespace \"x\") }}}}\n{SECRET}{{{{ end }}}}");
-    let w = installed_by_helm(&[MESSAGE, &once], json!({}));
-    let trial = Trial::run(&w, json!({}));
+    let env = installed_by_helm(&[MESSAGE, &once], json!({}));
+    let trial = Trial::run(&env, json!({}));
     trial.assert_kept_revision(&["changed ConfigMap/x", "changed Secret/x"]);
     trial.assert_foretold();
 }
 
 /// A release that the operator installed. The operator has stopped since.
-fn deployed(templates: &[&str], spec: Value) -> World<'static> {
-    let w = World::new("diff", templates);
-    write_hooks(&w, "first");
-    let _operator = w.start();
-    w.deploy(spec);
-    w
+fn deployed(templates: &[&str], spec: Value) -> TestEnv<'static> {
+    let env = TestEnv::new("diff", templates);
+    write_hooks(&env, "first");
+    let _operator = env.start_operator();
+    env.deploy(spec);
+    env
 }
 
 /// A release that has no custom resource yet.
-fn installed_by_helm(templates: &[&str], values: Value) -> World<'static> {
-    let w = World::new("diff", templates);
-    write_hooks(&w, "first");
-    w.helm("install x -f -").arg(w.dir().join("chart")).stdin(values.to_string()).run();
-    w
+fn installed_by_helm(templates: &[&str], values: Value) -> TestEnv<'static> {
+    let env = TestEnv::new("diff", templates);
+    write_hooks(&env, "first");
+    env.helm("install x -f -").arg(env.dir().join("chart")).stdin(values.to_string()).run();
+    env
 }
 
-fn write_hooks(w: &World, version: &str) {
+fn write_hooks(env: &TestEnv, version: &str) {
     for event in HOOK_EVENTS {
         let metadata = json!({"name": event, "annotations": {"helm.sh/hook": event}});
         let hook = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": {"version": version}});
-        w.write(&format!("chart/templates/{event}.yaml"), &hook.to_string());
+        env.write(&format!("chart/templates/{event}.yaml"), &hook.to_string());
     }
 }
 
@@ -173,26 +173,26 @@ struct Trial {
 
 impl Trial {
     /// Expects that no operator is running.
-    fn run(w: &World, spec: Value) -> Self {
-        let is_new = w.get(&w.app("x")).is_none();
-        let before = Snapshot::take(w);
+    fn run(env: &TestEnv, spec: Value) -> Self {
+        let is_new = env.get(&env.resource("x")).is_none();
+        let before = Snapshot::take(env);
         let resource =
-            json!({"apiVersion": format!("{}/v1", w.group), "kind": "App", "metadata": {"name": "x"}, "spec": spec});
-        w.write("resource.json", &resource.to_string());
-        let diff = w.cluster.helm_operator("diff -f resource.json -n").arg(&w.name).dir(w.dir()).output();
+            json!({"apiVersion": format!("{}/v1", env.group), "kind": "App", "metadata": {"name": "x"}, "spec": spec});
+        env.write("resource.json", &resource.to_string());
+        let diff = env.cluster.helm_operator("diff -f resource.json -n").arg(&env.name).dir(env.dir()).output();
         assert!(matches!(diff.code, Some(0 | 1)), "{diff:?}");
 
-        w.kubectl("apply -f resource.json").dir(w.dir()).run();
+        env.kubectl("apply -f resource.json").dir(env.dir()).run();
         let port = free_port();
-        let _operator = w.start_with(&format!("--metrics-bind-address=127.0.0.1:{port}"));
+        let _operator = env.start_operator_with(&format!("--metrics-bind-address=127.0.0.1:{port}"));
         // After a change to the chart alone, the status still says Synced until the operator has reconciled.
         wait_for_reconciles(port, 1);
-        w.synced("x");
-        let after = Snapshot::take(w);
+        env.wait_for_synced("x");
+        let after = Snapshot::take(env);
 
         let mut stdout = diff.stdout.clone();
         if is_new {
-            stdout = stdout.replace("(not assigned yet)", w.uid(&w.app("x")).as_str().unwrap());
+            stdout = stdout.replace("(not assigned yet)", env.uid(&env.resource("x")).as_str().unwrap());
         }
         Self {
             forecast: Effects::parse(&stdout, &diff.stderr),
@@ -319,10 +319,10 @@ struct Snapshot {
 }
 
 impl Snapshot {
-    fn take(w: &World) -> Self {
-        let revision = w.helm("status x -o json").json()["version"].as_u64().unwrap();
+    fn take(env: &TestEnv) -> Self {
+        let revision = env.helm("status x -o json").json()["version"].as_u64().unwrap();
         let mut snapshot = Self { objects: BTreeMap::new(), hook_uids: BTreeMap::new(), revision };
-        let mut list = w.kubectl("get configmaps,secrets,deployments -o json").json();
+        let mut list = env.kubectl("get configmaps,secrets,deployments -o json").json();
         for mut object in list["items"].as_array_mut().unwrap().drain(..) {
             let name = object["metadata"]["name"].as_str().unwrap().to_owned();
             if HOOK_EVENTS.contains(&name.as_str()) {

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use crate::support::proxy::{Fault, Proxy};
 use crate::support::templates::*;
-use crate::support::{Cluster, Direct, Process, World, eventually, free_port, http_get, wait_for};
+use crate::support::{ApiClient, Cluster, Process, TestEnv, eventually, free_port, http_get, wait_for};
 
 const PASSWORD: &str = r#"apiVersion: v1
 kind: Secret
@@ -31,35 +31,38 @@ enum Action {
     Uninstall,
 }
 
-/// A chart with data, a password, a far object and a hook, whose operator talks through a proxy.
-struct Stage {
-    w: World<'static>,
+/// A chart with a claim, a password, a cluster-scoped object and a hook. Its operator connects through a proxy.
+struct Scenario {
+    env: TestEnv<'static>,
     proxy: Proxy,
 }
 
-impl Stage {
+impl Scenario {
     fn new() -> Self {
-        let w = World::new("fault", &[PASSWORD, MESSAGE, EXTRA, &when("old", OLD), CLAIM, CLUSTER_ROLE, SERVICE, HOOK]);
-        Self { proxy: Proxy::start(&w), w }
+        let env =
+            TestEnv::new("fault", &[PASSWORD, MESSAGE, EXTRA, &when("old", OLD), CLAIM, CLUSTER_ROLE, SERVICE, HOOK]);
+        Self { proxy: Proxy::start(&env), env }
     }
 
     fn start(&self) -> Process {
-        self.w.run("").env("KUBECONFIG", &self.proxy.kubeconfig).spawn()
+        self.env.operator_command("").env("KUBECONFIG", &self.proxy.kubeconfig).spawn()
     }
 
     fn begin(&self, action: Action) {
         match action {
-            Action::Install => self.w.put("x", json!({"message": "one", "old": true}), &[]),
-            Action::Upgrade => self.w.put("x", json!({"message": "two", "extra": true}), &[]),
-            Action::Rollback => self.w.put("x", json!({"message": "two", "extra": true, "type": "NodeIP"}), &[]),
+            Action::Install => self.env.apply_resource("x", json!({"message": "one", "old": true}), &[]),
+            Action::Upgrade => self.env.apply_resource("x", json!({"message": "two", "extra": true}), &[]),
+            Action::Rollback => {
+                self.env.apply_resource("x", json!({"message": "two", "extra": true, "type": "NodeIP"}), &[])
+            }
             Action::Uninstall => {
-                self.w.kubectl("delete --wait=false --ignore-not-found").arg(self.w.app("x")).run();
+                self.env.kubectl("delete --wait=false --ignore-not-found").arg(self.env.resource("x")).run();
             }
         }
     }
 
     fn has_ended(&self, action: Action) -> bool {
-        let Some(resource) = self.w.get(&self.w.app("x")) else { return action == Action::Uninstall };
+        let Some(resource) = self.env.get(&self.env.resource("x")) else { return action == Action::Uninstall };
         let revision = &resource["status"]["deployedRelease"]["revision"];
         [(Action::Install, 1), (Action::Upgrade, 2), (Action::Rollback, 3)]
             .iter()
@@ -73,36 +76,37 @@ impl Stage {
 
     /// What is in the cluster, and the identities of the claim and the password.
     fn state(&self) -> (BTreeMap<String, Value>, [Option<Value>; 2]) {
-        let server = Direct::to(self.w.cluster);
+        let server = ApiClient::admin(self.env.cluster);
         let mut objects = Vec::new();
         for kind in ["ConfigMap", "Secret", "PersistentVolumeClaim", "Service"] {
-            let mut list = server.get(&format!("/api/v1/namespaces/{}/{}s", self.w.name, kind.to_lowercase())).unwrap();
+            let mut list =
+                server.get(&format!("/api/v1/namespaces/{}/{}s", self.env.name, kind.to_lowercase())).unwrap();
             for mut item in list["items"].as_array_mut().unwrap().drain(..) {
                 item["kind"] = kind.into();
                 objects.push(item);
             }
         }
-        objects.extend(self.w.get(&format!("clusterrole/{}", self.w.name)));
+        objects.extend(self.env.get(&format!("clusterrole/{}", self.env.name)));
         let find = |kind: &str, name: &str| {
             objects.iter().find(|object| object["kind"] == kind && object["metadata"]["name"] == name)
         };
-        let precious = [
+        let identities = [
             find("PersistentVolumeClaim", "data").map(|claim| claim["metadata"]["uid"].clone()),
             find("Secret", "x").map(|secret| secret["data"].clone()),
         ];
         let entry = |object: &Value| {
             let metadata = &object["metadata"];
-            let facts = [
+            let fields = [
                 &object["data"]["message"],
                 &object["spec"]["type"],
                 &metadata["labels"]["status"],
                 &metadata["ownerReferences"][0]["kind"],
             ];
-            (format!("{} {}", object["kind"], metadata["name"]), json!(facts))
+            (format!("{} {}", object["kind"], metadata["name"]), json!(fields))
         };
         (
             objects.iter().filter(|object| object["metadata"]["name"] != "kube-root-ca.crt").map(entry).collect(),
-            precious,
+            identities,
         )
     }
 
@@ -111,17 +115,18 @@ impl Stage {
         if !self.has_ended(Action::Uninstall) {
             self.perform(Action::Uninstall);
         }
-        self.w.wait_until_gone("pvc/data");
+        self.env.wait_until_gone("pvc/data");
         if action != Action::Install {
             self.perform(Action::Install);
         }
     }
 
+    /// Performs `action` with no fault, and returns what is then in the cluster.
     fn undisturbed(&self, action: Action) -> BTreeMap<String, Value> {
         self.prepare(action);
         self.perform(action);
         if action == Action::Uninstall {
-            self.w.wait_until_gone("pvc/data");
+            self.env.wait_until_gone("pvc/data");
         }
         let state = self.state().0;
         assert_eq!(state.is_empty(), action == Action::Uninstall);
@@ -129,10 +134,16 @@ impl Stage {
     }
 
     #[track_caller]
-    fn converges(&self, action: Action, expected: &BTreeMap<String, Value>, before: [Option<Value>; 2], context: &str) {
+    fn assert_converges(
+        &self,
+        action: Action,
+        expected: &BTreeMap<String, Value>,
+        before: [Option<Value>; 2],
+        context: &str,
+    ) {
         eventually(&format!("the {action:?} has ended, {context}"), || self.has_ended(action));
         let after = wait_for(&format!("the cluster is {expected:?}, {context}"), || match self.state() {
-            (state, precious) if state == *expected => Ok(precious),
+            (state, identities) if state == *expected => Ok(identities),
             (state, _) => Err(format!("{state:?}")),
         });
         let is_kept = before.iter().zip(&after).all(|(before, after)| before.is_none() || before == after);
@@ -141,32 +152,34 @@ impl Stage {
 }
 
 fn survives_a_crash_at_every_write(action: Action) {
-    let stage = Stage::new();
-    let mut operator = stage.start();
-    let expected = stage.undisturbed(action);
+    let scenario = Scenario::new();
+    let mut operator = scenario.start();
+    let expected = scenario.undisturbed(action);
     for point in 0.. {
         let write = point / 2;
         let reaches_server = point % 2 == 1;
-        stage.prepare(action);
+        scenario.prepare(action);
         let mut writes = 0;
-        stage.proxy.set_rule(move |request| {
+        scenario.proxy.set_rule(move |request| {
             writes += usize::from(request.is_write());
             match writes.checked_sub(write + 1) {
-                Some(0) if request.is_write() && reaches_server => Fault::LoseReply,
-                Some(_) if request.is_write() => Fault::Swallow,
+                Some(0) if request.is_write() && reaches_server => Fault::DropReply,
+                Some(_) if request.is_write() => Fault::DropRequest,
                 _ => Fault::None,
             }
         });
-        stage.begin(action);
-        eventually("the write is reached, or there is none", || stage.proxy.has_stranded() || stage.has_ended(action));
-        if !stage.proxy.has_stranded() && !reaches_server {
+        scenario.begin(action);
+        eventually("the write is reached, or there is none", || {
+            scenario.proxy.has_unanswered() || scenario.has_ended(action)
+        });
+        if !scenario.proxy.has_unanswered() && !reaches_server {
             return assert!(write >= 10, "the {action:?} had only {write} writes");
         }
         drop(operator);
-        stage.proxy.set_rule(|_| Fault::None);
-        let before = stage.state().1;
-        operator = stage.start();
-        stage.converges(
+        scenario.proxy.set_rule(|_| Fault::None);
+        let before = scenario.state().1;
+        operator = scenario.start();
+        scenario.assert_converges(
             action,
             &expected,
             before,
@@ -197,23 +210,23 @@ fn an_uninstall_survives_a_crash_at_every_write() {
 
 #[test]
 fn error_replies_are_retried_in_place_and_retry_after_is_honoured() {
-    let stage = Stage::new();
-    let _operator = stage.start();
+    let scenario = Scenario::new();
+    let _operator = scenario.start();
     let actions = [Action::Install, Action::Upgrade, Action::Uninstall];
-    let expected = actions.map(|action| stage.undisturbed(action));
+    let expected = actions.map(|action| scenario.undisturbed(action));
     for code in [409, 500, 429] {
         let gaps = Arc::new(Mutex::new(Vec::new()));
         for (action, expected) in actions.into_iter().zip(&expected) {
-            let mut refused = HashMap::new();
+            let mut failed_at = HashMap::new();
             let gaps = gaps.clone();
             // Each kind of write to each object fails once. Events are not tried again.
-            stage.proxy.set_rule(move |request| {
+            scenario.proxy.set_rule(move |request| {
                 if !request.is_write() || request.path.contains("/events") {
                     return Fault::None;
                 }
                 let key = (request.method.clone(), request.path.clone());
-                let Some(when) = refused.get_mut(&key) else {
-                    refused.insert(key, Some(Instant::now()));
+                let Some(when) = failed_at.get_mut(&key) else {
+                    failed_at.insert(key, Some(Instant::now()));
                     return Fault::Reply(code);
                 };
                 // Two objects are created at one path, so only other methods show a retry for certain.
@@ -224,9 +237,9 @@ fn error_replies_are_retried_in_place_and_retry_after_is_honoured() {
                 }
                 Fault::None
             });
-            let before = stage.state().1;
-            stage.begin(action);
-            stage.converges(action, expected, before, &format!("with replies of {code}"));
+            let before = scenario.state().1;
+            scenario.begin(action);
+            scenario.assert_converges(action, expected, before, &format!("with replies of {code}"));
         }
         let gaps = gaps.lock().unwrap();
         assert!(gaps.len() > 5, "too few retries after {code}: {gaps:?}");
@@ -238,64 +251,66 @@ fn error_replies_are_retried_in_place_and_retry_after_is_honoured() {
 
 #[test]
 fn what_happens_while_watches_are_cut_or_expired_is_caught_up_with() {
-    let stage = Stage::new();
-    let w = &stage.w;
+    let scenario = Scenario::new();
+    let env = &scenario.env;
     let port = free_port();
-    let _operator =
-        w.run(&format!("--metrics-bind-address=127.0.0.1:{port}")).env("KUBECONFIG", &stage.proxy.kubeconfig).spawn();
-    stage.perform(Action::Install);
+    let _operator = env
+        .operator_command(&format!("--metrics-bind-address=127.0.0.1:{port}"))
+        .env("KUBECONFIG", &scenario.proxy.kubeconfig)
+        .spawn();
+    scenario.perform(Action::Install);
     for (message, expires) in [("cut", false), ("expired", true)] {
-        w.put("y", json!({}), &[("suspend", "true")]);
-        w.refused("y", "suspend");
-        stage.proxy.set_rule(move |_| Fault::Reply(if expires { 410 } else { 503 }));
-        stage.proxy.cut_watches();
-        w.kubectl("delete configmap/old").arg(w.app("y")).run();
-        w.put(message, json!({}), &[("suspend", "true")]);
+        env.apply_resource("y", json!({}), &[("suspend", "true")]);
+        env.wait_for_not_ready("y", "suspend");
+        scenario.proxy.set_rule(move |_| Fault::Reply(if expires { 410 } else { 503 }));
+        scenario.proxy.cut_watches();
+        env.kubectl("delete configmap/old").arg(env.resource("y")).run();
+        env.apply_resource(message, json!({}), &[("suspend", "true")]);
         let mut expired = HashSet::new();
-        stage.proxy.set_rule(move |request| {
+        scenario.proxy.set_rule(move |request| {
             let kind = request.path.split('?').next().unwrap().to_owned();
             if expires && request.is_watch() && expired.insert(kind) { Fault::Reply(410) } else { Fault::None }
         });
-        w.refused(message, "suspend");
-        w.uid("configmap/old");
+        env.wait_for_not_ready(message, "suspend");
+        env.wait_until_exists("configmap/old");
         eventually("the deleted resource is forgotten", || {
             !http_get(port, "/metrics").unwrap().1.contains(r#"name="y""#)
         });
     }
-    assert_eq!(w.history("x"), "1 deployed");
+    assert_eq!(env.history("x"), "1 deployed");
 }
 
 #[test]
 fn work_goes_on_after_the_api_server_restarts() {
     let cluster = Cluster::start();
-    let w = World::on(&cluster, "restart", &[PASSWORD, MESSAGE, &hook_pod("after", "post-upgrade", "")]);
-    let _operator = w.start();
-    w.deploy(json!({"message": "one"}));
-    w.put("x", json!({"message": "two"}), &[]);
-    let state = || (w.uid("pod/after"), w.get("secret/x").unwrap()["data"].take());
+    let env = TestEnv::on(&cluster, "restart", &[PASSWORD, MESSAGE, &hook_pod("after", "post-upgrade", "")]);
+    let _operator = env.start_operator();
+    env.deploy(json!({"message": "one"}));
+    env.apply_resource("x", json!({"message": "two"}), &[]);
+    let state = || (env.uid("pod/after"), env.get("secret/x").unwrap()["data"].take());
     let before = state();
     cluster.stop_api_server();
     cluster.start_api_server();
-    w.run_pods("hook=after", "Succeeded");
-    w.synced("x");
-    w.kubectl("delete configmap x --wait=false").run();
-    w.shows("x", "two");
-    assert_eq!((state(), w.history("x").as_str()), (before, "1 superseded, 2 deployed"));
+    env.set_pod_phase("hook=after", "Succeeded");
+    env.wait_for_synced("x");
+    env.kubectl("delete configmap x --wait=false").run();
+    env.wait_for_message("x", "two");
+    assert_eq!((state(), env.history("x").as_str()), (before, "1 superseded, 2 deployed"));
 }
 
 #[test]
 fn a_partitioned_leader_has_stopped_before_its_successor_starts() {
-    let w = World::new("partition", &[MESSAGE]);
-    w.grant_here("operator", "get create update", "leases");
-    let proxy = Proxy::start(&w);
-    let flags = format!("--leader-elect --leader-election-id=lock --leader-election-namespace={}", w.name);
-    let mut leader = w.run(&flags).env("KUBECONFIG", &proxy.kubeconfig).spawn();
-    w.deploy(json!({"message": "one"}));
-    let standby = w.run(&flags).spawn();
-    proxy.set_rule(|request| if request.path.contains("/leases") { Fault::Swallow } else { Fault::None });
+    let env = TestEnv::new("partition", &[MESSAGE]);
+    env.grant_in_namespace("operator", "get create update", "leases");
+    let proxy = Proxy::start(&env);
+    let flags = format!("--leader-elect --leader-election-id=lock --leader-election-namespace={}", env.name);
+    let mut leader = env.operator_command(&flags).env("KUBECONFIG", &proxy.kubeconfig).spawn();
+    env.deploy(json!({"message": "one"}));
+    let standby = env.operator_command(&flags).spawn();
+    proxy.set_rule(|request| if request.path.contains("/leases") { Fault::DropRequest } else { Fault::None });
     standby.wait_for_log("Became the leader");
     assert!(!leader.is_running());
     assert_eq!(leader.wait_for_exit().code(), Some(1));
-    w.deploy(json!({"message": "two"}));
-    assert_eq!(w.history("x"), "1 superseded, 2 deployed");
+    env.deploy(json!({"message": "two"}));
+    assert_eq!(env.history("x"), "1 superseded, 2 deployed");
 }

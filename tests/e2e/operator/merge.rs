@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::World;
+use crate::support::TestEnv;
 
 /// The chart is whatever object the values hold, with the release's name.
 const ANY: &str = r#"{{ $object := fromJson .Values.object }}{{ $_ := set $object.metadata "name" .Release.Name }}{{ toJson $object }}"#;
@@ -28,7 +28,7 @@ fn deployment(container: Value, more: Value) -> Value {
     json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {}, "spec": spec})
 }
 
-fn env(pairs: &[(&str, &str)]) -> Value {
+fn env_vars(pairs: &[(&str, &str)]) -> Value {
     pairs.iter().map(|(name, value)| json!({"name": name, "value": value})).collect()
 }
 
@@ -41,14 +41,13 @@ fn cases() -> Vec<Case> {
     let udp = json!({"name": "udp", "port": 53, "protocol": "UDP"});
     let stored = |name, protocol| json!({"name": name, "port": 53, "protocol": protocol, "targetPort": 53});
     let sidecar =
-        json!({"containers": [{"name": "c", "env": env(&[("THEIRS", "1")])}, {"name": "sidecar", "image": "s"}]});
-    let probed =
-        json!({"env": env(&[("A", "1"), ("B", "1")]), "args": ["a", "b"], "livenessProbe": {"tcpSocket": {"port": 1}}});
+        json!({"containers": [{"name": "c", "env": env_vars(&[("THEIRS", "1")])}, {"name": "sidecar", "image": "s"}]});
+    let probed = json!({"env": env_vars(&[("A", "1"), ("B", "1")]), "args": ["a", "b"], "livenessProbe": {"tcpSocket": {"port": 1}}});
     let envs = "/spec/template/spec/containers/0/env";
     vec![
         Case {
             theirs: json!({"spec": {"minReadySeconds": 7, "template": {"spec": sidecar}}}),
-            ..case("others", with(probed), with(json!({"env": env(&[("B", "2")]), "args": ["b"]})), "/spec")
+            ..case("others", with(probed), with(json!({"env": env_vars(&[("B", "2")]), "args": ["b"]})), "/spec")
         },
         Case {
             theirs: json!({"data": {"theirs": "1", "a": "edited"}}),
@@ -74,11 +73,11 @@ fn cases() -> Vec<Case> {
         ),
         case("recreate", with(json!({})), deployment(json!({}), json!({"strategy": {"type": "Recreate"}})), "/spec"),
         Case {
-            instead: Some(env(&[("A", "2")])),
+            instead: Some(env_vars(&[("A", "2")])),
             ..case(
                 "duplicates",
-                with(json!({"env": env(&[("A", "1"), ("A", "2")])})),
-                with(json!({"env": env(&[("A", "2")])})),
+                with(json!({"env": env_vars(&[("A", "1"), ("A", "2")])})),
+                with(json!({"env": env_vars(&[("A", "2")])})),
                 envs,
             )
         },
@@ -100,10 +99,10 @@ fn cases() -> Vec<Case> {
 
 #[test]
 fn upgrades_agree_with_helm_except_where_it_is_wrong() {
-    let w = World::new("merge", &[ANY]);
-    w.grant("*", "deployments configmaps services");
-    let by_helm = w.cluster.namespace("merge-helm");
-    let _operator = w.start();
+    let env = TestEnv::new("merge", &[ANY]);
+    env.grant("*", "deployments configmaps services");
+    let by_helm = env.cluster.namespace("merge-helm");
+    let _operator = env.start_operator();
     for Case { name, old, theirs, new, pointer, instead } in cases() {
         let object = format!("{}/{name}", old["kind"].as_str().unwrap());
         let values = |object: &Value| json!({"object": object.to_string()});
@@ -111,41 +110,41 @@ fn upgrades_agree_with_helm_except_where_it_is_wrong() {
             by_helm
                 .helm("upgrade --install --disable-openapi-validation -f -")
                 .arg(name)
-                .arg(w.dir().join("chart"))
+                .arg(env.dir().join("chart"))
                 .stdin(values(object).to_string())
                 .run();
         };
-        // Suspended, so that the third party's change is still there when the upgrade comes.
-        w.put(name, values(&old), &[]);
-        w.synced(name);
-        w.put(name, values(&new), &[("suspend", "true")]);
-        w.refused(name, "suspend");
-        w.kubectl("patch").args([&object, "-p", &theirs.to_string()]).run();
-        w.put(name, values(&new), &[]);
-        w.synced(name);
+        // The release is suspended, so that the third party's change is still there when the upgrade comes.
+        env.apply_resource(name, values(&old), &[]);
+        env.wait_for_synced(name);
+        env.apply_resource(name, values(&new), &[("suspend", "true")]);
+        env.wait_for_not_ready(name, "suspend");
+        env.kubectl("patch").args([&object, "-p", &theirs.to_string()]).run();
+        env.apply_resource(name, values(&new), &[]);
+        env.wait_for_synced(name);
         let expected = instead.unwrap_or_else(|| {
             helm(&old);
             by_helm.kubectl("patch").args([&object, "-p", &theirs.to_string()]).run();
             helm(&new);
             by_helm.get(&object).unwrap().pointer(pointer).unwrap().clone()
         });
-        assert_eq!(w.get(&object).unwrap().pointer(pointer), Some(&expected), "{name}");
+        assert_eq!(env.get(&object).unwrap().pointer(pointer), Some(&expected), "{name}");
 
         let writes =
-            || w.requests().iter().filter(|request| request.verb == "patch" && request.resource != "apps").count();
+            || env.requests().iter().filter(|request| request.verb == "patch" && request.resource != "apps").count();
         let before = writes();
-        w.prod(name);
+        env.force_reconcile(name);
         assert_eq!(writes(), before, "{name} was written though nothing had changed");
     }
 }
 
 #[test]
 fn upgrade_force_replaces_the_object() {
-    let w = World::new("force", &[crate::support::templates::MESSAGE]);
-    let _operator = w.start();
-    w.deploy(json!({"message": "one"}));
-    w.patch("configmap/x", json!({"data": {"theirs": "lost"}}));
-    w.put("x", json!({"message": "two"}), &[("helm.sdk.operatorframework.io/upgrade-force", "true")]);
-    w.synced("x");
-    assert_eq!(w.data("x"), json!({"message": "two"}));
+    let env = TestEnv::new("force", &[crate::support::templates::MESSAGE]);
+    let _operator = env.start_operator();
+    env.deploy(json!({"message": "one"}));
+    env.patch("configmap/x", json!({"data": {"theirs": "lost"}}));
+    env.apply_resource("x", json!({"message": "two"}), &[("helm.sdk.operatorframework.io/upgrade-force", "true")]);
+    env.wait_for_synced("x");
+    assert_eq!(env.config_map_data("x"), json!({"message": "two"}));
 }

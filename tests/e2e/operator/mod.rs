@@ -1,5 +1,6 @@
 //! `run`, under a service account that has only the role that operator-sdk scaffolds.
 
+mod adoption;
 mod diff;
 mod drift;
 mod failures;
@@ -14,5 +15,4 @@ mod remote;
 mod requests;
 mod status;
 mod stored_formats;
-mod takeover;
 mod tenancy;

@@ -3,16 +3,17 @@
 use serde_json::{Value, json};
 
 use crate::support::templates::*;
-use crate::support::{Cmd, World, eventually, free_port, http_get};
+use crate::support::{Cmd, TestEnv, eventually, free_port, http_get};
 
-fn election(w: &World) -> String {
-    w.grant_here("operator", "get create update", "leases");
-    format!("--leader-elect --leader-election-id=lock --leader-election-namespace={}", w.name)
+/// Lets the operator use Leases, and returns the flags that turn leader election on.
+fn enable_leader_election(env: &TestEnv) -> String {
+    env.grant_in_namespace("operator", "get create update", "leases");
+    format!("--leader-elect --leader-election-id=lock --leader-election-namespace={}", env.name)
 }
 
 #[test]
 fn bad_flags_and_files_stop_start_up_with_the_cause() {
-    let w = World::new("startup", &[MESSAGE]);
+    let env = TestEnv::new("startup", &[MESSAGE]);
     for (flags, cause) in [
         ("--kubeconfig=x", "unexpected argument"),
         ("--metrics-addr=0", "cannot be used with"),
@@ -24,27 +25,28 @@ fn bad_flags_and_files_stop_start_up_with_the_cause() {
         ("--watch-label-selector=(", "cannot watch App"),
         ("--watches-file=watches.yaml --watches-file=absent.yaml", "absent.yaml: cannot read it"),
     ] {
-        let finished = w.run(flags).output();
+        let finished = env.operator_command(flags).output();
         assert_eq!(finished.code, Some(1), "{flags}: {finished:?}");
         assert!(finished.stderr.contains(cause), "{flags}: {finished:?}");
     }
-    w.watch(json!({"kind": "Absent"}));
-    assert!(w.run("").fails().contains("does not serve the kind Absent"));
-    w.write("chart/templates/bad.yaml", "\n{{ nonsense }}");
-    assert!(w.run("").fails().contains("templates/bad.yaml:2"));
+    env.write_watch(json!({"kind": "Absent"}));
+    assert!(env.operator_command("").fails().contains("does not serve the kind Absent"));
+    env.write("chart/templates/bad.yaml", "\n{{ nonsense }}");
+    assert!(env.operator_command("").fails().contains("templates/bad.yaml:2"));
 }
 
 #[test]
 fn logs_and_metrics_have_the_go_operators_names() {
-    let w = World::new("metrics", &[MESSAGE]);
-    w.watch(json!({"overrideValues": {"message": "hidden"}}));
+    let env = TestEnv::new("metrics", &[MESSAGE]);
+    env.write_watch(json!({"overrideValues": {"message": "hidden"}}));
     let port = free_port();
     let flags = format!(
         "--metrics-bind-address=127.0.0.1:{port} --max-concurrent-reconciles 3 --suppress-override-values --metrics-secure=false"
     );
-    let mut operator = w.start_with(&format!("{flags} --zap-time-encoding=millis {}", election(&w)));
-    w.deploy(json!({}));
-    assert!(w.events("OverrideValuesInUse")[0].contains("\"****\""));
+    let mut operator =
+        env.start_operator_with(&format!("{flags} --zap-time-encoding=millis {}", enable_leader_election(&env)));
+    env.deploy(json!({}));
+    assert!(env.wait_for_events("OverrideValuesInUse")[0].contains("\"****\""));
     let names = "reconcile_errors_total reconcile_time_seconds_bucket active_workers".split(' ');
     let mut expected: Vec<String> = names.map(|name| format!("controller_runtime_{name}{{")).collect();
     let names = "adds_total depth retries_total queue_duration_seconds_count work_duration_seconds_count unfinished_work_seconds longest_running_processor_seconds";
@@ -54,9 +56,9 @@ fn logs_and_metrics_have_the_go_operators_names() {
         r#"controller_runtime_max_concurrent_reconciles{controller="app-controller"} 3"#.into(),
         format!(
             r#"resource_created_at_seconds{{group="{}",kind="App",name="x",namespace="{}",version="v1"}} 1"#,
-            w.group, w.name
+            env.group, env.name
         ),
-        format!(r#"helm_operator_releases{{group="{}",kind="App",state="ready"}} 1"#, w.group),
+        format!(r#"helm_operator_releases{{group="{}",kind="App",state="ready"}} 1"#, env.group),
         r#"helm_operator_actions_total{kind="App",action="install",result="success"} 1"#.into(),
         r#"helm_operator_render_duration_seconds_count{kind="App"} 1"#.into(),
         r#"leader_election_master_status{name="lock"} 1"#.into(),
@@ -76,19 +78,20 @@ fn logs_and_metrics_have_the_go_operators_names() {
     let lines: Vec<Value> = operator.log().lines().map(|line| serde_json::from_str(line).unwrap()).collect();
     let line = lines.iter().find(|line| line["msg"] == "Installed release").unwrap();
     let fields = ["level", "logger", "namespace", "name", "kind", "release"].map(|field| line[field].as_str().unwrap());
-    assert_eq!(fields, ["info", "helm.controller", &w.name, "x", "App", "x"]);
+    assert_eq!(fields, ["info", "helm.controller", &env.name, "x", "App", "x"]);
     assert!(line["ts"].is_f64());
 }
 
 #[test]
 fn secure_metrics_need_a_token_with_the_right() {
-    let w = World::new("https", &[]);
-    w.grant("create", "tokenreviews subjectaccessreviews");
+    let env = TestEnv::new("https", &[]);
+    env.grant("create", "tokenreviews subjectaccessreviews");
     let port = free_port();
-    let _operator =
-        w.start_with(&format!("--metrics-bind-address=127.0.0.1:{port} --metrics-secure --metrics-require-rbac"));
-    w.kubectl("create serviceaccount reader").run();
-    let token = w.kubectl("create token reader").run();
+    let _operator = env.start_operator_with(&format!(
+        "--metrics-bind-address=127.0.0.1:{port} --metrics-secure --metrics-require-rbac"
+    ));
+    env.kubectl("create serviceaccount reader").run();
+    let token = env.kubectl("create token reader").run();
     let code = |header: &str| {
         let request = format!("GET /metrics HTTP/1.0\r\n{header}\r\n");
         let reply = Cmd::new("openssl")
@@ -100,86 +103,93 @@ fn secure_metrics_need_a_token_with_the_right() {
     };
     let bearer = format!("Authorization: Bearer {}\r\n", token.trim());
     assert_eq!([code(""), code("Authorization: Bearer wrong\r\n"), code(&bearer)], ["401", "401", "403"]);
-    w.kubectl("create clusterrole --verb=get --non-resource-url=/metrics").arg(&w.name).run();
-    w.kubectl(&format!("create clusterrolebinding {0} --clusterrole={0} --serviceaccount={0}:reader", w.name)).run();
+    env.kubectl("create clusterrole --verb=get --non-resource-url=/metrics").arg(&env.name).run();
+    env.kubectl(&format!("create clusterrolebinding {0} --clusterrole={0} --serviceaccount={0}:reader", env.name))
+        .run();
     eventually("the reader is let in", || code(&bearer) == "200");
 }
 
 #[test]
 fn readiness_waits_for_the_first_lists() {
-    let w = World::new("readyz", &[]);
-    w.kubectl("create serviceaccount late").run();
+    let env = TestEnv::new("readyz", &[]);
+    env.kubectl("create serviceaccount late").run();
     let port = free_port();
-    let kubeconfig = w.cluster.service_account_kubeconfig(&w.name, "late");
-    let run = w.run(&format!("--health-probe-bind-address=127.0.0.1:{port}"));
-    let operator = run.env("KUBECONFIG", kubeconfig).env("WATCH_NAMESPACE", &w.name).spawn();
+    let kubeconfig = env.cluster.service_account_kubeconfig(&env.name, "late");
+    let run = env.operator_command(&format!("--health-probe-bind-address=127.0.0.1:{port}"));
+    let operator = run.env("KUBECONFIG", kubeconfig).env("WATCH_NAMESPACE", &env.name).spawn();
     operator.wait_for_log("forbidden");
     assert_eq!((http_get(port, "/healthz"), http_get(port, "/readyz").unwrap().0), (Some((200, "ok".into())), 503));
-    w.grant_here("late", "list watch", "apps");
+    env.grant_in_namespace("late", "list watch", "apps");
     eventually("it is ready", || http_get(port, "/readyz") == Some((200, "ok".into())));
 }
 
 #[test]
 fn a_standby_is_ready_respects_any_holder_and_a_clean_stop_hands_over() {
-    let w = World::new("lease", &[MESSAGE]);
+    let env = TestEnv::new("lease", &[MESSAGE]);
     let held = json!({"holderIdentity": "go-operator_1", "leaseDurationSeconds": 3600, "leaseTransitions": 4});
-    w.apply(
+    env.apply(
         json!({"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": {"name": "lock"}, "spec": held}),
     );
     let port = free_port();
-    let flags = election(&w);
-    w.put("x", json!({}), &[]);
-    let mut operator = w.run(&format!("{flags} --health-probe-bind-address=127.0.0.1:{port}")).spawn();
+    let flags = enable_leader_election(&env);
+    env.apply_resource("x", json!({}), &[]);
+    let mut operator = env.operator_command(&format!("{flags} --health-probe-bind-address=127.0.0.1:{port}")).spawn();
     eventually("the standby is ready", || http_get(port, "/readyz").is_some_and(|(code, _)| code == 200));
-    assert_eq!((w.status("x"), w.get("lease/lock").unwrap()["spec"].take()), (json!(null), held));
+    assert_eq!((env.status("x"), env.get("lease/lock").unwrap()["spec"].take()), (json!(null), held));
 
-    w.patch("lease/lock", json!({"spec": {"leaseDurationSeconds": 1}}));
-    w.synced("x");
-    let spec = w.get("lease/lock").unwrap()["spec"].take();
+    env.patch("lease/lock", json!({"spec": {"leaseDurationSeconds": 1}}));
+    env.wait_for_synced("x");
+    let spec = env.get("lease/lock").unwrap()["spec"].take();
     assert_eq!((&spec["leaseDurationSeconds"], &spec["leaseTransitions"]), (&json!(15), &json!(5)));
-    assert_eq!(w.events("LeaderElection"), [format!("{} became leader", spec["holderIdentity"].as_str().unwrap())]);
+    assert_eq!(
+        env.wait_for_events("LeaderElection"),
+        [format!("{} became leader", spec["holderIdentity"].as_str().unwrap())]
+    );
     operator.signal("INT");
     assert_eq!(operator.wait_for_exit().code(), Some(0));
-    assert_eq!(w.get("lease/lock").unwrap()["spec"]["holderIdentity"], "");
+    assert_eq!(env.get("lease/lock").unwrap()["spec"]["holderIdentity"], "");
 }
 
 #[test]
 fn shards_serve_their_own_share_and_a_relabelled_resource_moves_untouched() {
-    let w = World::new("shards", &[MESSAGE, SECRET]);
-    let flags = election(&w);
+    let env = TestEnv::new("shards", &[MESSAGE, SECRET]);
+    let flags = enable_leader_election(&env);
     let shards = ["a", "b", "c"];
     let ports = shards.map(|_| free_port());
     let start = |at: usize| {
-        w.start_with(&format!(
+        env.start_operator_with(&format!(
             "{flags} --watch-label-selector=shard={} --metrics-bind-address=127.0.0.1:{}",
             shards[at], ports[at]
         ))
     };
     let [_a, _b, c] = [0, 1, 2].map(start);
     let assign = |name: &str, shard: &str| {
-        w.kubectl("label --overwrite").arg(w.app(name)).arg(format!("shard={shard}")).run();
+        env.kubectl("label --overwrite").arg(env.resource(name)).arg(format!("shard={shard}")).run();
     };
-    let holds =
+    let resource_count =
         |at: usize| http_get(ports[at], "/metrics").unwrap().1.matches("\nresource_created_at_seconds{").count();
     for name in shards {
-        w.put(name, json!({"message": "one"}), &[]);
+        env.apply_resource(name, json!({"message": "one"}), &[]);
         assign(name, name);
-        w.synced(name);
+        env.wait_for_synced(name);
     }
-    assert_eq!(([0, 1, 2].map(holds), w.kubectl("get leases -o name").run().lines().count()), ([1, 1, 1], 3));
+    assert_eq!(
+        ([0, 1, 2].map(resource_count), env.kubectl("get leases -o name").run().lines().count()),
+        ([1, 1, 1], 3)
+    );
 
     drop(c);
-    let password = w.get("secret/c").unwrap()["data"].take();
-    w.kubectl("delete --wait=false configmap b c").run();
-    w.shows("b", "one");
-    assert_eq!(w.data("c"), json!(null));
+    let password = env.get("secret/c").unwrap()["data"].take();
+    env.kubectl("delete --wait=false configmap b c").run();
+    env.wait_for_message("b", "one");
+    assert_eq!(env.config_map_data("c"), json!(null));
     for name in ["b", "c"] {
         assign(name, "a");
     }
-    w.shows("c", "one");
-    eventually("the resources have moved", || [0, 1].map(holds) == [3, 0]);
+    env.wait_for_message("c", "one");
+    eventually("the resources have moved", || [0, 1].map(resource_count) == [3, 0]);
     assert_eq!(
-        (w.get("secret/c").unwrap()["data"].take(), w.history("b"), w.history("c")),
+        (env.get("secret/c").unwrap()["data"].take(), env.history("b"), env.history("c")),
         (password, "1 deployed".into(), "1 deployed".into())
     );
 }

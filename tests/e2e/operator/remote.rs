@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use crate::support::templates::*;
-use crate::support::{Cluster, Namespace, World};
+use crate::support::{Cluster, Namespace, TestEnv};
 
 #[test]
 fn a_release_lives_in_another_cluster_through_rotation_and_outage() {
@@ -12,33 +12,37 @@ kind: ConfigMap
 metadata: {name: "{{ .Release.Name }}-seen"}
 data: {message: "{{ dig "data" "word" "none" (lookup "v1" "ConfigMap" "default" "landmark") }}"}
 "#;
-    let (w, edge) = (World::new("hub", &[MESSAGE, seen]), Cluster::start());
-    let far = Namespace { cluster: &edge, name: w.name.clone() };
+    let (env, edge) = (TestEnv::new("hub", &[MESSAGE, seen]), Cluster::start());
+    let far = Namespace { cluster: &edge, name: env.name.clone() };
     edge.kubectl("create configmap landmark --from-literal=word=edge").run();
     edge.kubectl("create serviceaccount hub").run();
     edge.kubectl("create clusterrolebinding hub --clusterrole=cluster-admin --serviceaccount=default:hub").run();
     let secret = |name: &str, data| {
-        w.apply(json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name}, "stringData": data}))
+        env.apply(json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name}, "stringData": data}))
     };
     let flattened = |kubeconfig| edge.kubectl("config view --flatten -o json").env("KUBECONFIG", kubeconfig).json();
     let (first, admin) = (flattened(edge.service_account_kubeconfig("default", "hub")), flattened(edge.kubeconfig()));
-    w.watch(json!({"allow": ["cluster"], "createNamespace": true}));
-    let _operator = w.start_with("--max-concurrent-reconciles=1");
+    env.write_watch(json!({"allow": ["cluster"], "createNamespace": true}));
+    let _operator = env.start_operator_with("--max-concurrent-reconciles=1");
 
-    w.put("x", json!({"message": "one"}), &[("cluster", "edge")]);
-    w.refused("x", "waiting for Secret");
+    env.apply_resource("x", json!({"message": "one"}), &[("cluster", "edge")]);
+    env.wait_for_not_ready("x", "waiting for Secret");
     secret("edge", json!({"value": first.to_string().replace("\"token\"", "\"tokenFile\"")}));
-    w.refused("x", "`tokenFile` is refused");
+    env.wait_for_not_ready("x", "`tokenFile` is refused");
     secret("edge", json!({"value": first.to_string()}));
-    w.reaches("x", "Ready", "True", "");
+    env.wait_for_current_condition("x", "Ready", "True", "");
     assert_eq!(
-        (far.get("configmap/x-seen").unwrap()["data"]["message"].take(), w.data("x")),
+        (far.get("configmap/x-seen").unwrap()["data"]["message"].take(), env.config_map_data("x")),
         (json!("edge"), json!(null))
     );
     assert!(far.get("configmap/x").unwrap()["metadata"]["ownerReferences"].is_null());
     assert_eq!(far.helm("list -q").run(), "x\n");
     assert!(
-        w.cluster.helm_operator("status").args([&format!("app.{}", w.group), "x"]).run().contains("ConfigMap/x-seen")
+        env.cluster
+            .helm_operator("status")
+            .args([&format!("app.{}", env.group), "x"])
+            .run()
+            .contains("ConfigMap/x-seen")
     );
 
     edge.kubectl("delete serviceaccount hub").run();
@@ -49,13 +53,13 @@ data: {message: "{{ dig "data" "word" "none" (lookup "v1" "ConfigMap" "default" 
     far.wait_until("configmap/x", "is repaired", |_| true);
 
     edge.stop_api_server();
-    w.refused("x", &format!("127.0.0.1:{}", edge.port()));
-    w.put("local", json!({}), &[]);
-    w.synced("local");
+    env.wait_for_not_ready("x", &format!("127.0.0.1:{}", edge.port()));
+    env.apply_resource("local", json!({}), &[]);
+    env.wait_for_synced("local");
     edge.start_api_server();
-    w.reaches("x", "Ready", "True", "");
-    w.put("x", json!({"message": "one"}), &[]);
-    w.refused("x", "cannot move");
-    w.delete("x");
+    env.wait_for_current_condition("x", "Ready", "True", "");
+    env.apply_resource("x", json!({"message": "one"}), &[]);
+    env.wait_for_not_ready("x", "cannot move");
+    env.delete_resource("x");
     assert_eq!((far.get("configmap/x"), far.helm("list -q").run()), (None, String::new()));
 }

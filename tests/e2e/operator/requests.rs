@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use crate::support::templates::*;
-use crate::support::{World, free_port, wait_for, wait_for_reconciles};
+use crate::support::{TestEnv, free_port, wait_for, wait_for_reconciles};
 
 /// Separates requests that the operator makes concurrently, and that may therefore arrive in any order.
 const CONCURRENT: &str = " | ";
@@ -16,13 +16,13 @@ const LIST_OBJECTS: &str = "list secrets [helm.sdk.operatorframework.io/chart in
 
 /// Reads through the operator's requests, so that each one is accounted for exactly once.
 struct RequestLog<'a> {
-    w: &'a World<'a>,
+    env: &'a TestEnv<'a>,
     checked: usize,
 }
 
 impl<'a> RequestLog<'a> {
-    fn new(w: &'a World<'a>) -> Self {
-        Self { w, checked: 0 }
+    fn new(env: &'a TestEnv<'a>) -> Self {
+        Self { env, checked: 0 }
     }
 
     /// Asserts that these are all the requests since the last call, in the order in which the server received them.
@@ -31,7 +31,7 @@ impl<'a> RequestLog<'a> {
         let mut expected: Vec<Vec<&str>> = steps.iter().map(|step| step.split(CONCURRENT).collect()).collect();
         let count = expected.iter().map(Vec::len).sum();
         let mut requests = wait_for(&format!("the audit log has {steps:#?}"), || {
-            let new = self.w.requests().split_off(self.checked);
+            let new = self.env.requests().split_off(self.checked);
             if new.len() >= count {
                 Ok(new)
             } else {
@@ -53,14 +53,14 @@ impl<'a> RequestLog<'a> {
 #[test]
 fn each_action_makes_only_the_requests_that_it_needs() {
     let secret = SECRET.replace("(randAlphaNum 20)", "\"fixed\"");
-    let w = World::new("requests", &[MESSAGE, &secret, SERVICE]);
-    let mut log = RequestLog::new(&w);
-    let operator = w.start();
+    let env = TestEnv::new("requests", &[MESSAGE, &secret, SERVICE]);
+    let mut log = RequestLog::new(&env);
+    let operator = env.start_operator();
     log.assert_next(&[DISCOVERY, "list apps"]);
 
     // The first release starts the watches, each with one list.
-    w.put("first", json!({}), &[]);
-    w.synced("first");
+    env.apply_resource("first", json!({}), &[]);
+    env.wait_for_synced("first");
     log.assert_next(&[
         "get apps/first",
         LIST_RECORDS,
@@ -79,7 +79,7 @@ fn each_action_makes_only_the_requests_that_it_needs() {
 
     // A later one lists only its own records. The writes are in the order that makes a crash safe: the finalizer, the
     // status, the pending record, the objects, the deployed record.
-    w.deploy(json!({"message": "one"}));
+    env.deploy(json!({"message": "one"}));
     log.assert_next(&[
         "get apps/x",
         "list secrets [owner=helm,name=x]",
@@ -95,7 +95,7 @@ fn each_action_makes_only_the_requests_that_it_needs() {
         "patch apps/x/status",
     ]);
 
-    w.deploy(json!({"message": "two"}));
+    env.deploy(json!({"message": "two"}));
     log.assert_next(&[
         "get apps/x",
         "get secrets/sh.helm.release.v1.x.v1",
@@ -110,7 +110,7 @@ fn each_action_makes_only_the_requests_that_it_needs() {
         "patch apps/x/status",
     ]);
 
-    w.kubectl("delete configmap x --wait=false").run();
+    env.kubectl("delete configmap x --wait=false").run();
     log.assert_next(&[
         "get apps/x",
         "get secrets/sh.helm.release.v1.x.v2",
@@ -121,18 +121,18 @@ fn each_action_makes_only_the_requests_that_it_needs() {
 
     // The operator reads an object whose change leaves the manifest's fields alone, and writes nothing.
     for change in ["theirs=kept", "theirs-"] {
-        w.kubectl("annotate secret/x").arg(change).run();
+        env.kubectl("annotate secret/x").arg(change).run();
         log.assert_next(&["get apps/x", "get secrets/sh.helm.release.v1.x.v2", "get secrets/x"]);
     }
 
     // A restart lists each kind once for both releases, and their reconciles make no request.
     drop(operator);
     let port = free_port();
-    let _operator = w.start_with(&format!("--metrics-bind-address=127.0.0.1:{port} --reconcile-period=1ms"));
+    let _operator = env.start_operator_with(&format!("--metrics-bind-address=127.0.0.1:{port} --reconcile-period=1ms"));
     wait_for_reconciles(port, 2);
     log.assert_next(&[DISCOVERY, "list apps", &[LIST_RECORDS, LIST_OBJECTS].join(CONCURRENT)]);
 
-    w.delete("x");
+    env.delete_resource("x");
     log.assert_next(&[
         "get apps/x",
         "get secrets/sh.helm.release.v1.x.v2",
@@ -151,10 +151,10 @@ fn an_upgrade_runs_its_hooks_and_prunes_while_its_record_is_pending() {
     let hook = |name: &str, event: &str| {
         format!("apiVersion: v1\nkind: ConfigMap\nmetadata: {{name: {name}, annotations: {{helm.sh/hook: {event}}}}}\n")
     };
-    let w = World::new("order", &[MESSAGE, EXTRA, &hook("before", "pre-upgrade"), &hook("after", "post-upgrade")]);
-    let _operator = w.start();
-    w.deploy(json!({"message": "one", "extra": true}));
-    w.deploy(json!({"message": "two"}));
+    let env = TestEnv::new("order", &[MESSAGE, EXTRA, &hook("before", "pre-upgrade"), &hook("after", "post-upgrade")]);
+    let _operator = env.start_operator();
+    env.deploy(json!({"message": "one", "extra": true}));
+    env.deploy(json!({"message": "two"}));
 
     let expected = [
         "patch apps/x/status",
@@ -172,7 +172,7 @@ fn an_upgrade_runs_its_hooks_and_prunes_while_its_record_is_pending() {
         "patch apps/x/status",
     ];
     wait_for(&format!("the writes end with {expected:#?}"), || {
-        let writes = w.writes();
+        let writes = env.writes();
         if writes.ends_with(&expected.map(String::from)) { Ok(()) } else { Err(format!("{writes:#?}")) }
     });
 }

@@ -2,26 +2,26 @@
 
 use serde_json::json;
 
-use crate::support::World;
+use crate::support::TestEnv;
 use crate::support::templates::*;
 
 #[test]
 fn status_shows_releases_and_one_releases_objects_history_and_last_error() {
-    let w = World::new("status", &[MESSAGE, DEPLOYMENT, SERVICE]);
-    w.watch(json!({"selfHeal": false}));
-    let _operator = w.start();
-    w.deploy(json!({"message": "one"}));
-    w.put("x", json!({"message": "one", "type": "NodeIP"}), &[]);
-    w.has_history("x", "1 superseded, 2 failed, 3 deployed");
-    w.deploy(json!({"message": "one"}));
-    w.patch("configmap/x", json!({"data": {"message": "edited"}}));
-    w.kubectl("delete service x").run();
-    w.refused("x", "is missing");
+    let env = TestEnv::new("status", &[MESSAGE, DEPLOYMENT, SERVICE]);
+    env.write_watch(json!({"selfHeal": false}));
+    let _operator = env.start_operator();
+    env.deploy(json!({"message": "one"}));
+    env.apply_resource("x", json!({"message": "one", "type": "NodeIP"}), &[]);
+    env.wait_for_history("x", "1 superseded, 2 failed, 3 deployed");
+    env.deploy(json!({"message": "one"}));
+    env.patch("configmap/x", json!({"data": {"message": "edited"}}));
+    env.kubectl("delete service x").run();
+    env.wait_for_not_ready("x", "is missing");
 
-    let status = |words: &str| w.cluster.helm_operator("status").words(words).dir(w.dir());
+    let status = |words: &str| env.cluster.helm_operator("status").words(words).dir(env.dir());
     let table = status("").run();
     let cells: Vec<&str> = table.lines().nth(1).unwrap().split_whitespace().take(8).collect();
-    assert_eq!(cells, [&w.name, "App", "x", "False", "Degraded", "False", "3", "0.1.0"]);
+    assert_eq!(cells, [&env.name, "App", "x", "False", "Degraded", "False", "3", "0.1.0"]);
     let detail = status("apps x -o json").json();
     let objects: Vec<_> = detail["objects"]
         .as_array()

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use serde_json::{Value, json};
 
-use crate::support::{Cluster, World, eventually, free_port, repository, wait_for, wait_for_reconciles};
+use crate::support::{Cluster, TestEnv, eventually, free_port, repository, wait_for, wait_for_reconciles};
 
 /// The stored objects, each as `kubectl` names it and with its key in etcd, which is also the path of its file.
 ///
@@ -23,91 +23,91 @@ const STORED: [(&str, &str); 8] = [
 
 #[test]
 fn a_release_in_format_1_opens_with_no_write_and_can_be_upgraded_and_uninstalled() {
-    let w = World::in_namespace(Cluster::shared().namespace_named("format-1"), &[]);
-    w.grant("*", "configmaps deployments clusterroles");
-    restore(&w);
+    let env = TestEnv::in_namespace(Cluster::shared().namespace_named("format-1"), &[]);
+    env.grant("*", "configmaps deployments clusterroles");
+    restore(&env);
     let port = free_port();
-    let _operator = w.run(&format!("--metrics-bind-address=127.0.0.1:{port}")).dir(fixtures()).spawn();
+    let _operator = env.operator_command(&format!("--metrics-bind-address=127.0.0.1:{port}")).dir(fixtures()).spawn();
 
-    starting_reads_no_object(&w, port);
-    checking_an_object_writes_nothing(&w, port);
-    rendering_again_writes_only_the_acknowledgement(&w);
-    the_release_is_upgraded(&w);
-    the_release_is_uninstalled(&w);
+    starting_reads_no_object(&env, port);
+    checking_an_object_writes_nothing(&env, port);
+    rendering_again_writes_only_the_acknowledgement(&env);
+    the_release_is_upgraded(&env);
+    the_release_is_uninstalled(&env);
 }
 
 /// The operator reads an object or a record as soon as one stored hash differs from the one that it computes.
-fn starting_reads_no_object(w: &World, metrics_port: u16) {
+fn starting_reads_no_object(env: &TestEnv, metrics_port: u16) {
     wait_for_reconciles(metrics_port, 1);
-    let requests = w.requests();
+    let requests = env.requests();
     let for_one_object = requests.iter().filter(|request| request.verb != "list" && !request.is_discovery());
     assert_eq!(for_one_object.map(ToString::to_string).collect::<Vec<_>>(), [""; 0]);
 }
 
 /// Somebody else's annotation makes the operator read the resource and the record, and work out the status again.
-fn checking_an_object_writes_nothing(w: &World, metrics_port: u16) {
-    w.kubectl("annotate configmap/x theirs=kept").run();
+fn checking_an_object_writes_nothing(env: &TestEnv, metrics_port: u16) {
+    env.kubectl("annotate configmap/x theirs=kept").run();
     wait_for_reconciles(metrics_port, 2);
     eventually("the ConfigMap has been read", || {
-        w.requests().iter().any(|request| request.to_string() == "get configmaps/x")
+        env.requests().iter().any(|request| request.to_string() == "get configmaps/x")
     });
-    w.kubectl("annotate configmap/x theirs-").run();
+    env.kubectl("annotate configmap/x theirs-").run();
     wait_for_reconciles(metrics_port, 3);
-    assert_eq!(w.writes(), [""; 0]);
-    assert_eq!(w.status("x"), stored(&w.app("x"))["status"]);
+    assert_eq!(env.writes(), [""; 0]);
+    assert_eq!(env.status("x"), stored(&env.resource("x"))["status"]);
 }
 
 /// `reconcile-at` renders the chart, with a new password, and checks every object.
-fn rendering_again_writes_only_the_acknowledgement(w: &World) {
-    w.prod("x");
-    eventually("the status write is in the audit log", || !w.writes().is_empty());
+fn rendering_again_writes_only_the_acknowledgement(env: &TestEnv) {
+    env.force_reconcile("x");
+    eventually("the status write is in the audit log", || !env.writes().is_empty());
     // An adoption or a repair would show here as a write to a record or an object, and as an Event.
-    assert_eq!(w.writes(), ["patch apps/x/status"]);
+    assert_eq!(env.writes(), ["patch apps/x/status"]);
 
-    let mut status = w.status("x");
+    let mut status = env.status("x");
     status.as_object_mut().unwrap().remove("lastHandledReconcileAt").unwrap();
-    assert_eq!(status, stored(&w.app("x"))["status"]);
-    assert_eq!(w.get("secret/x").unwrap()["data"], stored("secret/x")["data"]);
-    assert_eq!(w.history("x"), "1 superseded, 2 deployed");
+    assert_eq!(status, stored(&env.resource("x"))["status"]);
+    assert_eq!(env.get("secret/x").unwrap()["data"], stored("secret/x")["data"]);
+    assert_eq!(env.history("x"), "1 superseded, 2 deployed");
 }
 
-fn the_release_is_upgraded(w: &World) {
-    w.deploy(json!({"message": "three"}));
-    assert_eq!(w.history("x"), "1 superseded, 2 superseded, 3 deployed");
-    assert_eq!(w.data("x"), json!({"message": "three", "zones": "east,west"}));
-    assert_eq!(w.data("x-hook")["message"], "three");
+fn the_release_is_upgraded(env: &TestEnv) {
+    env.deploy(json!({"message": "three"}));
+    assert_eq!(env.history("x"), "1 superseded, 2 superseded, 3 deployed");
+    assert_eq!(env.config_map_data("x"), json!({"message": "three", "zones": "east,west"}));
+    assert_eq!(env.config_map_data("x-hook")["message"], "three");
 
-    let deployment = w.get("deployment/x").unwrap();
+    let deployment = env.get("deployment/x").unwrap();
     assert_eq!(deployment["metadata"]["labels"]["message"], "three");
     assert_eq!(deployment["metadata"]["uid"], stored("deployment/x")["metadata"]["uid"]);
     assert_eq!(deployment["spec"]["replicas"], 0, "the chart says 1, but ignoreDifferences covers the field");
-    let events = w.events("Upgraded");
+    let events = env.wait_for_events("Upgraded");
     assert!(events[0].ends_with("the values changed"), "{events:?}");
 }
 
-fn the_release_is_uninstalled(w: &World) {
-    w.delete("x");
+fn the_release_is_uninstalled(env: &TestEnv) {
+    env.delete_resource("x");
     // Helm leaves hooks in place, and so does the operator. The garbage collector takes this one later.
     for (object, _) in STORED.into_iter().filter(|(object, _)| *object != "configmap/x-hook") {
-        assert_eq!(w.get(object), None, "{object}");
+        assert_eq!(env.get(object), None, "{object}");
     }
-    assert_eq!(w.history("x"), "");
+    assert_eq!(env.history("x"), "");
 }
 
 /// Writes the files to etcd as they are. The API server would give each object a new UID, and the resource's UID is
 /// part of the stored hashes.
-fn restore(w: &World) {
+fn restore(env: &TestEnv) {
     for (object, key) in STORED {
-        w.cluster.put_in_etcd(&format!("/registry/{key}"), &fs::read(file_of(key)).unwrap());
-        assert_eq!(w.uid(object), stored(object)["metadata"]["uid"]);
+        env.cluster.put_in_etcd(&format!("/registry/{key}"), &fs::read(file_of(key)).unwrap());
+        assert_eq!(env.uid(object), stored(object)["metadata"]["uid"]);
     }
     // The ReplicaSet is not among the files. Making it anew changes the Deployment's status, which should be over before
     // the operator starts.
     wait_for("the Deployment has a ReplicaSet again", || {
-        let observed = w.kubectl("get replicasets -o jsonpath={..status.observedGeneration}").run();
+        let observed = env.kubectl("get replicasets -o jsonpath={..status.observedGeneration}").run();
         if observed == "1" { Ok(()) } else { Err(observed) }
     });
-    w.wait_until("deployment/x", "is rolled out", |deployment| {
+    env.wait_until("deployment/x", "is rolled out", |deployment| {
         deployment["status"]["conditions"].to_string().contains("NewReplicaSetAvailable")
     });
 }

@@ -120,7 +120,7 @@ fn diff_shows_what_the_operator_then_does_and_no_secret() {
         );
         printed
     };
-    let settle = |spec: &Value| {
+    let deploy = |spec: &Value| {
         let _operator = namespace.operator().dir(&project.dir).spawn();
         namespace.apply(resource(spec));
         namespace.wait_until("vault/a", "is ready", |vault| {
@@ -132,7 +132,7 @@ fn diff_shows_what_the_operator_then_does_and_no_secret() {
 
     let first = json!({"password": "old-secret", "size": 1, "extra": true});
     assert_eq!(diff(&first, 1).matches("--- /dev/null").count(), 3);
-    settle(&first);
+    deploy(&first);
     assert_eq!(diff(&first, 0), "");
 
     namespace.patch("configmap/settings", json!({"data": {"size": "9", "theirs": "stays"}}));
@@ -146,7 +146,7 @@ fn diff_shows_what_the_operator_then_does_and_no_secret() {
     {
         assert!(upgrade.contains(part), "{part} is not in:\n{upgrade}");
     }
-    settle(&second);
+    deploy(&second);
     assert_eq!(diff(&second, 0), "");
 
     namespace.kubectl("create serviceaccount extra").run();

@@ -14,12 +14,12 @@ use base64::prelude::BASE64_STANDARD;
 use serde_json::{Value, json};
 
 use super::http::http_post;
-use super::{BINARY, Cmd, Direct, direct, repository, wait_for};
+use super::{ApiClient, BINARY, Cmd, api_client, repository, wait_for};
 
 /// An etcd, a kube-apiserver and a kube-controller-manager on loopback. No Pod ever runs.
 pub struct Cluster {
     dir: PathBuf,
-    /// Takes everything down when its standard input closes, which the end of this process does too.
+    /// This script stops the control plane when its standard input closes, so it also does when the tests are killed.
     holder: Child,
 }
 
@@ -42,7 +42,7 @@ impl Cluster {
         cluster
     }
 
-    /// Kills the API server. Its data and its port wait for [`Self::start_api_server`].
+    /// Kills the API server. [`Self::start_api_server`] brings it back with the same data and port.
     pub fn stop_api_server(&self) {
         Cmd::new(repository("scripts/control-plane")).arg("stop-api").arg(&self.dir).run();
     }
@@ -88,7 +88,7 @@ impl Cluster {
         log.lines().filter_map(|line| serde_json::from_str(line).ok()).collect()
     }
 
-    /// Any program, as the cluster's admin.
+    /// A command that runs as the cluster's admin.
     pub fn command(&self, program: impl AsRef<OsStr>) -> Cmd {
         Cmd::new(program).env("KUBECONFIG", self.kubeconfig()).env("KUBECACHEDIR", self.dir.join("cache"))
     }
@@ -177,8 +177,8 @@ impl Namespace<'_> {
 
     #[track_caller]
     pub fn get(&self, object: &str) -> Option<Value> {
-        if let Some(path) = direct::path(&self.name, object) {
-            return Direct::to(self.cluster).get(&path);
+        if let Some(path) = api_client::path(&self.name, object) {
+            return ApiClient::admin(self.cluster).get(&path);
         }
         let text = self.kubectl("get --ignore-not-found -o json").arg(object).run();
         if text.is_empty() { None } else { Some(serde_json::from_str(&text).unwrap()) }
@@ -202,6 +202,11 @@ impl Namespace<'_> {
             conditions.iter().find(|condition| condition["type"] == kind && condition["status"] == status).cloned()
         };
         find(&self.wait_until(object, &format!("has {kind}={status}"), |object| find(object).is_some())).unwrap()
+    }
+
+    #[track_caller]
+    pub fn wait_until_exists(&self, object: &str) -> Value {
+        self.wait_until(object, "exists", |_| true)
     }
 
     #[track_caller]

@@ -29,7 +29,7 @@ pub fn skip_without(what: &str, mut probe: Cmd) -> bool {
         return false;
     }
     assert!(env::var_os("E2E_SKIP_NOTHING").is_none(), "this test needs {what}");
-    // Written past the test runner, which would swallow `eprintln!` from a test that passes.
+    // The notice bypasses the test runner, which would swallow `eprintln!` from a test that passes.
     let notice = format!("SKIPPED {}: it needs {what}\n", thread::current().name().unwrap_or("a test"));
     std::io::stderr().write_all(notice.as_bytes()).unwrap();
     true
@@ -42,7 +42,7 @@ pub struct Cmd {
     stdin: Vec<u8>,
 }
 
-/// What a program left behind.
+/// The exit code and the output of a program.
 #[derive(Debug)]
 pub struct Finished {
     /// `None` if a signal ended it.
@@ -92,7 +92,7 @@ impl Cmd {
         self
     }
 
-    /// Runs to the end, however that turns out.
+    /// Runs the program to its end, whatever its exit code.
     #[track_caller]
     pub fn output(mut self) -> Finished {
         self.finish()
@@ -122,7 +122,7 @@ impl Cmd {
         stderr
     }
 
-    /// Starts it in the background, until the result is dropped.
+    /// Starts the program in the background, until the result is dropped.
     #[track_caller]
     pub fn spawn(self) -> Process {
         Process::start(self.line(), self.command)

@@ -1,21 +1,21 @@
 //! What the end-to-end tests share. Helpers panic with the cause when they fail, as an assertion does.
 
+mod api_client;
 mod audit;
 mod cluster;
 mod command;
-mod direct;
 mod http;
 mod process;
 pub mod proxy;
 pub mod templates;
+mod test_env;
 mod wait;
-mod world;
 
+pub use api_client::ApiClient;
 pub use audit::AuditedRequest;
 pub use cluster::{Cluster, Namespace};
 pub use command::{BINARY, Cmd, Finished, helm_operator, repository, skip_without};
-pub use direct::Direct;
 pub use http::{http_get, wait_for_reconciles};
 pub use process::{Process, free_port};
+pub use test_env::TestEnv;
 pub use wait::{eventually, wait_for};
-pub use world::World;

@@ -1,4 +1,4 @@
-//! A proxy on loopback between the operator and a real API server, which does to each request what a test says.
+//! A proxy on loopback between the operator and a real API server, which injects the faults that a test asks for.
 
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::{Ipv4Addr, Shutdown, TcpListener, TcpStream};
@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 use std::{fs, thread};
 
-use super::{Direct, World};
+use super::{ApiClient, TestEnv};
 
 pub struct Request {
     pub method: String,
@@ -26,9 +26,9 @@ impl Request {
 pub enum Fault {
     None,
     /// The server never sees the request, and the client never gets a reply.
-    Swallow,
-    /// The server acts on it, but the client never gets the reply.
-    LoseReply,
+    DropRequest,
+    /// The server acts on the request, but the client never gets the reply.
+    DropReply,
     /// The proxy answers with this status code.
     Reply(u16),
 }
@@ -36,33 +36,33 @@ pub enum Fault {
 type Rule = Box<dyn FnMut(&Request) -> Fault + Send>;
 
 pub struct Proxy {
-    /// The world's service account, by way of the proxy.
+    /// The credentials of the test's service account, with the proxy as the server.
     pub kubeconfig: PathBuf,
     shared: Arc<Shared>,
 }
 
 struct Shared {
-    server: Direct,
+    server: ApiClient,
     rule: Mutex<Rule>,
     watches: Mutex<Vec<TcpStream>>,
     /// Clients that are waiting for a reply that will not come.
-    stranded: Mutex<Vec<TcpStream>>,
+    unanswered: Mutex<Vec<TcpStream>>,
 }
 
 impl Proxy {
-    pub fn start(world: &World) -> Self {
+    pub fn start(env: &TestEnv) -> Self {
         let shared = Arc::new(Shared {
-            server: Direct::to(world.cluster),
+            server: ApiClient::admin(env.cluster),
             rule: Mutex::new(Box::new(|_| Fault::None)),
             watches: Mutex::default(),
-            stranded: Mutex::default(),
+            unanswered: Mutex::default(),
         });
 
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).unwrap();
-        let kubeconfig = world.dir().join("proxy.kubeconfig");
+        let kubeconfig = env.dir().join("proxy.kubeconfig");
         let address = format!("http://{}", listener.local_addr().unwrap());
-        let server = format!("https://127.0.0.1:{}", world.cluster.port());
-        fs::write(&kubeconfig, fs::read_to_string(&world.kubeconfig).unwrap().replace(&server, &address)).unwrap();
+        let server = format!("https://127.0.0.1:{}", env.cluster.port());
+        fs::write(&kubeconfig, fs::read_to_string(&env.kubeconfig).unwrap().replace(&server, &address)).unwrap();
         let serving = shared.clone();
         thread::spawn(move || {
             for client in listener.incoming().flatten() {
@@ -76,11 +76,11 @@ impl Proxy {
 
     pub fn set_rule(&self, rule: impl FnMut(&Request) -> Fault + Send + 'static) {
         *self.shared.rule.lock().unwrap() = Box::new(rule);
-        self.shared.stranded.lock().unwrap().clear();
+        self.shared.unanswered.lock().unwrap().clear();
     }
 
-    pub fn has_stranded(&self) -> bool {
-        !self.shared.stranded.lock().unwrap().is_empty()
+    pub fn has_unanswered(&self) -> bool {
+        !self.shared.unanswered.lock().unwrap().is_empty()
     }
 
     pub fn cut_watches(&self) {
@@ -92,7 +92,7 @@ impl Proxy {
 }
 
 impl Shared {
-    /// One request for each connection.
+    /// Serves one request, and closes the connection.
     fn serve(&self, mut client: TcpStream) -> io::Result<()> {
         let mut reader = BufReader::new(client.try_clone()?);
         let head: Vec<String> =
@@ -119,11 +119,11 @@ impl Shared {
                 client.shutdown(Shutdown::Both)?;
                 copied.map(drop)
             }
-            Fault::Swallow | Fault::LoseReply => {
-                if matches!(fault, Fault::LoseReply) {
+            Fault::DropRequest | Fault::DropReply => {
+                if matches!(fault, Fault::DropReply) {
                     forward()?.read_exact(&mut [0])?;
                 }
-                self.stranded.lock().unwrap().push(client);
+                self.unanswered.lock().unwrap().push(client);
                 Ok(())
             }
             Fault::Reply(code) => {

@@ -15,14 +15,14 @@ metadata: {name: extra}
 data: {message: extra}
 {{ end }}"#;
 
-/// `password`, or a random one.
+/// A Secret with the value `password`, or with a random password.
 pub const SECRET: &str = r#"apiVersion: v1
 kind: Secret
 metadata: {name: "{{ .Release.Name }}"}
 stringData: {password: "{{ .Values.password | default (randAlphaNum 20) }}"}
 "#;
 
-/// The type `NodeIP` is one that the server refuses.
+/// A Service. Tests set `type: NodeIP` to have the API server reject it.
 pub const SERVICE: &str = r#"apiVersion: v1
 kind: Service
 metadata: {name: "{{ .Release.Name }}"}
@@ -37,7 +37,7 @@ metadata: {name: data, annotations: {{ .Values.claimAnnotations | default dict |
 spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}
 "#;
 
-/// Its Pods have the labels `app=<release>` and `image=<image>`.
+/// A Deployment whose Pods have the labels `app=<release>` and `image=<image>`.
 pub const DEPLOYMENT: &str = r#"apiVersion: apps/v1
 kind: Deployment
 metadata: {name: "{{ .Release.Name }}"}
@@ -53,7 +53,7 @@ spec:
         resources: {limits: {cpu: 1000m, memory: 1024Mi}}
 "#;
 
-/// Named after the release's namespace.
+/// A ClusterRole named after the release's namespace.
 pub const CLUSTER_ROLE: &str = r#"apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata: {name: "{{ .Release.Namespace }}"}

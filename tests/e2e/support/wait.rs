@@ -3,13 +3,13 @@
 use std::fmt::Display;
 use std::time::{Duration, Instant};
 
-/// Only a failing test waits this long, so it can allow for a very busy machine.
-const PATIENCE: Duration = Duration::from_secs(120);
+/// Only a failing test waits this long, so the timeout can allow for a very busy machine.
+const TIMEOUT: Duration = Duration::from_secs(120);
 
-/// Polls until `probe` gives a value. On giving up, shows what it last saw instead.
+/// Polls until `probe` gives a value. On a timeout it panics with the probe's last error.
 #[track_caller]
 pub fn wait_for<T, E: Display>(what: &str, mut probe: impl FnMut() -> Result<T, E>) -> T {
-    let deadline = Instant::now() + PATIENCE;
+    let deadline = Instant::now() + TIMEOUT;
     let mut pause = Duration::from_millis(25);
     loop {
         match probe() {

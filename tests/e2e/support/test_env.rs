@@ -1,4 +1,4 @@
-//! One test's own operator: a namespace, an API group with the kind `App`, a project folder, and a service account with
+//! The environment of one test: a namespace, an API group with the kind `App`, a project folder, and a service account with
 //! just the role that operator-sdk scaffolds.
 
 use std::collections::BTreeSet;
@@ -14,7 +14,7 @@ use super::{AuditedRequest, Cluster, Cmd, Namespace, Process, eventually, wait_f
 
 const CR_VERBS: [&str; 7] = ["create", "delete", "get", "list", "patch", "update", "watch"];
 
-pub struct World<'a> {
+pub struct TestEnv<'a> {
     pub namespace: Namespace<'a>,
     pub group: String,
     /// The operator's credentials.
@@ -23,7 +23,7 @@ pub struct World<'a> {
     serial: AtomicU32,
 }
 
-impl<'a> Deref for World<'a> {
+impl<'a> Deref for TestEnv<'a> {
     type Target = Namespace<'a>;
 
     fn deref(&self) -> &Self::Target {
@@ -31,14 +31,14 @@ impl<'a> Deref for World<'a> {
     }
 }
 
-impl World<'static> {
-    /// `templates` are the chart's, each in a file of its own.
+impl TestEnv<'static> {
+    /// The chart gets each of `templates` as `templates/<index>.yaml`.
     pub fn new(prefix: &str, templates: &[&str]) -> Self {
         Self::on(Cluster::shared(), prefix, templates)
     }
 }
 
-impl<'a> World<'a> {
+impl<'a> TestEnv<'a> {
     pub fn on(cluster: &'a Cluster, prefix: &str, templates: &[&str]) -> Self {
         Self::in_namespace(cluster.namespace(prefix), templates)
     }
@@ -48,18 +48,18 @@ impl<'a> World<'a> {
         namespace.kubectl("create serviceaccount operator").run();
         let kubeconfig = cluster.service_account_kubeconfig(&namespace.name, "operator");
         let group = format!("{}.example.com", namespace.name);
-        let world = Self { namespace, group, kubeconfig, dir: TempDir::new().unwrap(), serial: AtomicU32::new(0) };
-        world.write("chart/Chart.yaml", "apiVersion: v2\nname: app\nversion: 0.1.0\nappVersion: '1.0'\n");
+        let env = Self { namespace, group, kubeconfig, dir: TempDir::new().unwrap(), serial: AtomicU32::new(0) };
+        env.write("chart/Chart.yaml", "apiVersion: v2\nname: app\nversion: 0.1.0\nappVersion: '1.0'\n");
         for (index, template) in templates.iter().enumerate() {
-            world.write(&format!("chart/templates/{index}.yaml"), template);
+            env.write(&format!("chart/templates/{index}.yaml"), template);
         }
-        world.watch(json!({}));
-        world.define("App", "Namespaced");
+        env.write_watch(json!({}));
+        env.install_crd("App", "Namespaced");
         let mut rules = vec![
             json!({"apiGroups": [""], "resources": ["namespaces"], "verbs": ["get"]}),
             json!({"apiGroups": [""], "resources": ["secrets"], "verbs": ["*"]}),
             json!({"apiGroups": [""], "resources": ["events"], "verbs": ["create"]}),
-            json!({"apiGroups": [world.group], "resources": ["*"], "verbs": CR_VERBS}),
+            json!({"apiGroups": [env.group], "resources": ["*"], "verbs": CR_VERBS}),
         ];
         let kinds: BTreeSet<_> =
             templates.iter().flat_map(|text| text.lines()).filter_map(|line| line.strip_prefix("kind: ")).collect();
@@ -67,21 +67,21 @@ impl<'a> World<'a> {
         if !resources.is_empty() {
             rules.push(json!({"apiGroups": ["*"], "resources": resources, "verbs": ["*"]}));
         }
-        world.bind("ClusterRole", "operator", rules);
-        world
+        env.bind_role("ClusterRole", "operator", rules);
+        env
     }
 
     /// Gives the operator `verbs` on `resources` everywhere. Both are lists of words.
     pub fn grant(&self, verbs: &str, resources: &str) {
-        self.bind("ClusterRole", "operator", vec![rule(verbs, resources)]);
+        self.bind_role("ClusterRole", "operator", vec![rule(verbs, resources)]);
     }
 
-    /// Gives a service account of this namespace `verbs` on `resources` here.
-    pub fn grant_here(&self, account: &str, verbs: &str, resources: &str) {
-        self.bind("Role", account, vec![rule(verbs, resources)]);
+    /// Gives a service account of this namespace `verbs` on `resources` in this namespace.
+    pub fn grant_in_namespace(&self, account: &str, verbs: &str, resources: &str) {
+        self.bind_role("Role", account, vec![rule(verbs, resources)]);
     }
 
-    fn bind(&self, kind: &str, account: &str, rules: Vec<Value>) {
+    fn bind_role(&self, kind: &str, account: &str, rules: Vec<Value>) {
         let api = "rbac.authorization.k8s.io";
         let name = format!("{}-grant-{}", self.name, self.serial.fetch_add(1, Ordering::Relaxed));
         let question = format!(
@@ -100,11 +100,11 @@ impl<'a> World<'a> {
         eventually("the role takes effect", || self.kubectl(&question).arg(&user).output().code == Some(0));
     }
 
-    pub fn define(&self, kind: &str, scope: &str) {
-        self.cluster.install_crds(self.definition(kind, scope));
+    pub fn install_crd(&self, kind: &str, scope: &str) {
+        self.cluster.install_crds(self.crd(kind, scope));
     }
 
-    pub fn definition(&self, kind: &str, scope: &str) -> Value {
+    pub fn crd(&self, kind: &str, scope: &str) -> Value {
         let plural = format!("{}s", kind.to_lowercase());
         let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
         json!({
@@ -129,11 +129,11 @@ impl<'a> World<'a> {
     }
 
     /// Writes watches.yaml: one watch of `App`, with these keys added.
-    pub fn watch(&self, keys: Value) {
-        self.watch_all(&[keys]);
+    pub fn write_watch(&self, keys: Value) {
+        self.write_watches(&[keys]);
     }
 
-    pub fn watch_all(&self, entries: &[Value]) {
+    pub fn write_watches(&self, entries: &[Value]) {
         let complete = |keys: &Value| {
             let mut entry = json!({"group": self.group, "version": "v1", "kind": "App", "chart": "chart"});
             entry.as_object_mut().unwrap().extend(keys.as_object().unwrap().clone());
@@ -142,8 +142,8 @@ impl<'a> World<'a> {
         self.write("watches.yaml", &entries.iter().map(complete).collect::<Value>().to_string());
     }
 
-    /// `run` for all namespaces, with no timer and no port, under the service account.
-    pub fn run(&self, flags: &str) -> Cmd {
+    /// The command `run` for all namespaces, with no timer and no port, under the service account.
+    pub fn operator_command(&self, flags: &str) -> Cmd {
         let run = self
             .cluster
             .helm_operator("run --metrics-bind-address=0 --health-probe-bind-address=0 --reconcile-period=1h");
@@ -151,25 +151,25 @@ impl<'a> World<'a> {
     }
 
     /// Starts the operator, and waits until it has listed everything.
-    pub fn start(&self) -> Process {
-        self.start_with("")
+    pub fn start_operator(&self) -> Process {
+        self.start_operator_with("")
     }
 
-    pub fn start_with(&self, flags: &str) -> Process {
-        let operator = self.run(flags).spawn();
+    pub fn start_operator_with(&self, flags: &str) -> Process {
+        let operator = self.operator_command(flags).spawn();
         operator.wait_for_log("Starting workers");
         operator
     }
 
     /// The `App` of this name, or the resource `Kind/name`, as kubectl takes it.
-    pub fn app(&self, name: &str) -> String {
+    pub fn resource(&self, name: &str) -> String {
         let (kind, name) = name.split_once('/').unwrap_or(("App", name));
         format!("{}s.{}/{name}", kind.to_lowercase(), self.group)
     }
 
     /// Applies a resource. An annotation's name without a slash is under `helm-operator.rs/`.
     #[track_caller]
-    pub fn put(&self, name: &str, spec: Value, annotations: &[(&str, &str)]) {
+    pub fn apply_resource(&self, name: &str, spec: Value, annotations: &[(&str, &str)]) {
         let (kind, name) = name.split_once('/').unwrap_or(("App", name));
         let full = |name: &str| if name.contains('/') { name.to_owned() } else { format!("helm-operator.rs/{name}") };
         let annotations: Value = annotations.iter().map(|(name, value)| (full(name), *value)).collect();
@@ -182,24 +182,25 @@ impl<'a> World<'a> {
     /// Applies the `App` called `x`, and waits until that generation is deployed.
     #[track_caller]
     pub fn deploy(&self, spec: Value) {
-        self.put("x", spec, &[]);
-        self.synced("x");
+        self.apply_resource("x", spec, &[]);
+        self.wait_for_synced("x");
     }
 
+    /// Waits until the current generation is deployed and has not drifted.
     #[track_caller]
-    pub fn synced(&self, name: &str) {
-        self.reaches(name, "Synced", "True", "");
+    pub fn wait_for_synced(&self, name: &str) {
+        self.wait_for_current_condition(name, "Synced", "True", "");
     }
 
     /// Waits until `Ready` is false and its message has `words`.
     #[track_caller]
-    pub fn refused(&self, name: &str, words: &str) -> Value {
-        self.reaches(name, "Ready", "False", words)
+    pub fn wait_for_not_ready(&self, name: &str, words: &str) -> Value {
+        self.wait_for_current_condition(name, "Ready", "False", words)
     }
 
     /// Waits for a condition of the current generation whose message has `words`, and returns it.
     #[track_caller]
-    pub fn reaches(&self, name: &str, kind: &str, status: &str, words: &str) -> Value {
+    pub fn wait_for_current_condition(&self, name: &str, kind: &str, status: &str, words: &str) -> Value {
         let find = |resource: &Value| {
             if resource["status"]["observedGeneration"] != resource["metadata"]["generation"] {
                 return None;
@@ -209,54 +210,58 @@ impl<'a> World<'a> {
             };
             resource["status"]["conditions"].as_array()?.iter().find(fits).cloned()
         };
-        find(
-            &self.wait_until(&self.app(name), &format!("has {kind}={status} with {words:?}"), |found| {
-                find(found).is_some()
-            }),
-        )
+        find(&self.wait_until(&self.resource(name), &format!("has {kind}={status} with {words:?}"), |found| {
+            find(found).is_some()
+        }))
         .unwrap()
     }
 
     pub fn status(&self, name: &str) -> Value {
-        self.get(&self.app(name)).unwrap()["status"].take()
+        self.get(&self.resource(name)).unwrap()["status"].take()
     }
 
     pub fn condition(&self, name: &str, kind: &str) -> Option<Value> {
         self.status(name)["conditions"].as_array()?.iter().find(|condition| condition["type"] == kind).cloned()
     }
 
-    /// Has the operator render, check and retry everything now, and waits until it has. What a test expects not to
-    /// happen has had its chance by then.
+    /// Sets `reconcile-at`, which makes the operator render, check and retry everything, and waits until it has. A test
+    /// calls this before it asserts that something did not happen.
     #[track_caller]
-    pub fn prod(&self, name: &str) {
+    pub fn force_reconcile(&self, name: &str) {
         let token = self.serial.fetch_add(1, Ordering::Relaxed).to_string();
-        self.patch(&self.app(name), json!({"metadata": {"annotations": {"helm-operator.rs/reconcile-at": token}}}));
-        self.wait_until(&self.app(name), "has been reconciled", |found| {
+        self.patch(
+            &self.resource(name),
+            json!({"metadata": {"annotations": {"helm-operator.rs/reconcile-at": token}}}),
+        );
+        self.wait_until(&self.resource(name), "has been reconciled", |found| {
             found["status"]["lastHandledReconcileAt"] == token
         });
     }
 
+    /// Deletes a custom resource, and waits until it is gone.
     #[track_caller]
-    pub fn delete(&self, name: &str) {
-        self.kubectl("delete --wait=false").arg(self.app(name)).run();
-        self.wait_until_gone(&self.app(name));
+    pub fn delete_resource(&self, name: &str) {
+        self.kubectl("delete --wait=false").arg(self.resource(name)).run();
+        self.wait_until_gone(&self.resource(name));
     }
 
     /// The data of a ConfigMap, or null.
-    pub fn data(&self, name: &str) -> Value {
+    pub fn config_map_data(&self, name: &str) -> Value {
         self.get(&format!("configmap/{name}")).map_or(Value::Null, |mut found| found["data"].take())
     }
 
+    /// Waits until the ConfigMap `name` has this `data.message`.
     #[track_caller]
-    pub fn shows(&self, name: &str, message: &str) {
-        self.wait_until(&format!("configmap/{name}"), &format!("says {message}"), |found| {
+    pub fn wait_for_message(&self, name: &str, message: &str) {
+        self.wait_until(&format!("configmap/{name}"), &format!("has the message {message:?}"), |found| {
             found["data"]["message"] == message
         });
     }
 
+    /// Waits until `object` exists, and returns its UID.
     #[track_caller]
     pub fn uid(&self, object: &str) -> Value {
-        self.wait_until(object, "exists", |_| true)["metadata"]["uid"].take()
+        self.wait_until_exists(object)["metadata"]["uid"].take()
     }
 
     /// What `helm history` says, as `1 superseded, 2 deployed`.
@@ -268,16 +273,16 @@ impl<'a> World<'a> {
     }
 
     #[track_caller]
-    pub fn has_history(&self, release: &str, expected: &str) {
+    pub fn wait_for_history(&self, release: &str, expected: &str) {
         wait_for(&format!("the history is {expected:?}"), || {
             let seen = self.history(release);
             if seen == expected { Ok(()) } else { Err(seen) }
         });
     }
 
-    /// Waits for an Event with this reason, and returns the messages of all such.
+    /// Waits for an Event with this reason, and returns the messages of all Events that have it.
     #[track_caller]
-    pub fn events(&self, reason: &str) -> Vec<String> {
+    pub fn wait_for_events(&self, reason: &str) -> Vec<String> {
         wait_for(&format!("there is an Event {reason}"), || {
             let listed = self.kubectl("get events -o json --field-selector").arg(format!("reason={reason}")).json();
             let messages: Vec<_> = listed["items"]
@@ -290,9 +295,9 @@ impl<'a> World<'a> {
         })
     }
 
-    /// Stands in for a kubelet: waits for a pending Pod that matches, and moves all such to `phase`.
+    /// Stands in for a kubelet: waits for a pending Pod that matches, and moves all that match to `phase`.
     #[track_caller]
-    pub fn run_pods(&self, selector: &str, phase: &str) {
+    pub fn set_pod_phase(&self, selector: &str, phase: &str) {
         let names = wait_for(&format!("a Pod with {selector} is pending"), || {
             let names = self.kubectl("get pods -o name --field-selector=status.phase=Pending -l").arg(selector).run();
             if names.is_empty() { Err("none") } else { Ok(names) }

@@ -12,15 +12,15 @@ use serde_json::Value;
 
 use super::Cluster;
 
-pub struct Direct {
+pub struct ApiClient {
     port: u16,
     tls: Arc<ClientConfig>,
     token: String,
 }
 
-impl Direct {
-    /// As the cluster's admin.
-    pub fn to(cluster: &Cluster) -> Self {
+impl ApiClient {
+    /// A client with the credentials of the cluster's admin.
+    pub fn admin(cluster: &Cluster) -> Self {
         let mut roots = RootCertStore::empty();
         roots.add_parsable_certificates(CertificateDer::pem_file_iter(cluster.ca_file()).unwrap().flatten());
         let tls = ClientConfig::builder_with_provider(Arc::new(rustls::crypto::aws_lc_rs::default_provider()));
@@ -36,7 +36,7 @@ impl Direct {
         Ok(StreamOwned::new(ClientConnection::new(self.tls.clone(), "127.0.0.1".try_into().unwrap()).unwrap(), socket))
     }
 
-    /// `None` for a 404.
+    /// Returns `None` for a 404.
     #[track_caller]
     pub fn get(&self, path: &str) -> Option<Value> {
         let mut server = self.connect().unwrap();
