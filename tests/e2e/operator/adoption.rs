@@ -31,7 +31,7 @@ fn a_release_that_differs_is_upgraded_and_one_of_another_chart_is_refused() {
     env.deploy(json!({"message": "new"}));
     assert_eq!((env.config_map_data("extra"), env.history("x").as_str()), (json!(null), "1 superseded, 2 deployed"));
     env.apply_resource("theirs", json!({}), &[]);
-    env.wait_for_not_ready("theirs", "a release of the chart other");
+    env.wait_for_not_ready("theirs", "OwnershipConflict", "a release of the chart other");
     env.delete_resource("theirs");
     assert_eq!(env.history("theirs"), "1 deployed");
 }
@@ -42,7 +42,11 @@ fn an_existing_object_is_adopted_only_with_helms_ownership_metadata() {
     env.kubectl("create configmap x --from-literal=theirs=kept").run();
     let _operator = env.start_operator();
     env.apply_resource("x", json!({"message": "one"}), &[]);
-    env.wait_for_not_ready("x", "exists and cannot be imported into the current release: invalid ownership metadata");
+    env.wait_for_not_ready(
+        "x",
+        "OwnershipConflict",
+        "exists and cannot be imported into the current release: invalid ownership metadata",
+    );
     assert_eq!((env.get("secret/x"), env.history("x")), (None, String::new()));
     let annotations = json!({"meta.helm.sh/release-name": "x", "meta.helm.sh/release-namespace": env.name});
     env.patch(
@@ -104,7 +108,7 @@ fn what_a_failed_upgrade_took_over_outlives_its_rollbacks() {
     let uid = env.uid("configmap/extra");
     env.deploy(json!({}));
     env.apply_resource("x", json!({"extra": true}), &[("adopt", "true")]);
-    env.wait_for_current_condition("x", "Stalled", "True", "Gave up");
+    env.wait_for_current_condition("x", "Stalled=True", "UpgradeError", "Gave up");
     env.deploy(json!({}));
     let metadata = env.get("configmap/extra").unwrap()["metadata"].take();
     assert_eq!(metadata["uid"], uid);

@@ -84,13 +84,13 @@ fn without_self_heal_drift_is_reported_and_left() {
     let _operator = env.start_operator();
     env.deploy(json!({"message": "one"}));
     env.patch("configmap/x", json!({"data": {"message": "edited"}}));
-    env.wait_for_current_condition("x", "Synced", "False", "was changed at /data/message");
+    env.wait_for_current_condition("x", "Synced=False", "Drifted", "was changed at /data/message");
     env.force_reconcile("x");
     assert_eq!(env.config_map_data("x")["message"], "edited");
     env.patch("configmap/x", json!({"data": {"message": "one"}}));
     env.wait_for_synced("x");
     env.kubectl("delete configmap x").run();
-    env.wait_for_not_ready("x", "is missing");
+    env.wait_for_not_ready("x", "Degraded", "is missing");
 }
 
 #[test]
@@ -135,6 +135,6 @@ spec: {ttlSecondsAfterFinished: 0, template: {spec: {restartPolicy: Never, conta
     env.set_pod_phase("job-name=once", "Succeeded");
     env.wait_until_gone("job/once");
     env.force_reconcile("x");
-    env.wait_for_current_condition("x", "Ready", "True", "");
+    env.wait_for_ready("x");
     assert_eq!(env.get("job/once"), None);
 }

@@ -14,10 +14,7 @@ fn a_failed_install_keeps_its_claim_and_its_password() {
     env.wait_until("quota/none", "is counted", |quota| quota["status"]["used"].is_object());
     let _operator = env.start_operator();
     env.apply_resource("x", json!({}), &[]);
-    assert_eq!(
-        env.wait_for_current_condition("x", "ReleaseFailed", "True", "exceeded quota")["reason"],
-        "InstallError"
-    );
+    env.wait_for_current_condition("x", "ReleaseFailed=True", "InstallError", "exceeded quota");
     let state = || (env.uid("pvc/data"), env.get("secret/x").unwrap()["data"].take());
     let before = state();
     env.force_reconcile("x");
@@ -33,7 +30,7 @@ fn a_rejected_upgrade_rolls_back_once_and_keeps_others_fields() {
     env.deploy(json!({"message": "good"}));
     env.kubectl("annotate service/x configmap/x theirs=kept").run();
     env.apply_resource("x", json!({"message": "bad", "extra": true, "type": "NodeIP"}), &[]);
-    assert_eq!(env.wait_for_current_condition("x", "ReleaseFailed", "True", "NodeIP")["reason"], "UpgradeError");
+    env.wait_for_current_condition("x", "ReleaseFailed=True", "UpgradeError", "NodeIP");
     env.wait_for_history("x", "1 superseded, 2 failed, 3 deployed");
     let rolled_back = env.get("configmap/x").unwrap();
     assert_eq!([&rolled_back["data"]["message"], &rolled_back["metadata"]["annotations"]["theirs"]], ["good", "kept"]);
@@ -93,7 +90,7 @@ fn an_immutable_field_stops_the_upgrade_and_the_workload_stays() {
     let identity = || env.get("deployment/x").map(|found| (found["metadata"]["uid"].clone(), found["spec"].clone()));
     let before = identity();
     env.apply_resource("x", json!({"app": "b"}), &[]);
-    env.wait_for_not_ready("x", "spec.selector");
+    env.wait_for_not_ready("x", "UpgradeError", "spec.selector");
     env.wait_for_history("x", "1 superseded, 2 failed, 3 deployed");
     assert_eq!(identity(), before);
 }
@@ -106,16 +103,13 @@ fn a_template_error_changes_nothing_and_repairs_go_on() {
     );
     let _operator = env.start_operator();
     env.apply_resource("new", json!({"broken": true}), &[]);
-    assert_eq!(
-        env.wait_for_current_condition("new", "ReleaseFailed", "True", "a host is needed")["reason"],
-        "InstallError"
-    );
+    env.wait_for_current_condition("new", "ReleaseFailed=True", "InstallError", "a host is needed");
     assert!(env.get(&env.resource("new")).unwrap()["metadata"]["finalizers"].is_null());
 
     env.deploy(json!({"message": "good"}));
     env.apply_resource("x", json!({"message": "bad", "broken": true}), &[]);
-    env.wait_for_current_condition("x", "Irreconcilable", "True", "templates/1.yaml");
-    env.wait_for_current_condition("x", "Stalled", "True", "a host is needed");
+    env.wait_for_current_condition("x", "Irreconcilable=True", "ReconcileError", "templates/1.yaml");
+    env.wait_for_current_condition("x", "Stalled=True", "RenderFailed", "a host is needed");
     env.kubectl("delete configmap x").run();
     env.wait_for_message("x", "good");
     assert_eq!(env.history("x"), "1 deployed");
@@ -131,7 +125,7 @@ fn a_bad_resource_never_blocks_its_own_deletion() {
     env.wait_for_synced("x");
     assert!(env.wait_for_events("InvalidAnnotation")[0].contains("reconcile-period is \"5\""));
     env.patch(&env.resource("x"), json!({"spec": ["a list"]}));
-    env.wait_for_not_ready("x", "must be a map");
+    env.wait_for_not_ready("x", "InvalidInput", "must be a map");
     env.patch(&env.resource("x"), format!(r#"{{"spec": {}1{}}}"#, r#"{"a":"#.repeat(200), "}".repeat(200)));
     eventually("the status reports the nesting", || {
         env.kubectl("get -o jsonpath={.status}").arg(env.resource("x")).run().contains("nested too deeply")
@@ -147,7 +141,7 @@ fn a_record_that_would_not_fit_is_refused_before_any_write() {
     let env = TestEnv::new("toolarge", &[MESSAGE, noise]);
     let _operator = env.start_operator();
     env.apply_resource("x", json!({}), &[]);
-    env.wait_for_not_ready("x", "a Secret holds at most 1024 KiB");
+    env.wait_for_not_ready("x", "InstallError", "a Secret holds at most 1024 KiB");
     assert_eq!((env.config_map_data("x"), env.history("x")), (json!(null), String::new()));
 }
 
@@ -166,7 +160,7 @@ fn secret_values_stay_out_of_status_events_and_logs() {
     let operator = env.start_operator_with("--zap-log-level=debug");
     env.deploy(json!({"leak": false}));
     env.apply_resource("x", json!({"leak": true}), &[]);
-    env.wait_for_not_ready("x", "Unsupported value: \"REDACTED\"");
+    env.wait_for_not_ready("x", "UpgradeError", "Unsupported value: \"REDACTED\"");
     env.wait_for_events("RolledBack");
     let visible = [env.status("x").to_string(), env.kubectl("get events -o json").run(), operator.log()].concat();
     assert!(visible.contains("Log in with REDACTED"), "{visible}");
@@ -223,8 +217,9 @@ fn a_value_of_the_wrong_type_is_named_without_quoting_the_object() {
     env.deploy(json!({"a": "eA=="}));
     env.patch("secret/x", json!({"data": {"theirs": "dGhlaXJz"}}));
     env.apply_resource("x", json!({"a": 7}), &[]);
-    let message =
-        env.wait_for_current_condition("x", "ReleaseFailed", "True", "cannot unmarshal number")["message"].to_string();
+    let message = env.wait_for_current_condition("x", "ReleaseFailed=True", "UpgradeError", "cannot unmarshal number")
+        ["message"]
+        .to_string();
     assert!(!message.contains("dGhlaXJz"), "{message}");
 }
 
@@ -234,7 +229,7 @@ fn orphan_removes_owner_references_after_a_failed_install_and_a_kept_hook_has_no
     let env = TestEnv::new("halfway", &[CLAIM, SERVICE, hook]);
     let _operator = env.start_operator();
     env.apply_resource("x", json!({"type": "NodeIP"}), &[]);
-    env.wait_for_current_condition("x", "ReleaseFailed", "True", "NodeIP");
+    env.wait_for_current_condition("x", "ReleaseFailed=True", "InstallError", "NodeIP");
     assert!(env.get("secret/kept").unwrap()["metadata"]["ownerReferences"].is_null());
     env.apply_resource("x", json!({"type": "NodeIP"}), &[("orphan", "true")]);
     env.wait_until("pvc/data", "has no owner", |claim| claim["metadata"]["ownerReferences"].is_null());

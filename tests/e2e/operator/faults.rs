@@ -261,7 +261,7 @@ fn what_happens_while_watches_are_cut_or_expired_is_caught_up_with() {
     scenario.perform(Action::Install);
     for (message, expires) in [("cut", false), ("expired", true)] {
         env.apply_resource("y", json!({}), &[("suspend", "true")]);
-        env.wait_for_not_ready("y", "suspend");
+        env.wait_for_not_ready("y", "Suspended", "suspend");
         scenario.proxy.set_rule(move |_| Fault::Reply(if expires { 410 } else { 503 }));
         scenario.proxy.cut_watches();
         env.kubectl("delete configmap/old").arg(env.resource("y")).run();
@@ -271,7 +271,7 @@ fn what_happens_while_watches_are_cut_or_expired_is_caught_up_with() {
             let kind = request.path.split('?').next().unwrap().to_owned();
             if expires && request.is_watch() && expired.insert(kind) { Fault::Reply(410) } else { Fault::None }
         });
-        env.wait_for_not_ready(message, "suspend");
+        env.wait_for_not_ready(message, "Suspended", "suspend");
         env.wait_until_exists("configmap/old");
         eventually("the deleted resource is forgotten", || {
             !http_get(port, "/metrics").unwrap().1.contains(r#"name="y""#)

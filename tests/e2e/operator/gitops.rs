@@ -12,7 +12,12 @@ fn ready_follows_the_workload_and_never_an_older_generation() {
     let is_ready =
         || env.kubectl("wait --for=condition=Ready --timeout=0").arg(env.resource("x")).output().code == Some(0);
     env.deploy(json!({}));
-    env.wait_for_current_condition("x", "Reconciling", "True", "Deployment x: 0 of 1 replicas are available");
+    env.wait_for_current_condition(
+        "x",
+        "Reconciling=True",
+        "Progressing",
+        "Deployment x: 0 of 1 replicas are available",
+    );
     assert!(!is_ready());
     env.set_pod_phase("app=x", "Running");
     eventually("it is Ready", is_ready);
@@ -27,7 +32,7 @@ fn ready_follows_the_workload_and_never_an_older_generation() {
     env.set_pod_phase("image=two", "Running");
     eventually("it is Ready again", is_ready);
     env.kubectl("delete pods -l app=x").run();
-    env.wait_for_not_ready("x", "0 of 1 replicas are available");
+    env.wait_for_not_ready("x", "Progressing", "0 of 1 replicas are available");
     drop(operator);
 }
 
@@ -40,14 +45,14 @@ fn wait_rolls_back_an_upgrade_that_never_becomes_healthy_and_prunes_only_after_h
     env.set_pod_phase("app=x", "Running");
     let extra = env.uid("configmap/extra");
     env.apply_resource("x", json!({"image": "two"}), &[]);
-    env.wait_for_current_condition("x", "Stalled", "True", "not healthy within 1s: Deployment x");
+    env.wait_for_current_condition("x", "Stalled=True", "UpgradeError", "not healthy within 1s: Deployment x");
     assert_eq!(env.get("deployment/x").unwrap()["spec"]["template"]["spec"]["containers"][0]["image"], "one");
     drop(operator);
 
     env.write_watch(json!({"wait": true}));
     let _operator = env.start_operator();
     env.apply_resource("x", json!({"image": "three"}), &[]);
-    assert_eq!(env.wait_for_not_ready("x", "old replicas")["reason"], "WaitingForHealth");
+    env.wait_for_current_condition("x", "Ready=False", "WaitingForHealth", "old replicas");
     assert_eq!(env.uid("configmap/extra"), extra);
     env.set_pod_phase("image=three", "Running");
     env.wait_for_synced("x");
@@ -62,13 +67,13 @@ fn waves_wait_for_health_and_are_deleted_in_reverse() {
     env.write_watch(json!({"syncWaves": true}));
     let _operator = env.start_operator();
     env.apply_resource("x", json!({}), &[]);
-    env.wait_for_not_ready("x", "0 of 1 replicas are available");
+    env.wait_for_not_ready("x", "WaitingForHealth", "0 of 1 replicas are available");
     assert_eq!(env.get("configmap/late"), None);
     env.set_pod_phase("app=x", "Running");
     env.wait_for_synced("x");
     env.patch("configmap/late", json!({"metadata": {"finalizers": ["example.com/hold"]}}));
     env.kubectl("delete --wait=false").arg(env.resource("x")).run();
-    env.wait_for_not_ready("x", "/late to be deleted");
+    env.wait_for_not_ready("x", "Uninstalling", "/late to be deleted");
     assert!(env.get("deployment/x").is_some());
     env.patch("configmap/late", json!({"metadata": {"finalizers": null}}));
     env.wait_until_gone(&env.resource("x"));
@@ -91,7 +96,7 @@ fn suspend_stops_upgrades_and_repairs_but_not_deletion() {
     let _operator = env.start_operator();
     env.deploy(json!({"message": "one"}));
     env.apply_resource("x", json!({"message": "two"}), &[("suspend", "true")]);
-    env.wait_for_not_ready("x", "suspend is set");
+    env.wait_for_not_ready("x", "Suspended", "suspend is set");
     env.patch("configmap/x", json!({"data": {"message": "edited"}}));
     env.force_reconcile("x");
     assert_eq!(
@@ -110,13 +115,13 @@ fn dependencies_are_waited_for_and_invalid_ones_are_reported() {
     let env = TestEnv::new("depends", &[MESSAGE, &when("slow", DEPLOYMENT)]);
     let _operator = env.start_operator();
     env.apply_resource("x", json!({}), &[("depends-on", "Nonsense/a")]);
-    env.wait_for_current_condition("x", "Stalled", "True", "watches no kind Nonsense");
+    env.wait_for_current_condition("x", "Stalled=True", "DependencyInvalid", "watches no kind Nonsense");
     env.apply_resource("x", json!({}), &[("depends-on", "App/base")]);
-    env.wait_for_not_ready("x", "App/base, which does not exist");
+    env.wait_for_not_ready("x", "DependencyNotReady", "App/base, which does not exist");
     env.apply_resource("base", json!({"slow": true}), &[("depends-on", "App/x")]);
-    env.wait_for_current_condition("x", "Stalled", "True", "cycle: App/x -> App/base -> App/x");
+    env.wait_for_current_condition("x", "Stalled=True", "DependencyInvalid", "cycle: App/x -> App/base -> App/x");
     env.apply_resource("base", json!({"slow": true}), &[]);
-    env.wait_for_not_ready("x", "App/base, which is not Ready");
+    env.wait_for_not_ready("x", "DependencyNotReady", "App/base, which is not Ready");
     assert_eq!(env.config_map_data("x"), json!(null));
     env.set_pod_phase("app=base", "Running");
     env.wait_for_synced("x");
@@ -177,18 +182,18 @@ fn values_from_a_secret_are_waited_for_followed_and_kept_out_of_the_status() {
     };
     env.kubectl("create configmap base").arg("--from-literal=k=message: base").run();
     env.apply_resource("x", json!({}), &[("values-from", "configmap/base:k,secret/source")]);
-    env.wait_for_not_ready("x", "/source, which helm-operator.rs/values-from names");
+    env.wait_for_not_ready("x", "SourceMissing", "/source, which helm-operator.rs/values-from names");
     source(json!({"other": ""}));
-    env.wait_for_not_ready("x", "the key values.yaml");
+    env.wait_for_not_ready("x", "SourceMissing", "the key values.yaml");
     source(json!({"values.yaml": "message: [secret-one"}));
-    env.wait_for_not_ready("x", "line ");
+    env.wait_for_not_ready("x", "InvalidInput", "line ");
     source(json!({"values.yaml": "message: secret-one"}));
     env.wait_for_message("x", "secret-one");
     env.wait_for_synced("x");
     assert!(!env.status("x").to_string().contains("secret-one"));
     assert!(env.condition("x", "Deployed").unwrap()["message"].is_null());
     env.apply_resource("x", json!({}), &[("suspend", "true")]);
-    env.wait_for_not_ready("x", "suspend is set");
+    env.wait_for_not_ready("x", "Suspended", "suspend is set");
     assert!(!env.status("x").to_string().contains("secret-one"));
     env.apply_resource("x", json!({}), &[("values-from", "configmap/base:k,secret/source")]);
     source(json!({"values.yaml": ""}));

@@ -20,10 +20,10 @@ fn hooks_run_by_weight_around_each_action() {
     let env = TestEnv::new("hooks", &[&[MESSAGE], &hooks.each_ref().map(String::as_str)[..]].concat());
     let _operator = env.start_operator();
     env.apply_resource("x", json!({}), &[]);
-    env.wait_for_not_ready("x", "pre-install hook Pod b-first");
+    env.wait_for_not_ready("x", "WaitingForHook", "pre-install hook Pod b-first");
     assert!(env.get("pod/a-second").is_none());
     env.set_pod_phase("hook=b-first", "Succeeded");
-    env.wait_for_not_ready("x", "pre-install hook Pod a-second");
+    env.wait_for_not_ready("x", "WaitingForHook", "pre-install hook Pod a-second");
     assert!(env.get("configmap/x").is_none());
     env.set_pod_phase("hook=a-second", "Succeeded");
     env.set_pod_phase("hook=after", "Succeeded");
@@ -38,16 +38,16 @@ fn hooks_run_by_weight_around_each_action() {
     // Changing a value that only a hook uses causes an upgrade. The hook waits until its previous Pod is deleted.
     env.patch("pod/after", ADD_FINALIZER);
     env.apply_resource("x", json!({"hookImage": 2}), &[]);
-    env.wait_for_not_ready("x", "still being deleted");
+    env.wait_for_not_ready("x", "WaitingForHook", "still being deleted");
     env.patch("pod/after", json!({"metadata": {"finalizers": null}}));
     env.set_pod_phase("hook=after", "Succeeded");
     env.wait_for_history("x", "1 superseded, 2 deployed");
 
     env.kubectl("delete --wait=false").arg(env.resource("x")).run();
-    env.wait_for_not_ready("x", "pre-delete hook Pod backup");
+    env.wait_for_not_ready("x", "WaitingForHook", "pre-delete hook Pod backup");
     assert_eq!((env.get("configmap/x").is_some(), env.history("x").as_str()), (true, "1 superseded, 2 uninstalling"));
     env.set_pod_phase("hook=backup", "Succeeded");
-    env.wait_for_not_ready("x", "post-delete hook Pod sweep");
+    env.wait_for_not_ready("x", "WaitingForHook", "post-delete hook Pod sweep");
     assert!(env.get("configmap/x").is_none());
     env.set_pod_phase("hook=sweep", "Succeeded");
     env.wait_until_gone(&env.resource("x"));
@@ -61,7 +61,7 @@ fn a_hook_that_never_ends_times_out_and_blocks_no_other_release() {
     let _operator = env.start_operator_with("--max-concurrent-reconciles=1");
     env.apply_resource("slow", json!({"slow": true}), &[]);
     env.deploy(json!({}));
-    env.wait_for_current_condition("slow", "Stalled", "True", "timed out after 1s");
+    env.wait_for_current_condition("slow", "Stalled=True", "InstallError", "timed out after 1s");
     assert_eq!((env.wait_for_events("InstallFailed").len(), env.history("slow").as_str()), (3, "1 failed"));
     env.delete_resource("slow");
 }
@@ -86,7 +86,7 @@ fn a_failing_upgrade_hook_rolls_back_three_times_and_stalls_until_a_forced_recon
         drop(operator);
         operator = env.start_operator();
     }
-    env.wait_for_current_condition("x", "Stalled", "True", "Gave up after 3 tries");
+    env.wait_for_current_condition("x", "Stalled=True", "UpgradeError", "Gave up after 3 tries");
     assert_eq!(
         (env.config_map_data("x")["message"].take(), env.history("x").as_str()),
         (json!("good"), "5 superseded, 6 failed, 7 deployed")
@@ -103,7 +103,7 @@ fn a_crash_during_a_hook_neither_reruns_it_nor_leaks_on_deletion() {
     let env = TestEnv::new("crashhook", &[CLUSTER_ROLE, &hook_pod("after", "post-install", "")]);
     let operator = env.start_operator();
     env.apply_resource("x", json!({}), &[]);
-    let pod = env.wait_until_exists("pod/after");
+    let pod = env.uid("pod/after");
     drop(operator);
     let _operator = env.start_operator();
     env.force_reconcile("x");
@@ -140,7 +140,7 @@ fn a_failed_pre_delete_hook_keeps_everything_until_the_release_is_orphaned() {
     for _ in 0..3 {
         env.set_pod_phase("hook=backup", "Failed");
     }
-    env.wait_for_current_condition("x", "Stalled", "True", "helm-operator.rs/orphan");
+    env.wait_for_current_condition("x", "Stalled=True", "UninstallError", "helm-operator.rs/orphan");
     assert_eq!(env.condition("x", "ReleaseFailed").unwrap()["reason"], "UninstallError");
     env.kubectl("annotate").arg(env.resource("x")).arg("helm-operator.rs/orphan=true").run();
     env.wait_until_gone(&env.resource("x"));

@@ -13,11 +13,11 @@ fn the_first_of_two_resources_with_one_name_keeps_the_release() {
     let _operator = env.start_operator();
     env.deploy(json!({"message": "first"}));
     env.apply_resource("Other/x", json!({"message": "second"}), &[]);
-    env.wait_for_not_ready("Other/x", "is taken by another resource");
+    env.wait_for_not_ready("Other/x", "OwnershipConflict", "is taken by another resource");
     env.delete_resource("Other/x");
     assert_eq!((env.config_map_data("x")["message"].take(), env.history("x").as_str()), (json!("first"), "1 deployed"));
     env.apply_resource("Other/x", json!({"message": "second"}), &[]);
-    env.wait_for_not_ready("Other/x", "is taken");
+    env.wait_for_not_ready("Other/x", "OwnershipConflict", "is taken");
     env.delete_resource("x");
     env.wait_for_message("x", "second");
 }

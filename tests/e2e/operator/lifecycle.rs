@@ -25,7 +25,7 @@ fn a_resource_is_installed_upgraded_pruned_and_uninstalled() {
     assert_eq!(namespaced["ownerReferences"][0]["uid"], env.uid(&env.resource("x")));
     assert_eq!(cluster_scoped["annotations"]["operator-sdk/primary-resource"], format!("{}/x", env.name));
     assert!(cluster_scoped["ownerReferences"].is_null());
-    assert_eq!(env.wait_for_current_condition("x", "Deployed", "True", "Hello one")["reason"], "InstallSuccessful");
+    env.wait_for_current_condition("x", "Deployed=True", "InstallSuccessful", "Hello one");
     // Only the finalizer and the status of a resource are ours to change.
     let annotations = env.get(&env.resource("x")).unwrap()["metadata"]["annotations"].take();
     assert_eq!(
@@ -179,7 +179,7 @@ fn an_object_that_went_to_another_release_is_not_deleted() {
     drop(operator);
     env.kubectl("annotate --overwrite configmap/extra meta.helm.sh/release-name=other").run();
     let _operator = env.start_operator();
-    env.wait_for_current_condition("x", "Irreconcilable", "True", "belongs to the release");
+    env.wait_for_current_condition("x", "Irreconcilable=True", "ReconcileError", "belongs to the release");
     env.delete_resource("x");
     assert!(env.get("configmap/extra").unwrap()["metadata"]["ownerReferences"].is_null());
 }
@@ -209,7 +209,12 @@ fn uninstall_wait_holds_the_finalizer_until_objects_are_gone() {
     env.wait_for_synced("x");
     env.patch("configmap/x", json!({"metadata": {"finalizers": ["example.com/hold"]}}));
     env.kubectl("delete --wait=false").arg(env.resource("x")).run();
-    env.wait_for_current_condition("x", "Deployed", "False", "Waiting until all resources are deleted.");
+    env.wait_for_current_condition(
+        "x",
+        "Deployed=False",
+        "UninstallSuccessful",
+        "Waiting until all resources are deleted.",
+    );
     env.patch("configmap/x", json!({"metadata": {"finalizers": null}}));
     env.wait_until_gone(&env.resource("x"));
 }
@@ -284,14 +289,14 @@ fn a_kind_that_is_no_longer_served_blocks_nothing() {
     let env = TestEnv::new("unserved", &[MESSAGE, &when("widget", widget)]);
     let operator = env.start_operator();
     env.apply_resource("x", json!({"widget": true}), &[]);
-    env.wait_for_not_ready("x", "does not serve the kind Widget");
+    env.wait_for_not_ready("x", "InstallError", "does not serve the kind Widget");
     assert_eq!(env.config_map_data("x"), json!(null));
     env.install_crd("Widget", "Namespaced");
     env.wait_for_synced("x");
     drop(operator);
     env.kubectl("delete crd").arg(format!("widgets.{}", env.group)).run();
     let _operator = env.start_operator();
-    env.wait_for_current_condition("x", "Irreconcilable", "True", "Widget");
+    env.wait_for_current_condition("x", "Irreconcilable=True", "ReconcileError", "Widget");
     env.deploy(json!({"message": "on"}));
     env.delete_resource("x");
 }

@@ -118,7 +118,7 @@ fn upgrades_agree_with_helm_except_where_it_is_wrong() {
         env.apply_resource(name, values(&old), &[]);
         env.wait_for_synced(name);
         env.apply_resource(name, values(&new), &[("suspend", "true")]);
-        env.wait_for_not_ready(name, "suspend");
+        env.wait_for_not_ready(name, "Suspended", "suspend");
         env.kubectl("patch").args([&object, "-p", &theirs.to_string()]).run();
         env.apply_resource(name, values(&new), &[]);
         env.wait_for_synced(name);

@@ -16,7 +16,7 @@ fn status_shows_releases_and_one_releases_objects_history_and_last_error() {
     env.deploy(json!({"message": "one"}));
     env.patch("configmap/x", json!({"data": {"message": "edited"}}));
     env.kubectl("delete service x").run();
-    env.wait_for_not_ready("x", "is missing");
+    env.wait_for_not_ready("x", "Degraded", "is missing");
 
     let status = |words: &str| env.cluster.helm_operator("status").words(words).dir(env.dir());
     let table = status("").run();

@@ -42,7 +42,7 @@ fn a_restricted_annotation_needs_allow_in_watches_yaml() {
         ("adopt", "true"),
     ] {
         env.apply_resource("x", json!({}), &[(name, value)]);
-        env.wait_for_not_ready("x", &format!("`allow: [{name}]`"));
+        env.wait_for_not_ready("x", "AnnotationRefused", &format!("`allow: [{name}]`"));
     }
     assert_eq!((env.config_map_data("x"), env.history("x")), (json!(null), String::new()));
 }
@@ -59,9 +59,9 @@ fn a_release_is_installed_under_its_target_namespace_and_name_and_never_moves() 
     let releases = || env.cluster.command("helm").words("list -q -n").arg(&target).run();
     assert_eq!(releases(), "named\n");
     env.apply_resource("x", json!({}), &[("target-namespace", &target)]);
-    env.wait_for_not_ready("x", "undo the change of helm-operator.rs/release-name");
+    env.wait_for_not_ready("x", "LocationChanged", "undo the change of helm-operator.rs/release-name");
     env.apply_resource("x", json!({}), &[]);
-    env.wait_for_not_ready("x", "undo the change of helm-operator.rs/target-namespace");
+    env.wait_for_not_ready("x", "LocationChanged", "undo the change of helm-operator.rs/target-namespace");
     env.delete_resource("x");
     assert_eq!(
         (releases(), env.cluster.kubectl("get configmap named --ignore-not-found -n").arg(&target).run()),
@@ -81,7 +81,7 @@ fn adopt_takes_only_what_no_other_release_has() {
         env.apply_resource(name, json!({"extra": true}), &[("adopt", "true")]);
         env.wait_for_synced("x");
     }
-    env.wait_for_not_ready("y", &format!("belongs to the release {}/x", env.name));
+    env.wait_for_not_ready("y", "OwnershipConflict", &format!("belongs to the release {}/x", env.name));
     assert_eq!((env.uid("configmap/extra"), env.config_map_data("extra")["message"].take()), (uid, json!("extra")));
 }
 
@@ -95,25 +95,27 @@ fn neither_tpl_nor_lookup_reaches_past_the_policy_or_the_account() {
     env.grant("impersonate", "serviceaccounts");
     let hook = config_map(&victim.name, "planted")
         .replace("\"name\"", "\"annotations\":{\"helm.sh/hook\":\"pre-install\"},\"name\"");
+    let lookup = |namespace: &str, name: &str| {
+        format!(r#"{{{{ fail (toJson (lookup "v1" "Secret" "{namespace}" "{name}")) }}}}"#)
+    };
+    // Each spec, with the reason and the text that the policy gives for it.
     let attempts = [
-        (json!({"code": config_map(&victim.name, "planted")}), "policy.namespaces"),
-        (
-            json!({"code": format!("{{{{ fail (toJson (lookup \"v1\" \"Secret\" \"{}\" \"crown\")) }}}}", victim.name)}),
-            "policy.namespaces",
-        ),
-        (json!({"code": "{{ fail (toJson (lookup \"v1\" \"Secret\" \"\" \"\")) }}"}), "all namespaces"),
-        (json!({"role": true}), "policy.clusterResourceWhitelist"),
-        (json!({"code": hook}), "policy.namespaces"),
+        (json!({"code": config_map(&victim.name, "planted")}), "PolicyRefused", "policy.namespaces"),
+        (json!({"code": lookup(&victim.name, "crown")}), "RenderFailed", "policy.namespaces"),
+        (json!({"code": lookup("", "")}), "RenderFailed", "all namespaces"),
+        (json!({"role": true}), "PolicyRefused", "policy.clusterResourceWhitelist"),
+        (json!({"code": hook}), "PolicyRefused", "policy.namespaces"),
     ];
     for confinement in [json!({"policy": {"namespaces": ["."]}}), json!({"serviceAccountName": "tenant"})] {
         env.write_watch(confinement.clone());
         let _operator = env.start_operator();
-        for (spec, rule) in &attempts {
+        for (spec, reason, rule) in &attempts {
             env.apply_resource("x", spec.clone(), &[]);
-            env.wait_for_not_ready(
-                "x",
-                &if confinement["policy"].is_null() { format!("{}:tenant", env.name) } else { rule.to_string() },
-            );
+            if confinement["policy"].is_null() {
+                env.wait_for_not_ready("x", "InstallError", &format!("{}:tenant", env.name));
+            } else {
+                env.wait_for_not_ready("x", reason, rule);
+            }
             assert_eq!((env.config_map_data("x"), victim.get("configmap/planted")), (json!(null), None));
         }
         env.deploy(json!({"code": config_map(&env.name, "allowed")}));
@@ -171,7 +173,7 @@ fn a_finalizer_that_the_tenant_added_uninstalls_nobodys_release() {
     env.write_watch(json!({"allow": ["target-namespace"], "policy": {"namespaces": ["."]}}));
     let _operator = env.start_operator();
     env.apply_resource("x", json!({}), &[("target-namespace", &victim.name)]);
-    env.wait_for_not_ready("x", "policy.namespaces");
+    env.wait_for_not_ready("x", "PolicyRefused", "policy.namespaces");
     env.patch(&env.resource("x"), json!({"metadata": {"finalizers": ["uninstall-helm-release"]}}));
     env.delete_resource("x");
     assert_eq!((victim.get("configmap/x").is_some(), victim.helm("list -q").run().as_str()), (true, "x\n"));

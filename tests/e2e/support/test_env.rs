@@ -189,31 +189,35 @@ impl<'a> TestEnv<'a> {
     /// Waits until the current generation is deployed and has not drifted.
     #[track_caller]
     pub fn wait_for_synced(&self, name: &str) {
-        self.wait_for_current_condition(name, "Synced", "True", "");
+        self.wait_for_current_condition(name, "Synced=True", "InSync", "");
     }
 
-    /// Waits until `Ready` is false and its message has `words`.
     #[track_caller]
-    pub fn wait_for_not_ready(&self, name: &str, words: &str) -> Value {
-        self.wait_for_current_condition(name, "Ready", "False", words)
+    pub fn wait_for_ready(&self, name: &str) {
+        self.wait_for_current_condition(name, "Ready=True", "Healthy", "");
     }
 
-    /// Waits for a condition of the current generation whose message has `words`, and returns it.
+    /// Waits until `Ready` is false for the current generation, with this reason and with `text` in its message.
+    ///
+    /// The same text may first appear under another reason, as when a rollback quotes the error that caused it.
     #[track_caller]
-    pub fn wait_for_current_condition(&self, name: &str, kind: &str, status: &str, words: &str) -> Value {
-        let find = |resource: &Value| {
-            if resource["status"]["observedGeneration"] != resource["metadata"]["generation"] {
-                return None;
-            }
-            let fits = |c: &&Value| {
-                c["type"] == kind && c["status"] == status && c["message"].as_str().unwrap_or("").contains(words)
-            };
-            resource["status"]["conditions"].as_array()?.iter().find(fits).cloned()
-        };
-        find(&self.wait_until(&self.resource(name), &format!("has {kind}={status} with {words:?}"), |found| {
-            find(found).is_some()
-        }))
-        .unwrap()
+    pub fn wait_for_not_ready(&self, name: &str, reason: &str, text: &str) {
+        let what = format!("has Ready=False with {reason} and {text:?}");
+        self.wait_until(&self.resource(name), &what, |resource| {
+            current_condition(resource, "Ready=False", text).is_some_and(|ready| ready["reason"] == reason)
+        });
+    }
+
+    /// Waits until the current generation has a condition such as `Stalled=True` with `text` in its message. Asserts
+    /// its reason, and returns it.
+    #[track_caller]
+    pub fn wait_for_current_condition(&self, name: &str, condition: &str, reason: &str, text: &str) -> Value {
+        let resource = self.wait_until(&self.resource(name), &format!("has {condition} with {text:?}"), |resource| {
+            current_condition(resource, condition, text).is_some()
+        });
+        let found = current_condition(&resource, condition, text).unwrap();
+        assert_eq!(found["reason"], reason, "{found}");
+        found.clone()
     }
 
     pub fn status(&self, name: &str) -> Value {
@@ -323,6 +327,17 @@ impl<'a> TestEnv<'a> {
         requests.sort_by(|a, b| a.received_at.cmp(&b.received_at));
         requests.iter().filter(|request| request.is_write()).map(ToString::to_string).collect()
     }
+}
+
+/// The `condition`, written as `Ready=False`, if its message has `text` and the status is of the current generation.
+fn current_condition<'a>(resource: &'a Value, condition: &str, text: &str) -> Option<&'a Value> {
+    if resource["status"]["observedGeneration"] != resource["metadata"]["generation"] {
+        return None;
+    }
+    let (kind, status) = condition.split_once('=').unwrap();
+    resource["status"]["conditions"].as_array()?.iter().find(|found| {
+        found["type"] == kind && found["status"] == status && found["message"].as_str().unwrap_or("").contains(text)
+    })
 }
 
 fn rule(verbs: &str, resources: &str) -> Value {
