@@ -101,8 +101,8 @@ fn restore(env: &TestEnv) {
         env.cluster.put_in_etcd(&format!("/registry/{key}"), &fs::read(file_of(key)).unwrap());
         assert_eq!(env.uid(object), stored(object)["metadata"]["uid"]);
     }
-    // The ReplicaSet is not among the files. Making it anew changes the Deployment's status, which should be over before
-    // the operator starts.
+    // The ReplicaSet is not among the files. Making it anew changes the Deployment's status, which should be over
+    // before the operator starts.
     wait_for("the Deployment has a ReplicaSet again", || {
         let observed = env.kubectl("get replicasets -o jsonpath={..status.observedGeneration}").run();
         if observed == "1" { Ok(()) } else { Err(observed) }

@@ -1,5 +1,5 @@
-//! The environment of one test: a namespace, an API group with the kind `App`, a project folder, and a service account with
-//! just the role that operator-sdk scaffolds.
+//! The environment of one test: a namespace, an API group with the kind `App`, a project folder, and a service
+//! account with just the role that operator-sdk scaffolds.
 
 use std::collections::BTreeSet;
 use std::fs;
