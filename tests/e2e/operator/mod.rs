@@ -1,5 +1,7 @@
 //! `run`, under a service account that has only the role that operator-sdk scaffolds.
 
+mod adoption;
+mod diff;
 mod drift;
 mod failures;
 mod faults;
@@ -12,5 +14,5 @@ mod process;
 mod remote;
 mod requests;
 mod status;
-mod takeover;
+mod stored_formats;
 mod tenancy;

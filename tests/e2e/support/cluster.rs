@@ -9,14 +9,17 @@ use std::process::{Child, Stdio};
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU32, Ordering};
 
-use serde_json::Value;
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use serde_json::{Value, json};
 
-use super::{BINARY, Cmd, Direct, direct, repository, wait_for};
+use super::http::http_post;
+use super::{ApiClient, BINARY, Cmd, api_client, repository, wait_for};
 
 /// An etcd, a kube-apiserver and a kube-controller-manager on loopback. No Pod ever runs.
 pub struct Cluster {
     dir: PathBuf,
-    /// Takes everything down when its standard input closes, which the end of this process does too.
+    /// This script stops the control plane when its standard input closes, so it also does when the tests are killed.
     holder: Child,
 }
 
@@ -39,7 +42,7 @@ impl Cluster {
         cluster
     }
 
-    /// Kills the API server. Its data and its port wait for [`Self::start_api_server`].
+    /// Kills the API server. [`Self::start_api_server`] brings it back with the same data and port.
     pub fn stop_api_server(&self) {
         Cmd::new(repository("scripts/control-plane")).arg("stop-api").arg(&self.dir).run();
     }
@@ -85,7 +88,7 @@ impl Cluster {
         log.lines().filter_map(|line| serde_json::from_str(line).ok()).collect()
     }
 
-    /// Any program, as the cluster's admin.
+    /// A command that runs as the cluster's admin.
     pub fn command(&self, program: impl AsRef<OsStr>) -> Cmd {
         Cmd::new(program).env("KUBECONFIG", self.kubeconfig()).env("KUBECACHEDIR", self.dir.join("cache"))
     }
@@ -114,9 +117,22 @@ impl Cluster {
     #[track_caller]
     pub fn namespace(&self, prefix: &str) -> Namespace<'_> {
         static CREATED: AtomicU32 = AtomicU32::new(0);
-        let name = format!("{prefix}-{}", CREATED.fetch_add(1, Ordering::Relaxed));
-        self.kubectl("create namespace").arg(&name).run();
-        Namespace { cluster: self, name }
+        self.namespace_named(&format!("{prefix}-{}", CREATED.fetch_add(1, Ordering::Relaxed)))
+    }
+
+    #[track_caller]
+    pub fn namespace_named(&self, name: &str) -> Namespace<'_> {
+        self.kubectl("create namespace").arg(name).run();
+        Namespace { cluster: self, name: name.to_owned() }
+    }
+
+    /// Stores an object behind the API server's back, as restoring a snapshot of etcd does. The object keeps its UID.
+    #[track_caller]
+    pub fn put_in_etcd(&self, key: &str, value: &[u8]) {
+        let request = json!({"key": BASE64_STANDARD.encode(key), "value": BASE64_STANDARD.encode(value)});
+        // `scripts/control-plane` gives etcd the port after the API server's.
+        let (code, reply) = http_post(self.port() + 1, "/v3/kv/put", &request.to_string()).expect("etcd listens");
+        assert_eq!(code, 200, "{reply}");
     }
 }
 
@@ -161,11 +177,11 @@ impl Namespace<'_> {
 
     #[track_caller]
     pub fn get(&self, object: &str) -> Option<Value> {
-        if let Some(path) = direct::path(&self.name, object) {
-            return Direct::to(self.cluster).get(&path);
+        if let Some(path) = api_client::path(&self.name, object) {
+            return ApiClient::admin(self.cluster).get(&path);
         }
         let text = self.kubectl("get --ignore-not-found -o json").arg(object).run();
-        (!text.is_empty()).then(|| serde_json::from_str(&text).unwrap())
+        if text.is_empty() { None } else { Some(serde_json::from_str(&text).unwrap()) }
     }
 
     /// Waits until `object` exists and `holds` for it, and returns it.
@@ -189,7 +205,15 @@ impl Namespace<'_> {
     }
 
     #[track_caller]
+    pub fn wait_until_exists(&self, object: &str) -> Value {
+        self.wait_until(object, "exists", |_| true)
+    }
+
+    #[track_caller]
     pub fn wait_until_gone(&self, object: &str) {
-        wait_for(&format!("{object} is gone"), || self.get(object).map_or(Ok(()), |found| Err(format!("{found:#}"))));
+        wait_for(&format!("{object} is gone"), || match self.get(object) {
+            Some(found) => Err(format!("{found:#}")),
+            None => Ok(()),
+        });
     }
 }
