@@ -72,7 +72,9 @@ pub fn overlay(base: &mut Object, over: &Object) {
     for (key, value) in over {
         match (base.get_mut(key), value) {
             (Some(Value::Object(base)), Value::Object(over)) => overlay(base, over),
-            _ => drop(base.insert(key.clone(), value.clone())),
+            _ => {
+                base.insert(key.clone(), value.clone());
+            }
         }
     }
 }
@@ -87,7 +89,7 @@ pub fn each_string<'a>(value: &'a Value, visit: &mut impl FnMut(&'a str)) {
     }
 }
 
-/// Cuts `text` to about `limit` bytes, and says so.
+/// Cuts `text` to at most `limit` bytes, and marks the cut with `...`.
 pub fn shorten(mut text: String, limit: usize) -> String {
     if text.len() > limit {
         text.truncate(text.floor_char_boundary(limit));

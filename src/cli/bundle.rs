@@ -1,4 +1,4 @@
-//! `bundle`.
+//! `helm-operator bundle`: writes an OLM bundle.
 
 use std::process::ExitCode;
 use std::{fs, io};
@@ -27,7 +27,7 @@ pub fn run(args: &Args) -> Outcome {
     let release =
         Release { version: &args.version, channels: &args.channels, default_channel: args.default_channel.as_deref() };
     let files = bundle(objects, &release)?;
-    // OLM installs whatever is in this folder, so nothing may stay from the last time.
+    // OLM installs whatever is in this folder, so the files of an earlier run are removed.
     if fs::exists("bundle/manifests")? {
         fs::remove_dir_all("bundle/manifests")?;
     }

@@ -1,4 +1,4 @@
-//! `check`.
+//! `helm-operator check`: prints where a project's files disagree.
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -17,9 +17,14 @@ pub struct Args {
 
 pub fn run(args: &Args) -> Outcome {
     let Findings { problems, warnings } = runtime::with_stack(|| scaffold::check(&args.watches_file))?;
-    let (red, yellow) = (AnsiColor::Red.on_default().bold(), AnsiColor::Yellow.on_default().bold());
-    warnings.iter().for_each(|warning| eprintln!("{yellow}Warning:{yellow:#} {warning}"));
-    problems.iter().for_each(|problem| eprintln!("{red}Error:{red:#} {}", problem.trim_end()));
+    let red = AnsiColor::Red.on_default().bold();
+    let yellow = AnsiColor::Yellow.on_default().bold();
+    for warning in &warnings {
+        eprintln!("{yellow}Warning:{yellow:#} {warning}");
+    }
+    for problem in &problems {
+        eprintln!("{red}Error:{red:#} {}", problem.trim_end());
+    }
     if !problems.is_empty() {
         return Ok(ExitCode::FAILURE);
     }

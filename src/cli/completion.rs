@@ -1,4 +1,4 @@
-//! `completion`.
+//! `helm-operator completion`: prints a shell's completion script.
 
 use std::process::ExitCode;
 

@@ -73,8 +73,9 @@ impl Args {
     }
 
     pub fn finish(&self, report: Report) -> Outcome {
-        let (green, yellow, bold) =
-            (AnsiColor::Green.on_default(), AnsiColor::Yellow.on_default(), Style::new().bold());
+        let green = AnsiColor::Green.on_default();
+        let yellow = AnsiColor::Yellow.on_default();
+        let bold = Style::new().bold();
         let mut lines: Vec<_> = report.written.iter().map(|file| self.describe(file)).collect();
         lines.dedup();
         for (verb, path) in lines {

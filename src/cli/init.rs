@@ -1,4 +1,4 @@
-//! `init`.
+//! `helm-operator init`: starts a project.
 
 use super::{Outcome, create, runtime};
 use crate::scaffold;

@@ -61,7 +61,7 @@ pub fn main() -> ExitCode {
     let cli = match Cli::try_parse() {
         Ok(cli) => cli,
         Err(usage) => {
-            // A closed pipe leaves nobody to tell.
+            // A closed pipe is not reported, because its reader has gone.
             let _ = usage.print();
             return if usage.use_stderr() { failure } else { ExitCode::SUCCESS };
         }

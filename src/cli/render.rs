@@ -44,7 +44,9 @@ impl Resources {
     /// Everything in the files, and the resources among it that the operator would act on. Needs a render's stack.
     pub fn load(&self, default_namespace: &str) -> Result<(Vec<Input>, Vec<Proposal>), Box<dyn Error + Send + Sync>> {
         let loaded = watches::load(&self.watches_file)?;
-        loaded.warnings.iter().for_each(|warning| eprintln!("Warning: {warning}"));
+        for warning in &loaded.warnings {
+            eprintln!("Warning: {warning}");
+        }
         let watches: Vec<Arc<Watch>> = loaded.watches.into_iter().map(Arc::new).collect();
         let mut inputs = Vec::new();
         for file in &self.files {
@@ -52,7 +54,9 @@ impl Resources {
         }
         let mut proposals = Proposal::all(&inputs, &watches, self.namespace.as_deref().unwrap_or(default_namespace))?;
         for proposal in &proposals {
-            proposal.settings.warnings.iter().for_each(|warning| eprintln!("Warning: {}: {warning}", proposal.title));
+            for warning in &proposal.settings.warnings {
+                eprintln!("Warning: {}: {warning}", proposal.title);
+            }
             if !proposal.is_selected {
                 eprintln!(
                     "Warning: {}: the operator would ignore it, as the watch's selector does not match",

@@ -1,4 +1,4 @@
-//! Where a cluster is and who we are there: from the environment, or from a Secret that a tenant may have written.
+//! Reads a cluster's address and credentials from the environment, or from a Secret that a tenant may have written.
 
 use std::collections::BTreeMap;
 
@@ -15,7 +15,7 @@ pub enum Error {
     Environment(String),
     #[error("it has neither the `server` and `config` of an Argo CD cluster Secret nor a kubeconfig under `value`")]
     Missing,
-    /// Parsers quote their input, which here is a credential.
+    /// The parser's own error is left out, because it could quote a credential.
     #[error("its `{0}` is not valid")]
     Malformed(&'static str),
     #[error(
@@ -24,7 +24,7 @@ pub enum Error {
     Refused(String),
 }
 
-/// `KUBECONFIG`, else the Pod's service account, else `~/.kube/config`.
+/// Uses the first that exists of `KUBECONFIG`, the Pod's service account and `~/.kube/config`.
 pub async fn from_environment() -> Result<Config, Error> {
     let named = std::env::var_os("KUBECONFIG").is_some_and(|paths| !paths.is_empty());
     if !named && let Ok(config) = Config::incluster() {
@@ -39,11 +39,11 @@ pub async fn from_secret(data: &BTreeMap<String, Vec<u8>>) -> Result<Config, Err
         (None, Some(text)) => kubeconfig(text).ok_or(Error::Malformed("value"))?,
         (None, None) => return Err(Error::Missing),
     };
-    let cluster = only(
+    let cluster = allowed_fields(
         &cluster,
         &["server", "certificate-authority-data", "insecure-skip-tls-verify", "tls-server-name", "proxy-url"],
     )?;
-    let user = only(
+    let user = allowed_fields(
         &user,
         &["token", "username", "password", "client-certificate-data", "client-key-data", "as", "as-groups"],
     )?;
@@ -58,8 +58,9 @@ pub async fn from_secret(data: &BTreeMap<String, Vec<u8>>) -> Result<Config, Err
     config.ok().filter(|config| config.cluster_url.scheme().is_some()).ok_or(Error::Malformed("server or certificate"))
 }
 
-/// Copies the `known` fields, so that nothing else can take effect, and refuses those that a user would miss.
-fn only(section: &Value, known: &[&str]) -> Result<Value, Error> {
+/// Copies only the `known` fields. A field that names a program or a file is an error, since ignoring it would leave
+/// the user wondering why the login fails.
+fn allowed_fields(section: &Value, known: &[&str]) -> Result<Value, Error> {
     let refused = ["exec", "auth-provider", "tokenFile", "client-certificate", "client-key", "certificate-authority"];
     let is_set = |key: &&&str| !section[**key].is_null() && section[**key] != "";
     match refused.iter().find(is_set) {

@@ -37,10 +37,11 @@ pub(super) enum Shape {
 /// How the items of a list are told apart.
 #[derive(Clone, Debug)]
 pub(super) enum Identity {
-    /// They aren't: the list is one value.
+    /// The list is atomic.
     None,
+    /// The list is a set of scalars.
     Value,
-    /// By these fields, each with the value that the server gives it when it is left out.
+    /// The items have these keys. Each comes with the value that the server gives it when it is left out.
     Keys(Vec<(String, Value)>),
 }
 
@@ -86,7 +87,7 @@ impl Schemas {
         });
         if !cache.contains_key(&resource.api_version) {
             let path = format!("/openapi/v3{}", ApiResource::root(&resource.api_version));
-            // An aggregated API may publish none, and a new CRD's comes late. Their lists are then replaced whole.
+            // An aggregated API may publish no schema, and a new CRD's comes late. Their lists are then replaced whole.
             let document: Document = match api.get_path(&path).await? {
                 Some(body) => serde_json::from_slice(&body)?,
                 None => Document::default(),
@@ -157,7 +158,8 @@ impl Document {
     pub(super) fn compile(&self, api_version: &str) -> (HashMap<String, Arc<Schema>>, bool) {
         let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
         let mut compiler = Compiler { nodes: &self.components.schemas, done: HashMap::new() };
-        let (mut kinds, mut all_built_in) = (HashMap::new(), true);
+        let mut kinds = HashMap::new();
+        let mut all_built_in = true;
         for (name, node) in &self.components.schemas {
             // Types such as DeleteOptions name every group.
             if let [kind] = node.kinds.as_slice()
@@ -204,7 +206,7 @@ impl<'a> Compiler<'a> {
     fn compile(&mut self, node: &'a Node, built_in: bool, retain_keys: bool) -> Arc<Schema> {
         let retain_keys = retain_keys || node.strategy.contains("retainKeys");
         if let Some(name) = node.target() {
-            // These are unions like a Deployment's strategy, but lack the mark: the server refuses a leftover member.
+            // These are unions like a Deployment's strategy, but lack `retainKeys`. The server rejects a leftover member.
             return self.named(name, retain_keys || name.ends_with("SetUpdateStrategy"));
         }
         let shape = if let Some(item) = &node.items {

@@ -70,6 +70,8 @@ pub fn on_reply(manager: &Manager, controller: &Controller, reply: &[u8]) {
 }
 
 /// Returns the resource's key, if the store has the resource afterwards.
+///
+/// The store is locked once for each step. No event can come between them, because watches and reconciles share a thread.
 fn on_event(manager: &Manager, controller: &Controller, body: &[u8], origin: Origin) -> Option<Key> {
     // Parsing cannot fail for a real resource: the server has validated the metadata, and the rest is read leniently.
     let resource = Snapshot::parse(body).ok()?;

@@ -219,7 +219,9 @@ mod tests {
     #[tokio::test]
     async fn an_edit_goes_ahead_of_a_backlog_and_is_served_once() {
         let queue = Queue::new("test");
-        (0..5000).for_each(|n| queue.add(&key(n), Priority::Backlog));
+        for n in 0..5000 {
+            queue.add(&key(n), Priority::Backlog);
+        }
         queue.add(&key(4000), Priority::Edit);
         let served: Vec<Key> = std::iter::from_fn(|| queue.pop()).map(|item| item.key).collect();
         assert_eq!((&served[0], &served[1], served.len()), (&key(4000), &key(0), 5000));
@@ -229,7 +231,9 @@ mod tests {
     async fn urgent_work_cannot_starve_the_backlog() {
         let queue = Queue::new("test");
         queue.add(&key("old"), Priority::Backlog);
-        (0..100).for_each(|n| queue.add(&key(n), Priority::Repair));
+        for n in 0..100 {
+            queue.add(&key(n), Priority::Repair);
+        }
         assert!((0..FAIR_SHARE).any(|_| queue.pop().is_some_and(|item| item.key == key("old"))));
     }
 

@@ -1,5 +1,5 @@
 //! The fast path: if the caches match the status, a reconcile ends with no request. That is what keeps a restart and an
-//! idle fleet free of requests.
+//! idle operator free of requests.
 
 use std::time::Duration;
 

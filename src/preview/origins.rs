@@ -47,7 +47,8 @@ fn describe(merged: &Values, defaults: &Value, layers: &[(&'static str, &Value)]
     for (key, value) in merged {
         let setting: Vec<_> = layers.iter().filter_map(|(name, values)| Some((*name, values.get(key)?))).collect();
         let layer = setting.last().map_or("chart", |(name, _)| name);
-        let (indent, name) = ("  ".repeat(depth), scaffold::scalar(key));
+        let indent = "  ".repeat(depth);
+        let name = scaffold::scalar(key);
         let head = format!("{indent}{name}:");
         let mut push = |text, layer| lines.push(Line { text, layer });
         match value {

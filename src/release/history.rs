@@ -116,7 +116,7 @@ mod tests {
 
     #[test]
     fn history_is_trimmed_around_the_revisions_that_are_still_needed() {
-        let untidy = || {
+        let after_crashes = || {
             vec![
                 theirs(Failed),
                 theirs(Superseded),
@@ -128,8 +128,8 @@ mod tests {
         let rollback = failing(ours(Deployed, Operation::Rollback, "a"), failure(FailureCause::Hook, 1));
         let cases = [
             ("clean", vec![theirs(Superseded), theirs(Deployed)], 2, vec![]),
-            ("one too many", untidy(), 4, vec![Delete(2), MarkFailed(3), Supersede(4)]),
-            ("an unpruned revision stays", untidy(), 1, vec![Delete(2), Delete(3), Delete(4)]),
+            ("one too many", after_crashes(), 4, vec![Delete(2), MarkFailed(3), Supersede(4)]),
+            ("an unpruned revision stays", after_crashes(), 1, vec![Delete(2), Delete(3), Delete(4)]),
             ("the revision to retry stays", vec![theirs(Superseded), theirs(Failed), rollback], 1, vec![Delete(1)]),
         ];
         for (name, history, max_history, expected) in cases {

@@ -40,5 +40,5 @@ pub use operation::{LiveRevisions, PendingOperation};
 pub use options::ReleaseOptions;
 pub use outcome::{DriftReport, Outcome, Wait, WaitReason};
 pub use ownership::{CHART_LABEL, ObjectRole, Ownership, Unowned};
-pub use render::{RenderOptions, RenderedRelease, Renderer};
+pub use render::{RenderOptions, RenderedRelease, Renderer, register_secrets};
 pub use target::{Locality, TargetCluster};

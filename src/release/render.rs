@@ -325,7 +325,7 @@ fn as_render<'r>(variation: &'r Variation, rendered: &'r RenderedRelease) -> Ren
 }
 
 /// Tells the redactor about the Secrets in a revision's manifest and hooks. `documents` is the manifest, parsed.
-pub(super) fn register_secrets(redactor: &mut Redactor, content: &Content, documents: &[Document]) {
+pub fn register_secrets(redactor: &mut Redactor, content: &Content, documents: &[Document]) {
     let hooks = content.hooks.iter().filter(|hook| hook.manifest.contains("Secret"));
     let hooks: Vec<Document> = hooks.flat_map(|hook| manifest::parse_lossy(&hook.manifest)).collect();
     if documents.iter().chain(&hooks).any(Document::is_secret) {

@@ -119,7 +119,8 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for Format {
 impl Format {
     fn line(&self, level: Level, time: Timestamp, logger: &str, Fields(mut fields): Fields) -> String {
         let message = fields.iter().position(|(name, _)| *name == "message").map(|at| fields.remove(at).1);
-        let (message, time) = (message.unwrap_or_default(), self.time.encode(time));
+        let message = message.unwrap_or_default();
+        let time = self.time.encode(time);
         let rest: String = fields.iter().map(|(name, value)| format!(",\"{name}\":{value}")).collect();
         match self.encoder {
             Encoder::Json => {

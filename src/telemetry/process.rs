@@ -1,4 +1,4 @@
-//! The standard `process_*` metrics, read from `/proc`. Other systems go without.
+//! The standard `process_*` metrics, read from `/proc`. Systems without `/proc` have none.
 
 use std::{fmt, fs};
 
@@ -15,7 +15,9 @@ pub struct Process;
 impl Collector for Process {
     fn encode(&self, mut encoder: DescriptorEncoder) -> fmt::Result {
         let read = |path| fs::read_to_string(path).unwrap_or_default();
-        let (stat, status, limits) = (read("/proc/self/stat"), read("/proc/self/status"), read("/proc/self/limits"));
+        let stat = read("/proc/self/stat");
+        let status = read("/proc/self/status");
+        let limits = read("/proc/self/limits");
         // Fields are numbered as in proc(5). The second is the program's name, which may hold spaces.
         let seconds = |field: usize| {
             let ticks: f64 = stat.rsplit_once(')')?.1.split_whitespace().nth(field - 3)?.parse().ok()?;

@@ -56,14 +56,16 @@ impl Server {
             Ok(listener) => listener,
             Err(error) => return tracing::error!(%error, "Cannot serve a port"),
         };
-        let (endpoint, permits) = (Arc::new(self.endpoint), Arc::new(Semaphore::new(MAX_CONNECTIONS)));
+        let endpoint = Arc::new(self.endpoint);
+        let permits = Arc::new(Semaphore::new(MAX_CONNECTIONS));
         while let Ok(permit) = permits.clone().acquire_owned().await {
             let Ok((stream, _)) = listener.accept().await else {
-                // Out of file descriptors, most likely: trying again at once would spin.
+                // The process has probably run out of file descriptors, so an immediate retry would spin.
                 tokio::time::sleep(Duration::from_millis(100)).await;
                 continue;
             };
-            let (endpoint, tls) = (endpoint.clone(), self.tls.clone());
+            let endpoint = endpoint.clone();
+            let tls = self.tls.clone();
             tokio::spawn(async move {
                 match tls {
                     None => serve_connection(stream, endpoint, false).await,
@@ -91,7 +93,7 @@ async fn serve_connection(
     let mut builder = auto::Builder::new(TokioExecutor::new());
     builder.http1().timer(TokioTimer::new()).header_read_timeout(READ_TIMEOUT);
     let builder = if http2 { builder } else { builder.http1_only() };
-    // A client that hangs up is its own problem.
+    // An error here means that the client has hung up, which needs no log line.
     let _ = builder.serve_connection(TokioIo::new(stream), service).await;
 }
 

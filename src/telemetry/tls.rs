@@ -49,7 +49,8 @@ impl ResolvesServerCert for Resolver {
 }
 
 fn read(folder: &Path) -> Result<Arc<CertifiedKey>, Error> {
-    let (chain, key) = (folder.join("tls.crt"), folder.join("tls.key"));
+    let chain = folder.join("tls.crt");
+    let key = folder.join("tls.key");
     let certificates = CertificateDer::pem_file_iter(&chain).and_then(Iterator::collect);
     let certificates = certificates.map_err(|error| Error::Read(chain, error))?;
     let key = PrivateKeyDer::from_pem_file(&key).map_err(|error| Error::Read(key, error))?;

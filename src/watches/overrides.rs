@@ -25,7 +25,7 @@ fn expand_with(written: &Object, variable: &dyn Fn(&str) -> String) -> Result<Ov
             .ok_or_else(|| error("it must be a scalar; write a.b: c, or put nested values under `values`".into()))?;
         let text =
             helm_chart::expand_template(&substitute(&text, variable)).map_err(|cause| error(cause.to_string()))?;
-        // `x,y` is no list of assignments. The Go operator fails every release on it; whoever wrote it meant the text.
+        // A value such as `x,y` is not valid for `--set-string`. The Go operator fails on it; here it is plain text.
         let parses = strvals::set_string(&mut Values::new(), &format!("{key}={text}")).is_ok();
         let assignment = if parses { format!("{key}={text}") } else { format!("{key}={}", escape_commas(&text)) };
         strvals::set_string(&mut overrides.values, &assignment).map_err(|cause| error(cause.to_string()))?;
@@ -68,7 +68,8 @@ pub fn scalar(value: &Value) -> Option<String> {
 
 /// Gives the results of Go's `os.ExpandEnv`, which has no escape and no default syntax.
 fn substitute(text: &str, variable: &dyn Fn(&str) -> String) -> String {
-    let (mut result, mut rest) = (String::new(), text);
+    let mut result = String::new();
+    let mut rest = text;
     while let Some((before, after)) = rest.split_once('$') {
         result.push_str(before);
         let word = after.find(|c: char| !c.is_ascii_alphanumeric() && c != '_').unwrap_or(after.len());
@@ -88,7 +89,8 @@ fn substitute(text: &str, variable: &dyn Fn(&str) -> String) -> String {
 }
 
 fn escape_commas(text: &str) -> String {
-    let (mut result, mut escaped) = (String::new(), false);
+    let mut result = String::new();
+    let mut escaped = false;
     for c in text.chars() {
         if c == ',' && !escaped {
             result.push('\\');

@@ -92,15 +92,15 @@ mod tests {
         });
         let policy = Policy::deserialize(policy).unwrap();
         for (group, kind, namespace, expected) in [
-            ("", "ConfigMap", Some("home"), Ok(())),
+            ("", "ConfigMap", Some("shop"), Ok(())),
             ("a.io", "Any", Some("team-a"), Ok(())),
             ("", "ConfigMap", Some("team-a-prod"), Err(Violation::Namespace("team-a-prod".into()))),
             ("", "ConfigMap", Some("other"), Err(Violation::Namespace("other".into()))),
             ("", "ConfigMap", Some(""), Err(Violation::AllNamespaces)),
-            ("", "Secret", Some("home"), Err(Violation::NamespacedKind("Secret".into()))),
+            ("", "Secret", Some("shop"), Err(Violation::NamespacedKind("Secret".into()))),
             ("a.io", "Any", None, Err(Violation::ClusterKind("Any".into()))),
         ] {
-            assert_eq!(policy.check(group, kind, namespace, "home"), expected);
+            assert_eq!(policy.check(group, kind, namespace, "shop"), expected);
         }
     }
 }

@@ -46,7 +46,7 @@ pub fn run(args: Args) -> Outcome {
                 .enable_all()
                 .build()?;
             let result = main.block_on(operate(args, side.handle()));
-            // A render that is still running has nobody left to report to.
+            // The process does not wait for a running render, because nothing would use its result.
             main.shutdown_background();
             side.shutdown_background();
             result
@@ -178,6 +178,8 @@ async fn lead(
 
 fn load_watches(args: &Args) -> Result<Vec<Watch>, Failure> {
     let loaded = watches::load(&args.watches_file)?;
-    loaded.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+    for warning in &loaded.warnings {
+        tracing::warn!("{warning}");
+    }
     Ok(loaded.watches)
 }

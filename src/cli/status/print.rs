@@ -36,13 +36,13 @@ pub fn table(rows: &[Row]) -> String {
 
 pub fn detail(detail: &Detail) -> String {
     let row = &detail.row;
-    let facts = [
+    let summary = [
         ("Release:", detail.release.clone()),
         ("Ready:", Some(format!("{}: {}", truth(row.ready), row.message))),
         ("Last error:", detail.last_error.clone()),
         ("Cannot read:", detail.unreadable.clone()),
     ];
-    let facts = facts.into_iter().filter_map(|(label, value)| Some([label.to_owned(), value?]));
+    let summary = summary.into_iter().filter_map(|(label, value)| Some([label.to_owned(), value?]));
 
     let title = |kind: &str, namespace: &str, name: &str| match namespace {
         _ if namespace.is_empty() || namespace == row.namespace => format!("{kind}/{name}"),
@@ -54,16 +54,16 @@ pub fn detail(detail: &Detail) -> String {
         if row.synced { "Synced" } else { "OutOfSync" }.into(),
         String::new(),
     ];
-    let branches = detail.objects.iter().enumerate().map(|(at, part)| {
+    let branches = detail.objects.iter().enumerate().map(|(at, object)| {
         let branch = if at + 1 == detail.objects.len() { "└─" } else { "├─" };
         [
-            format!("{branch} {}", title(&part.kind, &part.namespace, &part.name)),
-            health(part.health),
-            format!("{:?}", part.sync),
-            part.message.clone(),
+            format!("{branch} {}", title(&object.kind, &object.namespace, &object.name)),
+            health(object.health),
+            format!("{:?}", object.sync),
+            object.message.clone(),
         ]
     });
-    let mut sections = vec![columns(facts.collect()), columns(std::iter::once(root).chain(branches).collect())];
+    let mut sections = vec![columns(summary.collect()), columns(std::iter::once(root).chain(branches).collect())];
 
     if !detail.history.is_empty() {
         let header = ["REVISION", "AGE", "STATUS", "CHART", "DESCRIPTION"].map(String::from);
@@ -88,7 +88,8 @@ fn columns<const N: usize>(rows: Vec<[String; N]>) -> String {
         std::array::from_fn(|at| rows.iter().map(|row| row[at].chars().count()).max().unwrap_or(0));
     let line = |row: &[String; N]| {
         let cells = row.iter().zip(widths).enumerate().map(|(at, (cell, width))| {
-            let (cell, style) = (if cell.is_empty() && at + 1 < N { "-" } else { cell }, style(cell));
+            let style = style(cell);
+            let cell = if cell.is_empty() && at + 1 < N { "-" } else { cell };
             format!("{style}{cell}{style:#}{:1$}", "", (width + 3).saturating_sub(cell.chars().count()))
         });
         cells.collect::<String>().trim_end().to_owned() + "\n"

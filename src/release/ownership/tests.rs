@@ -170,7 +170,7 @@ fn the_status_lists_what_deleting_the_resources_namespace_would_leave() {
     };
     let objects = [
         named_object("ConfigMap", "near"),
-        in_other("far", json!({})),
+        in_other("elsewhere", json!({})),
         in_other("kept", json!({RESOURCE_POLICY: "keep"})),
     ];
     let cases = [

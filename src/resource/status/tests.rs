@@ -95,7 +95,7 @@ async fn fields_that_the_crd_prunes_reach_the_next_reconcile() {
     let pruned = resource(&[], &json!({}));
     let (mut writer, mut server) = read(pruned.clone(), None).await;
     writer.hold_rollout_slot(Digest::default());
-    writer.set_last_handled_reconcile_at(Some("token".into()));
+    writer.set_last_handled_reconcile_at(Some("token"));
     let (result, ()) = tokio::join!(writer.save(), async { server.next().await.reply(pruned.clone()) });
     result.unwrap();
 
