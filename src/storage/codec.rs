@@ -2,7 +2,10 @@
 //!
 //! It is one deflate stream made of three parts that are compressed apart: the chart, once for all releases; the
 //! revision's content, once for the revision; and the few bytes of `info` that change with its status, not at all.
-//! Any gzip reader sees an ordinary file.
+//! Any gzip reader sees an ordinary file. `codec/benchmark.rs` measures what this saves over plain gzip.
+
+#[cfg(test)]
+mod benchmark;
 
 use std::collections::BTreeMap;
 use std::io::{Read, Write};
@@ -39,7 +42,8 @@ pub struct Packed {
 
 impl Packed {
     fn of(pieces: &[&[u8]], level: Compression) -> Self {
-        let (mut encoder, mut crc) = (DeflateEncoder::new(Vec::new(), level), Hasher::new());
+        let mut encoder = DeflateEncoder::new(Vec::new(), level);
+        let mut crc = Hasher::new();
         for piece in pieces {
             crc.update(piece);
             encoder.write_all(piece).expect("writing to memory cannot fail");
@@ -66,7 +70,9 @@ impl Packed {
         self.crc.update(&tail);
         let mut file = Vec::with_capacity(self.len() + tail.len() + 32);
         file.extend(GZIP_HEADER);
-        self.parts.iter().for_each(|part| file.extend_from_slice(part));
+        for part in &self.parts {
+            file.extend_from_slice(part);
+        }
         let mut blocks = tail.chunks(u16::MAX.into()).peekable();
         while let Some(block) = blocks.next() {
             file.extend(stored_header(block.len() as u16, blocks.peek().is_none()));
@@ -119,7 +125,9 @@ fn middle(content: &Content) -> Vec<u8> {
     field(&mut out, "config", &content.config);
     field(&mut out, "manifest", &content.manifest);
     field(&mut out, "hooks", &content.hooks);
-    content.rest.iter().for_each(|(name, value)| field(&mut out, name, value));
+    for (name, value) in &content.rest {
+        field(&mut out, name, value);
+    }
     out.extend(b",\"info\":{\"notes\":");
     out.extend(json::bytes(&content.notes));
     out
