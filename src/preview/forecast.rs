@@ -4,9 +4,11 @@
 
 mod actions;
 mod changes;
+mod secrets;
 
 use std::sync::Arc;
 
+use helm_chart::Values;
 use serde_json::Value;
 use tokio::time::Instant;
 
@@ -18,7 +20,8 @@ use crate::redact::Redactor;
 use crate::release::plan::{self, Move};
 use crate::release::{self, Desired, Objects, ReleaseOptions, Renderer, TargetCluster, history, sources};
 use crate::resource::{Snapshot, Status};
-use crate::{json, manifest, storage};
+use crate::storage::{self, Location};
+use crate::{json, manifest};
 use actions::Planner;
 
 /// What applying a resource would do.
@@ -57,8 +60,8 @@ impl Forecast {
 pub async fn forecast(local: &Arc<TargetCluster>, proposal: &Proposal, inputs: &[Input]) -> Result<Forecast, Error> {
     let mut forecast = Forecast::default();
     let sources = read_sources(&local.cluster.api, proposal, inputs).await.map_err(|error| proposal.error(error))?;
-    let desired = proposal.desired(&proposal.values_from(&sources, &mut forecast.redactor)?);
-    match predict(local, proposal, &desired, &mut forecast).await {
+    let values_from = proposal.values_from(&sources, &mut forecast.redactor)?;
+    match predict(local, proposal, &values_from, &mut forecast).await {
         Ok(()) => Ok(forecast),
         Err(error) => Err(Error::Redacted(forecast.redactor.text(&proposal.error(error).to_string()))),
     }
@@ -81,7 +84,7 @@ async fn read_sources(api: &Api, proposal: &Proposal, inputs: &[Input]) -> Resul
 async fn predict(
     local: &Arc<TargetCluster>,
     proposal: &Proposal,
-    desired: &Desired,
+    values_from: &Values,
     forecast: &mut Forecast,
 ) -> Result<(), release::Error> {
     let (owner, live) = read_resource(local, proposal).await?;
@@ -89,9 +92,11 @@ async fn predict(
         forecast.notes.push("it is being deleted, so applying it would change nothing".into());
         return Ok(());
     }
+    let location = wanted_location(proposal, &owner, live.as_ref());
+    let desired = Desired::new(&proposal.watch, location.clone(), values_from, &proposal.spec);
     let uid = live.as_ref().map_or("(not assigned yet)", |live| &live.metadata.uid).to_owned();
-    let options = ReleaseOptions::new(&proposal.watch, &proposal.settings, desired.location.clone(), owner, uid);
-    let status = match live {
+    let options = ReleaseOptions::new(&proposal.watch, &proposal.settings, location, owner, uid);
+    let status = match &live {
         Some(live) => status_after_move(local, proposal, &options, live).await?,
         None => Status::default(),
     };
@@ -102,7 +107,10 @@ async fn predict(
     let mut untracked = TrackedObjects::new(target.cluster.object_cache.clone(), Arc::new(()), Role::Managed);
     let objects = Objects::new(&options, &target.cluster, api.clone(), &mut untracked);
 
-    let planner = Planner::load(&options, &renderer, &status, api, desired).await?;
+    let planner = Planner::load(&options, &renderer, &status, api, &desired).await?;
+    for record in planner.records() {
+        secrets::register(&mut forecast.redactor, record, proposal, &desired, live.as_ref());
+    }
     let effect = planner.run(forecast).await?;
     changes::add(&options, &objects, &status, effect, forecast).await
 }
@@ -122,17 +130,25 @@ async fn read_resource(
     Ok((reference, live.and_then(|live| Snapshot::parse(&json::bytes(&live)).ok())))
 }
 
+/// A cluster-scoped resource's release is by default in the operator's namespace, which only its status can tell us.
+fn wanted_location(proposal: &Proposal, owner: &ObjectRef, live: Option<&Snapshot>) -> Location {
+    match live.and_then(Snapshot::installed_location) {
+        Some(installed) if !owner.resource.namespaced => proposal.settings.location(&installed.namespace),
+        _ => proposal.settings.location(&proposal.namespace),
+    }
+}
+
 /// The status that the operator would plan with. Fails if the release is somewhere else and may not move.
 async fn status_after_move(
     local: &Arc<TargetCluster>,
     proposal: &Proposal,
     options: &ReleaseOptions<'_>,
-    live: Snapshot,
+    live: &Snapshot,
 ) -> Result<Status, release::Error> {
-    let Some(installed) = live.installed_location() else { return Ok(live.status) };
+    let Some(installed) = live.installed_location() else { return Ok(live.status.clone()) };
     let moved = || release::Error::moved(&installed, options.location());
-    match plan::may_move(&live, &installed, options.location()) {
-        Move::Stay => Ok(live.status),
+    match plan::may_move(live, &installed, options.location()) {
+        Move::Stay => Ok(live.status.clone()),
         Move::Refuse => Err(moved()),
         Move::AllowWithoutRecords => {
             let target = cluster::target(local, &proposal.namespace, &installed).await?;

@@ -58,14 +58,13 @@ impl Proposal {
         if name.is_empty() || !ObjectRef::is_segment(&name) || !ObjectRef::is_segment(namespace) {
             return Err(malformed());
         }
-        let namespace = if namespace.is_empty() { default_namespace } else { namespace }.to_owned();
         let mut proposal = Self {
             title: format!("{file}: {kind} {name}"),
-            settings: Settings::new(watch, &namespace, &name, &strings("annotations")?),
+            settings: Settings::new(watch, namespace, &name, &strings("annotations")?),
             is_selected: watch.selector.matches(&strings("labels")?),
             watch: watch.clone(),
             spec: Values::new(),
-            namespace,
+            namespace: if namespace.is_empty() { default_namespace } else { namespace }.to_owned(),
             name,
         };
         proposal.spec = snapshot.spec().map_err(|error| proposal.error(error))?;

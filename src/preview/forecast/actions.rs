@@ -78,6 +78,10 @@ impl<'a> Planner<'a> {
         Ok(Self { options, renderer, status, desired, history, records, trigger })
     }
 
+    pub fn records(&self) -> impl Iterator<Item = &Record> {
+        self.records.values()
+    }
+
     pub async fn run(mut self, forecast: &mut Forecast) -> Result<Effect, Error> {
         let wanted = self.options.wanted(self.desired.inputs);
         // The operator drops a digest from the status when it finds that the record does not match it.
@@ -104,8 +108,8 @@ impl<'a> Planner<'a> {
                     return Err(Error::owned_by_another_resource(self.options.location()));
                 }
                 Action::Blocked(BlockReason::Suspended) => {
-                    forecast.notes.push("it is suspended, so nothing would change".into());
-                    return Ok(Effect::Nothing);
+                    forecast.notes.push("it is suspended, so it would be neither upgraded nor repaired".into());
+                    return self.keep_deployed(false, redactor).await;
                 }
                 Action::Blocked(BlockReason::Failed(failure)) => {
                     let revision = failure.revision;
@@ -122,9 +126,7 @@ impl<'a> Planner<'a> {
                 }
                 Action::Rollback { to } => {
                     forecast.notes.push(format!("the failed upgrade would be rolled back to revision {to}"));
-                    let failed = self.record(self.history.last().map_or(to, |latest| latest.revision))?;
-                    let record = rollback_record(self.record(to)?, failed, self.options.drift_config_digest);
-                    return self.stored_operation(record, redactor).await;
+                    return self.rollback(to, redactor).await;
                 }
             }
         }
@@ -179,6 +181,12 @@ impl<'a> Planner<'a> {
         Ok(Effect::Operation { operation: Box::new(operation), crds })
     }
 
+    async fn rollback(&self, to: u32, redactor: &mut Redactor) -> Result<Effect, Error> {
+        let failed = self.record(self.history.last().map_or(to, |latest| latest.revision))?;
+        let record = rollback_record(self.record(to)?, failed, self.options.drift_config_digest);
+        self.stored_operation(record, redactor).await
+    }
+
     /// An operation whose manifest is stored already.
     async fn stored_operation(&self, record: Record, redactor: &mut Redactor) -> Result<Effect, Error> {
         Ok(Effect::Operation { operation: Box::new(self.with_objects(record, redactor).await?), crds: Vec::new() })
@@ -195,8 +203,11 @@ impl<'a> Planner<'a> {
         self.keep(record, rendered.crds, has_failure, redactor).await
     }
 
-    /// Keeps the deployed revision without a render. Only a verified one has its drift corrected.
+    /// Keeps the deployed revision without a render. Drift is corrected only if it is verified and no operation is in progress.
     async fn keep_deployed(&self, clears_failure: bool, redactor: &mut Redactor) -> Result<Effect, Error> {
+        if self.history.last().is_some_and(|latest| latest.status.is_in_progress()) {
+            return Ok(Effect::Nothing);
+        }
         match history::deployed(&self.history).and_then(|meta| self.records.get(&meta.revision)) {
             Some(record) if self.status.is_verified(record) => {
                 self.keep(record, Vec::new(), clears_failure, redactor).await

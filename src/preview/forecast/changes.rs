@@ -89,11 +89,12 @@ impl Changes<'_> {
         if operation.is_unchanged(object, live.summary.fingerprint, self.options) {
             return Ok(());
         }
+        let apply = operation.apply_options(object, self.options, Write::Real);
+        self.options.ownership.check_may_write(&object.reference, &live.metadata, apply.unowned)?;
         let input = operation.merge_input(object);
         let before = live.to_json()?;
         let merged = self.objects.merged(&input, &before).await?;
-        let strategy = operation.apply_options(object, self.options, Write::Real).strategy;
-        let is_replaced = strategy == Strategy::Replace && merged != before;
+        let is_replaced = apply.strategy == Strategy::Replace && merged != before;
         let after = if is_replaced { self.options.builder().replacement(&input, &before) } else { merged };
         self.forecast.add_change(&object.reference, Some(before), Some(after));
         Ok(())
@@ -129,7 +130,8 @@ impl Changes<'_> {
     }
 
     async fn prune(&mut self, operation: &PendingOperation) -> Result<(), Error> {
-        for object in unwanted_objects(operation, self.status, &self.objects.cluster.discovery.catalog()) {
+        let catalog = self.objects.cluster.discovery.catalog();
+        for object in unwanted_objects(operation, self.status, &catalog, &self.options.location().namespace) {
             let Disposition::Remove(policy) = disposition(operation, self.options.watch, &object) else { continue };
             let Some(live) = self.objects.get(&object).await? else { continue };
             let is_allowed = || self.options.check_policy(&object).is_ok();

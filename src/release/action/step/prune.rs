@@ -16,7 +16,8 @@ use crate::resource::{ExternalObject, ReleaseEvent};
 
 /// Returns the earlier revisions that still have objects of their own.
 pub async fn prune(ctx: &mut Context<'_>, operation: &PendingOperation) -> Result<Vec<u32>, Error> {
-    let unwanted = unwanted_objects(operation, ctx.status.current(), &ctx.renderer.catalog());
+    let unwanted =
+        unwanted_objects(operation, ctx.status.current(), &ctx.renderer.catalog(), &ctx.options.location().namespace);
     let left =
         in_groups(&unwanted, |a, b| a.resource.kind == b.resource.kind, |object| prune_object(ctx, operation, object))
             .await?;

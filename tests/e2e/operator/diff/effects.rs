@@ -100,7 +100,7 @@ impl Snapshot {
     pub fn take(env: &TestEnv) -> Self {
         let revision = env.helm("status x -o json").json()["version"].as_u64().unwrap();
         let mut snapshot = Self { objects: BTreeMap::new(), hook_uids: BTreeMap::new(), revision };
-        let mut list = env.kubectl("get configmaps,secrets,deployments -o json").json();
+        let mut list = env.kubectl("get configmaps,secrets,deployments,roles -o json").json();
         for mut object in list["items"].as_array_mut().unwrap().drain(..) {
             let name = object["metadata"]["name"].as_str().unwrap().to_owned();
             if HOOK_EVENTS.contains(&name.as_str()) {

@@ -1,6 +1,7 @@
 //! `diff` must foretell what the operator does. Each test runs `diff`, lets the operator act, and compares the two.
 
 mod effects;
+mod output;
 
 use std::collections::BTreeSet;
 
@@ -13,6 +14,13 @@ use crate::support::{TestEnv, free_port, wait_for_reconciles};
 /// Every chart here has a hook for each of these events, named after it. So a new revision always runs hooks.
 const HOOK_EVENTS: [&str; 4] = ["pre-install", "post-install", "pre-upgrade", "post-upgrade"];
 const UPGRADE_HOOKS: [&str; 2] = ["post-upgrade", "pre-upgrade"];
+
+/// Helm applies a Role after a Secret. The API server adds no defaults to it, which `diff` could not foretell.
+const ROLE: &str = r#"apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata: {name: "{{ .Release.Name }}"}
+rules: [{apiGroups: [""], resources: [pods], verbs: [get]}]
+"#;
 
 #[test]
 fn a_changed_chart() {
@@ -138,6 +146,65 @@ fn an_adoption_of_a_secret_that_is_rendered_only_while_it_is_missing() {
     let trial = Trial::run(&env, json!({}));
     trial.assert_kept_revision(&["changed ConfigMap/x", "changed Secret/x"]);
     trial.assert_foretold();
+}
+
+#[test]
+fn a_changed_lookup() {
+    let lookup = r#"dig "data" "message" "none" (lookup "v1" "ConfigMap" .Release.Namespace "input")"#;
+    let env = deployed(&[&MESSAGE.replace(".Values.message", lookup)], json!({}));
+    env.kubectl("create configmap input --from-literal=message=found").run();
+    let trial = Trial::run(&env, json!({}));
+    trial.assert_upgraded(&["changed ConfigMap/x"]);
+    trial.assert_foretold();
+}
+
+#[test]
+fn a_retry_of_a_failed_upgrade() {
+    let env = rolled_back(json!({"message": "two", "extra": true}));
+    let trial = Trial::run(&env, json!({"message": "two", "extra": true}));
+    // The Secret outlived the rollback, and the retry keeps its password.
+    trial.assert_upgraded(&["changed ConfigMap/x", "created Role/x"]);
+    trial.assert_foretold();
+}
+
+#[test]
+fn a_revert_of_a_failed_upgrade() {
+    let env = rolled_back(json!({"message": "two", "extra": true}));
+    let trial = Trial::run(&env, json!({"message": "one"}));
+    trial.assert_kept_revision(&["deleted Secret/x"]);
+    trial.assert_foretold();
+}
+
+#[test]
+fn an_interrupted_upgrade() {
+    let env = deployed(&[MESSAGE, DEPLOYMENT], json!({"message": "one"}));
+    // With no kubelet the Deployment never becomes healthy, so `wait` holds the upgrade before its last hook.
+    env.write_watch(json!({"wait": true}));
+    let operator = env.start_operator();
+    env.apply_resource("x", json!({"message": "two"}), &[]);
+    env.wait_for_not_ready("x", "WaitingForHealth", "Deployment x");
+    env.wait_for_message("x", "two");
+    drop(operator);
+
+    env.write_watch(json!({}));
+    let trial = Trial::run(&env, json!({"message": "two"}));
+    assert_eq!(trial.new_revisions, 0);
+    assert_eq!(Vec::from_iter(&trial.actual.hooks), ["post-upgrade"]);
+    trial.assert_foretold();
+}
+
+/// A release whose upgrade to `spec` was rejected by a quota and rolled back. The quota has been deleted since.
+fn rolled_back(spec: Value) -> TestEnv<'static> {
+    let env = deployed(&[MESSAGE, &when("extra", SECRET), &when("extra", ROLE)], json!({"message": "one"}));
+    env.kubectl("create quota none --hard=count/roles.rbac.authorization.k8s.io=0").run();
+    env.wait_until("quota/none", "is counted", |quota| quota["status"]["used"].is_object());
+    let operator = env.start_operator();
+    env.apply_resource("x", spec, &[]);
+    env.wait_for_current_condition("x", "ReleaseFailed=True", "UpgradeError", "exceeded quota");
+    env.wait_for_history("x", "1 superseded, 2 failed, 3 deployed");
+    drop(operator);
+    env.kubectl("delete quota none").run();
+    env
 }
 
 /// A release that the operator installed. The operator has stopped since.

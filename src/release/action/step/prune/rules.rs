@@ -22,11 +22,16 @@ pub enum Disposition {
 }
 
 /// The objects of earlier revisions and of the status that the operation's revision lacks, in the order of deletion.
-pub fn unwanted_objects(operation: &PendingOperation, status: &Status, catalog: &Catalog) -> Vec<ObjectRef> {
+pub fn unwanted_objects(
+    operation: &PendingOperation,
+    status: &Status,
+    catalog: &Catalog,
+    release_namespace: &str,
+) -> Vec<ObjectRef> {
     // An object that the chart has turned into a hook is still wanted.
-    let content = operation.record.content();
-    let hooks: Vec<_> = content.hooks.iter().flat_map(|hook| manifest::parse_lossy(&hook.manifest)).collect();
-    let hooks = manifest::resolve_stored(&hooks, catalog, &content.namespace);
+    let hooks: Vec<_> =
+        operation.record.content().hooks.iter().flat_map(|hook| manifest::parse_lossy(&hook.manifest)).collect();
+    let hooks = manifest::resolve_stored(&hooks, catalog, release_namespace);
     let mut seen: HashSet<ObjectId> = operation.objects.iter().chain(&hooks).map(Object::id).collect();
 
     let earlier = operation.earlier.objects().map(|object| object.reference.clone());
