@@ -19,6 +19,13 @@ pub enum Health {
     Degraded,
 }
 
+impl Health {
+    /// Whether a wait for health goes on. A suspended object ends it, because only a user can resume that object.
+    pub fn blocks_wait(self) -> bool {
+        matches!(self, Self::Progressing | Self::Degraded)
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct HealthStatus {
     pub health: Health,

@@ -70,7 +70,8 @@ pub fn new_error(report: &Report, before: &Status) -> Option<Explanation> {
     (!is_repeat).then_some(error)
 }
 
-/// The objects speak for the current generation only if the deployed revision has the wanted inputs.
+/// The drift report, if the deployed revision has the wanted inputs. The health of any other revision says nothing
+/// about the resource's current generation.
 fn drift_of_wanted_revision(report: &Report) -> Option<&DriftReport> {
     let drift = report.drift.as_ref()?;
     let is_settled = matches!(report.result, Ok(Outcome::UpToDate | Outcome::Suspended));

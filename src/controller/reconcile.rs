@@ -9,9 +9,9 @@ use super::queue::{Priority, Requeue, WorkItem};
 use super::report::{Lifecycle, Report};
 use super::retry::{self, Backoff, Clock, Retry};
 use super::state::ResourceState;
-use super::summary::{ResourceSummary, spec_digest, uid_hash};
+use super::summary::{ResourceSummary, edit_digest, uid_hash};
 use super::synced::SyncedState;
-use super::work::Work;
+use super::work::ReleaseReconciler;
 use super::{conditions, handler};
 use crate::cluster::ApiError;
 use crate::release::plan::Trigger;
@@ -77,7 +77,7 @@ impl Reconciler<'_> {
             Settings::new(self.controller.watch(), &metadata.namespace, &metadata.name, &metadata.annotations);
         tracing::Span::current().record("release", settings.release_name.as_str());
         let mut events = Recorder::new(&self.manager.local.cluster.api, &status.resource);
-        self.warn_once(&settings, spec_digest(metadata).short(), &events).await;
+        self.warn_once(&settings, edit_digest(metadata).short(), &events).await;
 
         let lifecycle = Lifecycle::of(resource, status.current());
         let before = status.current().clone();
@@ -89,15 +89,23 @@ impl Reconciler<'_> {
         }
 
         let Self { manager, controller, item, .. } = *self;
-        let work =
-            Work { manager, controller, key: &item.key, settings: &settings, lifecycle, status, events: &mut events };
-        let (report, inputs) = work.run(self.state, request).await;
+        let release = ReleaseReconciler {
+            manager,
+            controller,
+            key: &item.key,
+            settings: &settings,
+            lifecycle,
+            status,
+            events: &mut events,
+        };
+        let (report, backoff_key) = release.run(self.state, request).await;
         self.state.sources.drop_unread();
         if report.result == Ok(Outcome::Uninstalled) {
             return self.remove_finalizer(status).await;
         }
 
-        let retry = self.remember(retry::after_report(self.state.backoff.as_deref(), &report, inputs, clock()));
+        let retry =
+            self.store_backoff(retry::after_report(self.state.backoff.as_deref(), &report, backoff_key, clock()));
         let requeue = retry.into_iter().chain(self.requeue_for_period(settings.reconcile_period)).min();
         if report.error().is_some() && self.state.backoff.as_deref().is_some_and(Backoff::is_quiet) {
             return Ok(ReconcileResult { has_failed: false, requeue });
@@ -116,7 +124,10 @@ impl Reconciler<'_> {
 
     /// Whether the caches match the status. This makes requests only if it repeats the chart's lookups.
     async fn is_in_sync(&self, synced: &SyncedState, lookups: Lookups) -> bool {
-        let (Some(cache), None) = (&self.state.release, &self.state.backoff) else { return false };
+        let Some(cache) = &self.state.release else { return false };
+        if self.state.backoff.is_some() {
+            return false;
+        }
         let watch = self.controller.watch();
         let key = &self.item.key;
         let history = cache.records.history();
@@ -126,8 +137,9 @@ impl Reconciler<'_> {
         }
     }
 
-    async fn warn_once(&mut self, settings: &Settings, spec_hash: u64, events: &Recorder) {
-        if self.state.warned_for.replace(spec_hash) != Some(spec_hash) {
+    async fn warn_once(&mut self, settings: &Settings, edit_hash: u64, events: &Recorder) {
+        if self.state.warned_for != Some(edit_hash) {
+            self.state.warned_for = Some(edit_hash);
             for warning in &settings.warnings {
                 events.emit(ReleaseEvent::InvalidAnnotation(warning)).await;
             }
@@ -139,7 +151,7 @@ impl Reconciler<'_> {
         let holds_slot = status.current().rollout_slot() == Some(self.controller.watch().digest)
             && !status.current().is_true(ConditionType::Ready);
         if !holds_slot {
-            status.release_rollout_slot();
+            status.free_rollout_slot();
         }
         status.save().await?;
         let waits_for_slot = matches!(&report.result, Ok(Outcome::Waiting(wait)) if wait.reason == WaitReason::Rollout);
@@ -171,11 +183,11 @@ impl Reconciler<'_> {
         if !error.is(404) && !error.is(409) {
             tracing::error!(%error, "Cannot read or write the resource");
         }
-        let requeue = self.remember(retry::after_resource_error(self.state.backoff.as_deref(), error, clock()));
+        let requeue = self.store_backoff(retry::after_resource_error(self.state.backoff.as_deref(), error, clock()));
         ReconcileResult { has_failed: !error.is(404), requeue }
     }
 
-    fn remember(&mut self, retry: Retry) -> Option<Requeue> {
+    fn store_backoff(&mut self, retry: Retry) -> Option<Requeue> {
         self.state.backoff = retry.backoff.map(Box::new);
         retry.at.map(|at| Requeue { at, priority: Priority::Progress })
     }

@@ -81,7 +81,7 @@ pub struct ReportedError {
 impl ReportedError {
     pub fn new(error: &Error, lifecycle: Lifecycle, redactor: &Redactor) -> Self {
         let class = error.class();
-        let is_from_upgrade = class == ErrorClass::Rejected
+        let is_from_upgrade = class == ErrorClass::NeedsClusterChange
             || matches!(error, Error::Policy { .. } | Error::TooLarge(_) | Error::Manifest(_));
         let operation = match lifecycle {
             Lifecycle::New => Some(Operation::Install),

@@ -55,7 +55,9 @@ impl Resolver<'_> {
     ) -> Result<&'c mut ReleaseCache, ResolveError> {
         let resource = status.resource.observed();
         // An invalid annotation must not block a deletion.
-        if let (Some(error), false) = (&self.settings.error, resource.is_deleted()) {
+        if let Some(error) = &self.settings.error
+            && !resource.is_deleted()
+        {
             return Err(error.clone().into());
         }
         let wanted = self.manager.wanted_location(self.settings);
@@ -128,8 +130,10 @@ impl Resolver<'_> {
             return Ok(self.manager.remotes.connect(&secret, &body).await?);
         }
         let message = format!("waiting for {secret}, which {PREFIX}cluster names");
+        if !resource.is_deleted() {
+            return Err(missing(message));
+        }
         match cache {
-            _ if !resource.is_deleted() => Err(missing(message)),
             // Deleting a namespace deletes the Secret and the resource at once. The open connection can still uninstall.
             Some(cache) if cache.location.cluster.is_some() => Ok(cache.target.clone()),
             _ => Err(missing(format!("{message}; set {PREFIX}orphan to leave the release"))),

@@ -24,8 +24,8 @@ pub struct Clock {
 /// The failures in a row of one resource.
 #[derive(Clone)]
 pub struct Backoff {
-    /// A digest of everything that the failed attempts depended on. Other inputs are tried at once.
-    inputs: Digest,
+    /// A digest of everything that the failed attempts depended on. An attempt with another key is made at once.
+    key: Digest,
     /// Identifies the request that failed last.
     request: Option<Digest>,
     failures: u32,
@@ -36,16 +36,16 @@ pub struct Backoff {
 
 /// One failed attempt.
 struct Attempt<'a> {
-    inputs: Digest,
+    key: Digest,
     class: ErrorClass,
     retry_after: Option<Duration>,
     error: Option<&'a ReportedError>,
 }
 
 impl Backoff {
-    /// Whether an attempt with these inputs must wait.
-    pub fn is_active(&self, inputs: Digest, now: Instant) -> bool {
-        self.inputs == inputs && now < self.until
+    /// Whether an attempt with this key must wait.
+    pub fn is_active(&self, key: Digest, now: Instant) -> bool {
+        self.key == key && now < self.until
     }
 
     pub fn error(&self) -> Option<&ReportedError> {
@@ -58,7 +58,7 @@ impl Backoff {
     }
 
     fn next(previous: Option<&Self>, attempt: &Attempt, clock: Clock) -> Self {
-        let previous = previous.filter(|previous| previous.inputs == attempt.inputs);
+        let previous = previous.filter(|previous| previous.key == attempt.key);
         let request = match attempt.error {
             Some(error) => error.request,
             None => previous.and_then(|previous| previous.request),
@@ -74,12 +74,12 @@ impl Backoff {
         let failures = earlier_failures.saturating_add(1);
         let (first, longest) = delays(attempt.class);
         let delay = (clock.jitter)(exponential(first, longest, failures)).max(attempt.retry_after.unwrap_or_default());
-        Self { inputs: attempt.inputs, request, failures, until: clock.now + delay, error }
+        Self { key: attempt.key, request, failures, until: clock.now + delay, error }
     }
 
     /// Whether an attempt got past the request that failed before. Two rejections can alternate, so they never count.
     fn has_progressed(&self, class: ErrorClass, request: Option<Digest>) -> bool {
-        class != ErrorClass::Rejected && self.request.zip(request).is_some_and(|(before, now)| before != now)
+        class != ErrorClass::NeedsClusterChange && self.request.zip(request).is_some_and(|(before, now)| before != now)
     }
 }
 
@@ -88,7 +88,7 @@ fn delays(class: ErrorClass) -> (Duration, Duration) {
     match class {
         ErrorClass::Conflict => (Duration::from_millis(20), Duration::from_secs(30)),
         ErrorClass::Transient => (Duration::from_millis(200), Duration::from_secs(30)),
-        ErrorClass::Rejected => (Duration::from_secs(1), Duration::from_secs(600)),
+        ErrorClass::NeedsClusterChange => (Duration::from_secs(1), Duration::from_secs(600)),
         ErrorClass::InvalidInput => (Duration::from_secs(30), Duration::from_secs(600)),
     }
 }
@@ -105,13 +105,15 @@ impl From<Backoff> for Retry {
     }
 }
 
-/// `inputs` is the digest of everything that the reconcile depended on.
-pub fn after_report(previous: Option<&Backoff>, report: &Report, inputs: Digest, clock: Clock) -> Retry {
+/// `key` is the digest of everything that the reconcile depended on.
+pub fn after_report(previous: Option<&Backoff>, report: &Report, key: Digest, clock: Clock) -> Retry {
     let back_off =
-        |class, retry_after, error| Backoff::next(previous, &Attempt { inputs, class, retry_after, error }, clock);
+        |class, retry_after, error| Backoff::next(previous, &Attempt { key, class, retry_after, error }, clock);
     let mut retry = match &report.result {
         Err(error) => back_off(error.class, error.retry_after, Some(error)).into(),
-        Ok(Outcome::Failed(failure)) if !failure.is_final() => back_off(ErrorClass::Rejected, None, None).into(),
+        Ok(Outcome::Failed(failure)) if !failure.is_final() => {
+            back_off(ErrorClass::NeedsClusterChange, None, None).into()
+        }
         Ok(Outcome::Waiting(wait)) => Retry {
             // A retry that is waiting, for a hook perhaps, has not succeeded yet, so its count of failures stays.
             backoff: if report.failure.is_some() { previous.cloned() } else { None },
@@ -126,9 +128,10 @@ pub fn after_report(previous: Option<&Backoff>, report: &Report, inputs: Digest,
 
 /// For an error in reading or writing the custom resource itself.
 pub fn after_resource_error(previous: Option<&Backoff>, error: &ApiError, clock: Clock) -> Retry {
-    let class = if error.is_rejected() && !error.is(404) { ErrorClass::Rejected } else { ErrorClass::Transient };
-    let inputs = previous.map(|previous| previous.inputs).unwrap_or_default();
-    Backoff::next(previous, &Attempt { inputs, class, retry_after: error.retry_after(), error: None }, clock).into()
+    let class =
+        if error.is_rejected() && !error.is(404) { ErrorClass::NeedsClusterChange } else { ErrorClass::Transient };
+    let key = previous.map(|previous| previous.key).unwrap_or_default();
+    Backoff::next(previous, &Attempt { key, class, retry_after: error.retry_after(), error: None }, clock).into()
 }
 
 #[cfg(test)]
@@ -226,8 +229,8 @@ mod tests {
         assert!(first.is_active(Digest::default(), soon));
         assert!(!first.is_active(edited, soon));
 
-        for (inputs, expected) in [(Digest::default(), start), (edited, soon)] {
-            let retry = after_report(Some(&first), &api(403, "a"), inputs, clock(soon));
+        for (key, expected) in [(Digest::default(), start), (edited, soon)] {
+            let retry = after_report(Some(&first), &api(403, "a"), key, clock(soon));
             assert_eq!(retry.at, Some(expected + Duration::from_secs(1)));
         }
     }

@@ -10,7 +10,7 @@ use crate::resource::StatusFallback;
 
 /// Fields that most resources never use are boxed, because there is one of these for every resource.
 pub struct ResourceState {
-    /// Queues this resource.
+    /// The caches call this to queue the resource when an object that it depends on changes.
     pub subscriber: Subscriber,
     /// `None` until the release's location is known.
     pub release: Option<ReleaseCache>,
@@ -20,9 +20,9 @@ pub struct ResourceState {
     /// When the reconcile period next elapses.
     pub next_period: Instant,
     pub status_fallback: Option<Box<StatusFallback>>,
-    /// The spec hash at which the annotations were last warned about, so that it is done once per edit.
+    /// The `edit_digest` at which the annotations were last warned about, so that it is done once per edit.
     pub warned_for: Option<u64>,
-    /// The spec hash at which ownerReferences were last removed, so that it is done once per edit.
+    /// The `edit_digest` at which ownerReferences were last removed, so that it is done once per edit.
     pub orphaned_for: Option<u64>,
     /// The finalizer has been removed, though the watch may not have reported that yet.
     pub is_finalized: bool,

@@ -13,8 +13,8 @@ use crate::watches::{Settings, Watch};
 pub struct ResourceSummary {
     pub uid_hash: u64,
     pub resource_version: u64,
-    /// Covers what the user asks for. See `spec_digest`.
-    spec_hash: u64,
+    /// Covers what the user asks for. See `edit_digest`.
+    edit_hash: u64,
     /// Covers what the operator writes: the status and the finalizers.
     status_hash: u64,
     /// Unix seconds.
@@ -56,7 +56,7 @@ impl ResourceSummary {
         Self {
             uid_hash: uid_hash(metadata),
             resource_version: metadata.version(),
-            spec_hash: spec_digest(metadata).short(),
+            edit_hash: edit_digest(metadata).short(),
             status_hash: Digest::of_json(&(&resource.status, &metadata.finalizers)).short(),
             created_at: metadata.creation_timestamp.map_or(0, jiff::Timestamp::as_second),
             is_deleted: resource.is_deleted(),
@@ -72,7 +72,7 @@ impl ResourceSummary {
         match before {
             None if origin == Origin::FirstList && !self.is_deleted => Some(Priority::Backlog),
             None => Some(Priority::Progress),
-            Some(before) if before.spec_hash != self.spec_hash => Some(Priority::Edit),
+            Some(before) if before.edit_hash != self.edit_hash => Some(Priority::Edit),
             // Somebody else has changed the status or a finalizer.
             Some(before) if before.status_hash != self.status_hash && origin != Origin::Reply => {
                 Some(Priority::Progress)
@@ -84,7 +84,7 @@ impl ResourceSummary {
     /// Whether resources that name this one in `depends-on` must check it again.
     pub fn affects_dependents(&self, before: Option<&Self>) -> bool {
         before.is_none_or(|before| {
-            before.spec_hash != self.spec_hash
+            before.edit_hash != self.edit_hash
                 || before.state_label != self.state_label
                 || before.is_ready != self.is_ready
         })
@@ -96,7 +96,7 @@ pub fn uid_hash(metadata: &Metadata) -> u64 {
 }
 
 /// Changes when the user edits the spec or one of the operator's annotations, or deletes the resource.
-pub fn spec_digest(metadata: &Metadata) -> Digest {
+pub fn edit_digest(metadata: &Metadata) -> Digest {
     let annotations: Vec<_> = metadata.annotations.iter().filter(|(name, _)| Settings::reads(name)).collect();
     Digest::of_json(&(&metadata.uid, metadata.generation, metadata.deletion_timestamp, annotations))
 }

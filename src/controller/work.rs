@@ -5,10 +5,10 @@ use tokio::time::Instant;
 use super::manager::{Controller, Manager};
 use super::queue::ResourceKey;
 use super::report::{Lifecycle, Report, ReportedError};
-use super::resolve::{ResolveError, Resolved, Resolver};
+use super::resolve::{ResolveError, Resolver};
 use super::retry::Backoff;
 use super::state::ResourceState;
-use super::summary::spec_digest;
+use super::summary::edit_digest;
 use crate::digest::Digest;
 use crate::redact::Redactor;
 use crate::release::action::drift::correct_drift;
@@ -18,7 +18,8 @@ use crate::release::{self, Context, Desired, Error, Outcome, ReleaseOptions, Req
 use crate::resource::{Recorder, StatusWriter};
 use crate::watches::Settings;
 
-pub struct Work<'a> {
+/// Borrows what one reconcile needs to work on the release.
+pub struct ReleaseReconciler<'a> {
     pub manager: &'a Manager,
     pub controller: &'a Controller,
     pub key: &'a ResourceKey,
@@ -28,33 +29,31 @@ pub struct Work<'a> {
     pub events: &'a mut Recorder,
 }
 
-impl Work<'_> {
-    /// Returns the report, and a digest of everything that it depended on, for the backoff.
+impl ReleaseReconciler<'_> {
+    /// Returns the report, and the key of the backoff: a digest of everything that the report depended on.
     pub async fn run(self, state: &mut ResourceState, mut request: Request) -> (Report, Digest) {
         let Self { manager, controller, key, settings, lifecycle, status, events } = self;
         let resource = status.resource.observed();
-        let spec = spec_digest(&resource.metadata);
+        let edit = edit_digest(&resource.metadata);
         let uid = resource.metadata.uid.clone();
         if lifecycle == Lifecycle::Deleted
             && plan::can_skip_remote_cluster(resource.installed_location().as_ref(), settings)
         {
-            return (Report::from(Ok(Outcome::Uninstalled)), spec);
+            return (Report::from(Ok(Outcome::Uninstalled)), edit);
         }
 
         let mut resolver =
             Resolver { manager, controller, key, settings, subscriber: &state.subscriber, sources: &mut state.sources };
         let cache = match resolver.locate(status, &mut state.release).await {
             Ok(cache) => cache,
-            Err(error) => return (unresolved(error, lifecycle, &events.redactor), spec),
+            Err(error) => return (unresolved(error, lifecycle, &events.redactor), edit),
         };
         let resolved = resolver.resolve(status.resource.observed(), &cache.location, &mut events.redactor).await;
-        let desired = resolved.map(|Resolved { desired, unready_dependency }| {
-            request.unready_dependency = unready_dependency;
-            desired
-        });
-        let wanted = desired.as_ref().ok().map(|desired| desired.inputs);
-        let inputs = Digest::of_json(&(spec, wanted, cache.target.cluster.discovery.catalog().apis));
-        let backoff = state.backoff.as_deref().filter(|backoff| backoff.is_active(inputs, Instant::now()));
+        request.unready_dependency = resolved.as_ref().ok().and_then(|resolved| resolved.unready_dependency.clone());
+        let desired = resolved.map(|resolved| resolved.desired);
+        let desired_inputs = desired.as_ref().ok().map(|desired| desired.inputs);
+        let backoff_key = Digest::of_json(&(edit, desired_inputs, cache.target.cluster.discovery.catalog().apis));
+        let backoff = state.backoff.as_deref().filter(|backoff| backoff.is_active(backoff_key, Instant::now()));
         if backoff.is_some() && request.trigger != Trigger::ReconcileAt {
             request.trigger = Trigger::DuringBackoff;
         }
@@ -64,23 +63,31 @@ impl Work<'_> {
         let mut ctx = Context::new(&controller.releases, &options, request, cache, status, events);
         let mut report = match backoff.and_then(Backoff::error) {
             Some(error) => Report::from(Err(error.clone())),
-            None => act(&mut ctx, desired, lifecycle).await,
+            None => converge_or_finalize(&mut ctx, desired, lifecycle).await,
         };
-        report.wanted = wanted;
+        report.wanted = desired_inputs;
         if lifecycle != Lifecycle::Deleted {
-            maintain(&mut ctx, &mut report, &mut state.orphaned_for, spec.short()).await;
+            correct_drift_and_orphan(&mut ctx, &mut report, &mut state.orphaned_for, edit.short()).await;
+            let history = ctx.storage.history();
+            report.failure =
+                history::last_failure(&history).filter(|failure| Some(failure.inputs) == desired_inputs).cloned();
         }
-        (report, inputs)
+        (report, backoff_key)
     }
 }
 
-async fn act(ctx: &mut Context<'_>, desired: Result<Desired, ResolveError>, lifecycle: Lifecycle) -> Report {
-    let result = match desired {
-        _ if lifecycle == Lifecycle::Deleted => {
-            release::finalize(ctx, desired.as_ref().ok()).await.map(|outcome| Report::from(Ok(outcome)))
+async fn converge_or_finalize(
+    ctx: &mut Context<'_>,
+    desired: Result<Desired, ResolveError>,
+    lifecycle: Lifecycle,
+) -> Report {
+    let result = if lifecycle == Lifecycle::Deleted {
+        release::finalize(ctx, desired.as_ref().ok()).await.map(|outcome| Report::from(Ok(outcome)))
+    } else {
+        match desired {
+            Ok(desired) => converge_and_correct(ctx, &desired).await,
+            Err(error) => return unresolved(error, lifecycle, &ctx.events.redactor),
         }
-        Ok(desired) => converge_and_correct(ctx, &desired).await,
-        Err(error) => return unresolved(error, lifecycle, &ctx.events.redactor),
     };
     result.unwrap_or_else(|error| Report::from(Err(ReportedError::new(&error, lifecycle, &ctx.events.redactor))))
 }
@@ -98,17 +105,32 @@ async fn converge_and_correct(ctx: &mut Context<'_>, desired: &Desired) -> Resul
     }
 }
 
-/// Looks after what is deployed, whatever became of the wanted revision.
-async fn maintain(ctx: &mut Context<'_>, report: &mut Report, orphaned_for: &mut Option<u64>, spec_hash: u64) {
+/// Does the work on the deployed revision that must go on even if the wanted one is invalid or has failed.
+///
+/// Errors here are only logged. The status keeps the reason why the wanted revision is not deployed, which is what the
+/// user must fix, and the next reconcile tries both steps again.
+async fn correct_drift_and_orphan(
+    ctx: &mut Context<'_>,
+    report: &mut Report,
+    orphaned_for: &mut Option<u64>,
+    edit_hash: u64,
+) {
     // Invalid inputs stop upgrades, but not drift correction.
     if report.drift.is_none() && !report.has_transient_error() {
-        report.drift = correct_drift(ctx).await.ok().flatten();
+        match correct_drift(ctx).await {
+            Ok(drift) => report.drift = drift,
+            Err(error) => tracing::debug!(error = ctx.events.redactor.text(&error.to_string()), "Cannot correct drift"),
+        }
     }
-    if ctx.options.settings.orphan && report.drift.is_none() && *orphaned_for != Some(spec_hash) {
-        *orphaned_for = Box::pin(prepare_to_orphan(ctx)).await.is_ok().then_some(spec_hash);
+    // Drift correction removes the ownerReferences of a release that is to be orphaned. If it did not run, this must.
+    if ctx.options.settings.orphan && report.drift.is_none() && *orphaned_for != Some(edit_hash) {
+        match Box::pin(prepare_to_orphan(ctx)).await {
+            Ok(()) => *orphaned_for = Some(edit_hash),
+            Err(error) => {
+                tracing::debug!(error = ctx.events.redactor.text(&error.to_string()), "Cannot remove ownerReferences");
+            }
+        }
     }
-    let history = ctx.storage.history();
-    report.failure = history::last_failure(&history).filter(|failure| Some(failure.inputs) == report.wanted).cloned();
 }
 
 fn unresolved(error: ResolveError, lifecycle: Lifecycle, redactor: &Redactor) -> Report {

@@ -73,7 +73,7 @@ impl ReleaseCache {
         is_unchanged.then(|| worst_health(&self.objects, baseline.ids()))
     }
 
-    /// Whether the cluster would now give the revision's render other answers.
+    /// Whether a `lookup` or a capability that the revision was rendered with has changed since.
     pub async fn has_cluster_changed(
         &self,
         watch: &Arc<Watch>,

@@ -1,5 +1,5 @@
 //! Decides whether a deployed revision is what the chart renders now, apart from generated values. These functions are
-//! pure: `compare` says which render it needs next, and `Renderer::verify` runs it.
+//! pure: `compare` says which render it needs next, and `Renderer::compare` runs it.
 //!
 //! A value counts as generated if it differs between two renders that have different randomness and clocks.
 

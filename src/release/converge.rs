@@ -2,9 +2,9 @@
 
 use jiff::Timestamp;
 
+use super::action::compare_render::{Comparison, compare_render};
 use super::action::step::records;
-use super::action::verify::Verified;
-use super::action::{history, install, orphan, resume, revert, rollback, uninstall, upgrade, verify};
+use super::action::{history, install, orphan, prune_failed, resume, rollback, uninstall, upgrade};
 use super::context::Context;
 use super::desired::Desired;
 use super::error::Error;
@@ -17,7 +17,7 @@ use crate::storage::RevisionMeta;
 pub async fn converge(ctx: &mut Context<'_>, desired: &Desired) -> Result<Outcome, Error> {
     let history = records::refresh(ctx).await?;
     let lookups = if ctx.options.settings.suspend { Lookups::Skip } else { ctx.request.lookups };
-    let mut trigger = first_trigger(&ctx.renderer, &history, desired, ctx.request.trigger, lookups).await;
+    let mut plan_trigger = first_trigger(&ctx.renderer, &history, desired, ctx.request.trigger, lookups).await;
     let wanted = ctx.options.wanted(desired.inputs);
     let mut differs = None;
     let mut taken = Vec::new();
@@ -25,9 +25,8 @@ pub async fn converge(ctx: &mut Context<'_>, desired: &Desired) -> Result<Outcom
         let history = ctx.storage.history();
         let recorded_revisions = ctx.status.current().recorded_revisions();
         let now = Timestamp::now().as_second();
-        let observed =
-            Observed { history: &history, recorded_revisions: &recorded_revisions, differs: differs.take(), now };
-        let action = plan::plan(&observed, &wanted, trigger);
+        let observed = Observed { history: &history, recorded_revisions: &recorded_revisions, differs, now };
+        let action = plan::plan(&observed, &wanted, plan_trigger);
         tracing::debug!(?action, "Planned");
         // The same action twice means that somebody else is changing the records, and the loop might never end.
         if taken.contains(&action) {
@@ -35,15 +34,21 @@ pub async fn converge(ctx: &mut Context<'_>, desired: &Desired) -> Result<Outcom
         }
         taken.push(action.clone());
 
-        if matches!(action, Action::Install(_) | Action::Upgrade(_) | Action::Verify(_)) && observed.differs.is_none() {
+        // An upgrade that follows `CompareRender` needs no second check of the same record.
+        if action.may_take_over() && differs.is_none() {
             records::check_may_take_over(ctx, &history).await?;
         }
-        let is_attempt = !matches!(action, Action::CleanHistory | Action::PruneFailedUpgrade(_));
-        match run(ctx, action, desired, &mut differs).await {
-            Ok(Flow::Break(outcome)) => return Ok(outcome),
-            // A reconcile makes one attempt. If that failed, the retry comes after a backoff.
-            Ok(Flow::Continue(())) if is_attempt => trigger = Trigger::DuringBackoff,
-            Ok(Flow::Continue(())) => {}
+        differs = None;
+        let is_attempt = action.is_attempt();
+        match run(ctx, action, desired).await {
+            Ok(Next::Stop(outcome)) => return Ok(outcome),
+            Ok(Next::Plan { differs: revision }) => {
+                differs = revision;
+                // A reconcile makes one attempt. If that failed, the retry comes after a backoff.
+                if is_attempt {
+                    plan_trigger = Trigger::DuringBackoff;
+                }
+            }
             // The digest is no longer in the status, so the next plan treats the record as unmanaged.
             Err(Error::DigestMismatch(_)) => {}
             Err(error) => return Err(error),
@@ -51,41 +56,48 @@ pub async fn converge(ctx: &mut Context<'_>, desired: &Desired) -> Result<Outcom
     }
 }
 
-/// Sets `differs` if `Verify` finds that the deployed revision needs an upgrade.
-async fn run(
-    ctx: &mut Context<'_>,
-    action: Action,
-    desired: &Desired,
-    differs: &mut Option<u32>,
-) -> Result<Flow, Error> {
-    // The futures of the actions are boxed, or every reconcile would allocate room for the largest.
-    match action {
-        Action::None => Ok(Flow::Break(Outcome::UpToDate)),
-        Action::Install(new) => Box::pin(install::install(ctx, desired, new)).await,
-        Action::Upgrade(new) => Box::pin(upgrade::upgrade(ctx, desired, new)).await,
-        Action::Verify(revision) => match Box::pin(verify::verify(ctx, desired, revision)).await? {
-            Verified::Matches(flow) => Ok(flow),
-            Verified::Differs => {
-                *differs = Some(revision);
-                Ok(Flow::Continue(()))
-            }
-        },
-        Action::Resume(revision) => Box::pin(resume::resume(ctx, revision)).await,
-        Action::RetryInstall(revision) => Box::pin(install::retry_install(ctx, revision)).await,
-        Action::Rollback { to } => Box::pin(rollback::rollback(ctx, to)).await,
-        Action::PruneFailedUpgrade(revision) => Box::pin(revert::prune_failed_upgrade(ctx, revision)).await,
-        Action::CleanHistory => Box::pin(history::clean_history(ctx)).await,
-        Action::Blocked(BlockReason::OwnedByOther) => Err(Error::owned_by_another_resource(ctx.options.location())),
-        Action::Blocked(BlockReason::Suspended) => Ok(Flow::Break(Outcome::Suspended)),
-        Action::Blocked(BlockReason::Failed(failure)) => Ok(Flow::Break(Outcome::Failed(failure))),
-        Action::Blocked(BlockReason::Locked { remaining }) => {
-            let message = "another program, such as helm, is changing the release";
-            Ok(Wait::at_most(remaining, WaitReason::ReleaseBusy, message).into())
-        }
-    }
+/// What follows an action.
+enum Next {
+    Stop(Outcome),
+    /// `differs` becomes `Observed::differs` for the next plan.
+    Plan {
+        differs: Option<u32>,
+    },
 }
 
-/// `requested`, unless the cluster has changed in a way that the deployed revision's render would notice.
+async fn run(ctx: &mut Context<'_>, action: Action, desired: &Desired) -> Result<Next, Error> {
+    // The futures of the actions are boxed, or every reconcile would allocate room for the largest.
+    let flow = match action {
+        Action::None => Flow::Break(Outcome::UpToDate),
+        Action::Install(new) => Box::pin(install::install(ctx, desired, new)).await?,
+        Action::Upgrade(new) => Box::pin(upgrade::upgrade(ctx, desired, new)).await?,
+        Action::CompareRender(revision) => match Box::pin(compare_render(ctx, desired, revision)).await? {
+            Comparison::Matches(flow) => flow,
+            Comparison::Differs => return Ok(Next::Plan { differs: Some(revision) }),
+        },
+        Action::Resume(revision) => Box::pin(resume::resume(ctx, revision)).await?,
+        Action::RetryInstall(revision) => Box::pin(install::retry_install(ctx, revision)).await?,
+        Action::Rollback { to } => Box::pin(rollback::rollback(ctx, to)).await?,
+        Action::PruneFailedUpgrade(revision) => Box::pin(prune_failed::prune_failed_upgrade(ctx, revision)).await?,
+        Action::CleanHistory => Box::pin(history::clean_history(ctx)).await?,
+        Action::Blocked(BlockReason::OwnedByOther) => {
+            return Err(Error::owned_by_another_resource(ctx.options.location()));
+        }
+        Action::Blocked(BlockReason::Suspended) => Flow::Break(Outcome::Suspended),
+        Action::Blocked(BlockReason::Failed(failure)) => Flow::Break(Outcome::Failed(failure)),
+        Action::Blocked(BlockReason::Locked { remaining }) => {
+            let message = "another program, such as helm, is changing the release";
+            Wait::at_most(remaining, WaitReason::ReleaseBusy, message).into()
+        }
+    };
+    Ok(match flow {
+        Flow::Break(outcome) => Next::Stop(outcome),
+        Flow::Continue(()) => Next::Plan { differs: None },
+    })
+}
+
+/// The trigger for a reconcile's first plan. It is `ClusterChanged` if a `lookup` or a capability that the deployed
+/// revision was rendered with has changed, and otherwise `requested`.
 pub async fn first_trigger(
     renderer: &Renderer<'_>,
     history: &[RevisionMeta],

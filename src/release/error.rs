@@ -14,6 +14,10 @@ pub enum Error {
     Api(#[from] RequestError),
     #[error("the release's records changed while they were in use")]
     StorageConflict,
+    #[error("{0} was deleted while it was being updated")]
+    DeletedMeanwhile(String),
+    #[error("{0} cannot be created yet, because its kind is not served")]
+    NotServedYet(String),
     #[error("the record of revision {0} is not the one that the operator wrote")]
     DigestMismatch(u32),
     #[error("the record of revision {0} cannot be read")]
@@ -59,7 +63,7 @@ pub enum ErrorClass {
     /// The server is busy or unreachable.
     Transient,
     /// Something else in the cluster must change, such as RBAC or a quota.
-    Rejected,
+    NeedsClusterChange,
     /// The custom resource, the chart or watches.yaml must change.
     InvalidInput,
 }
@@ -110,15 +114,17 @@ impl Error {
 
     pub fn class(&self) -> ErrorClass {
         match self {
-            Self::Api(request) if request.source.is_rejected() => ErrorClass::Rejected,
+            Self::Api(request) if request.source.is_rejected() => ErrorClass::NeedsClusterChange,
             Self::Api(request) if request.source.is(409) => ErrorClass::Conflict,
             Self::Api(_) => ErrorClass::Transient,
-            Self::StorageConflict | Self::DigestMismatch(_) => ErrorClass::Conflict,
+            Self::StorageConflict | Self::DeletedMeanwhile(_) | Self::NotServedYet(_) | Self::DigestMismatch(_) => {
+                ErrorClass::Conflict
+            }
             Self::Unserved { .. }
             | Self::OwnershipConflict { .. }
             | Self::Unreadable(_)
             | Self::Hook(_)
-            | Self::Unhealthy { .. } => ErrorClass::Rejected,
+            | Self::Unhealthy { .. } => ErrorClass::NeedsClusterChange,
             Self::Annotation(_)
             | Self::Spec(_)
             | Self::Source { .. }
@@ -182,12 +188,14 @@ mod tests {
             (api(409), Conflict, None),
             (Error::StorageConflict, Conflict, None),
             (Error::DigestMismatch(1), Conflict, None),
+            (Error::DeletedMeanwhile(String::new()), Conflict, None),
+            (Error::NotServedYet(String::new()), Conflict, None),
             (api(429), Transient, None),
             (api(503), Transient, None),
-            (api(403), Rejected, Some(FailureCause::Rejected)),
-            (api(422), Rejected, Some(FailureCause::Rejected)),
-            (Error::Hook(String::new()), Rejected, Some(FailureCause::Hook)),
-            (unhealthy, Rejected, Some(FailureCause::Unhealthy)),
+            (api(403), NeedsClusterChange, Some(FailureCause::Rejected)),
+            (api(422), NeedsClusterChange, Some(FailureCause::Rejected)),
+            (Error::Hook(String::new()), NeedsClusterChange, Some(FailureCause::Hook)),
+            (unhealthy, NeedsClusterChange, Some(FailureCause::Unhealthy)),
             (invalid, InvalidInput, Some(FailureCause::Rejected)),
         ];
         for (error, class, cause) in cases {

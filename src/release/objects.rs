@@ -118,7 +118,7 @@ impl<'a> Objects<'a> {
         let resource_version = live["metadata"]["resourceVersion"].clone();
         json::map_at(&mut patch, &["metadata"]).insert("resourceVersion".into(), resource_version);
         match self.api.patch(object, &patch, write).await {
-            Err(error) if error.is(404) => Err(Error::StorageConflict),
+            Err(error) if error.is(404) => Err(Error::DeletedMeanwhile(object.to_string())),
             reply => self.on_reply(object, reply.object_context("update", object)?, write),
         }
     }

@@ -25,7 +25,7 @@ pub struct Observed<'a> {
     pub history: &'a [RevisionMeta],
     /// The revisions whose manifest digest is in the custom resource's status.
     pub recorded_revisions: &'a [u32],
-    /// The deployed revision, if `Action::Verify` has just found that the chart no longer renders it.
+    /// The deployed revision, if `Action::CompareRender` has just found that the chart no longer renders it.
     pub differs: Option<u32>,
     /// Unix seconds.
     pub now: i64,
@@ -113,7 +113,7 @@ pub enum Action {
     /// Makes no revision if the render equals the deployed manifest.
     Upgrade(NewRevision),
     /// Renders the chart as it was rendered for this revision, and keeps the revision if only generated values differ.
-    Verify(u32),
+    CompareRender(u32),
     Resume(u32),
     /// Continues a failed install in the same record.
     RetryInstall(u32),
@@ -215,12 +215,12 @@ fn classify_undeployed(
     let revision = latest.revision;
     let failure = failure_of(state, wanted.inputs);
     let is_wanted = state.inputs.content == wanted.inputs.content;
-    // A rollback has the old inputs. It is still wanted as long as the inputs that failed are.
+    // A rollback's record has the old inputs. It must still be finished while the resource asks for those that failed.
     let is_wanted_rollback = latest.status == ReleaseStatus::PendingRollback && failure.is_some();
     if (latest.status.is_pending() && is_wanted) || is_wanted_rollback {
         return ReleaseState::Pending { revision };
     }
-    let (ReleaseStatus::Failed, Some(failure)) = (latest.status, failure) else {
+    let Some(failure) = failure.filter(|_| latest.status == ReleaseStatus::Failed) else {
         let reuse = observed.reusable(revision, wanted).or(observed.reusable_deployed(wanted));
         return ReleaseState::OutOfSync(observed.new_revision(wanted, reuse));
     };
@@ -244,7 +244,9 @@ pub fn next(state: ReleaseState, trigger: Trigger) -> Action {
         ReleaseState::OwnedByOther => Action::Blocked(BlockReason::OwnedByOther),
         ReleaseState::Locked { remaining } => Action::Blocked(BlockReason::Locked { remaining }),
         ReleaseState::Suspended => Action::Blocked(BlockReason::Suspended),
-        ReleaseState::Unmanaged { revision } | ReleaseState::WatchChanged { revision } => Action::Verify(revision),
+        ReleaseState::Unmanaged { revision } | ReleaseState::WatchChanged { revision } => {
+            Action::CompareRender(revision)
+        }
         ReleaseState::Pending { revision } => Action::Resume(revision),
         // A rollback does not wait for the backoff, because the release may be broken until then.
         ReleaseState::UpgradeFailed { last_deployed } => Action::Rollback { to: last_deployed },
@@ -261,7 +263,7 @@ pub fn next(state: ReleaseState, trigger: Trigger) -> Action {
         ReleaseState::HistoryOutdated => Action::CleanHistory,
         ReleaseState::FailureReverted { revision } => Action::PruneFailedUpgrade(revision),
         ReleaseState::OutOfSync(new) => new.into_action(),
-        ReleaseState::InSync { revision } if trigger.rerenders() => Action::Verify(revision),
+        ReleaseState::InSync { revision } if trigger.rerenders() => Action::CompareRender(revision),
         ReleaseState::InSync { .. } => Action::None,
     }
 }
@@ -282,7 +284,7 @@ pub fn settled_state(history: &[RevisionMeta], inputs: Inputs) -> Option<&Revisi
     (state.inputs == inputs && state.progress.is_none() && state.failure.is_none()).then_some(state)
 }
 
-/// The failure that `state` holds, if it is one of these inputs.
+/// The failure that `state` holds, if it happened with `inputs`. A failure with other inputs does not count.
 pub fn failure_of(state: &RevisionState, inputs: Inputs) -> Option<&Failure> {
     state.failure.as_deref().filter(|failure| failure.inputs == inputs)
 }
@@ -316,7 +318,8 @@ impl Observed<'_> {
         self.verified_state(revision).is_some().then_some(revision)
     }
 
-    /// `revision`, if it has the wanted inputs and generated values. Without those, a new render is as good, and fresher.
+    /// Returns `revision` if its manifest must be reused: it was rendered from the wanted inputs, and has generated
+    /// values that a new render would change. Any other chart is rendered again, so that its lookups are current.
     fn reusable(&self, revision: u32, wanted: &Wanted) -> Option<u32> {
         let state = self.verified_state(revision)?;
         (state.inputs.content == wanted.inputs.content && state.is_random()).then_some(revision)
@@ -343,6 +346,35 @@ impl Observed<'_> {
         // A time far in the future comes from a wrong clock, and must not lock the release until then.
         let is_recent = (1..=2 * FOREIGN_PENDING_GRACE).contains(&remaining);
         (is_foreign_pending && is_recent).then(|| Duration::from_secs(remaining.unsigned_abs()))
+    }
+}
+
+impl Action {
+    /// Whether the action can be the operator's first on a release that Helm or the Go operator made.
+    pub fn may_take_over(&self) -> bool {
+        match self {
+            Self::Install(_) | Self::Upgrade(_) | Self::CompareRender(_) => true,
+            Self::None
+            | Self::Resume(_)
+            | Self::RetryInstall(_)
+            | Self::Rollback { .. }
+            | Self::PruneFailedUpgrade(_)
+            | Self::CleanHistory
+            | Self::Blocked(_) => false,
+        }
+    }
+
+    /// Whether the action uses up the reconcile's one attempt. Those that only clean up do not.
+    pub fn is_attempt(&self) -> bool {
+        match self {
+            Self::Install(_)
+            | Self::Upgrade(_)
+            | Self::CompareRender(_)
+            | Self::Resume(_)
+            | Self::RetryInstall(_)
+            | Self::Rollback { .. } => true,
+            Self::None | Self::PruneFailedUpgrade(_) | Self::CleanHistory | Self::Blocked(_) => false,
+        }
     }
 }
 

@@ -90,7 +90,7 @@ impl<'a> Renderer<'a> {
         self.target.cluster.discovery.catalog()
     }
 
-    /// Whether the cluster would now give the revision's render other answers.
+    /// Whether a `lookup` or a capability that the revision was rendered with has changed since.
     pub async fn has_cluster_changed(&self, state: &RevisionState, lookups: Lookups) -> bool {
         self.lookups.has_cluster_changed(state, lookups).await
     }
@@ -145,7 +145,7 @@ impl<'a> Renderer<'a> {
 
     /// Runs the renders that `compare` asks for. `None` if the deployed revision needs an upgrade. Otherwise, the render
     /// that it matches, and the hooks to keep.
-    pub async fn verify(
+    pub async fn compare(
         &self,
         desired: &Desired,
         record: &Record,

@@ -197,7 +197,9 @@ pub struct StatusWriter {
 impl StatusWriter {
     pub fn new(resource: CustomResource, fallback: Option<&StatusFallback>) -> Self {
         let mut status = resource.observed().status.clone();
-        if let (None, Some(fallback)) = (&status.release, fallback) {
+        if status.release.is_none()
+            && let Some(fallback) = fallback
+        {
             status.release = Some(fallback.release.clone());
             status.last_handled_reconcile_at.clone_from(&fallback.last_handled_reconcile_at);
         }
@@ -256,7 +258,7 @@ impl StatusWriter {
         self.release_mut().rollout = Some(watch_digest);
     }
 
-    pub fn release_rollout_slot(&mut self) {
+    pub fn free_rollout_slot(&mut self) {
         if let Some(release) = &mut self.status.release {
             release.rollout = None;
         }

@@ -47,9 +47,9 @@ pub struct RevisionState {
 /// The field names go into the status digest.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Inputs {
-    /// Of the chart, the merged values, and the release's name and namespace.
+    /// The digest of the chart, the merged values, and the release's name and namespace.
     pub content: Digest,
-    /// Of the part that all releases of a watch share.
+    /// The digest of what all releases of a watch share: its chart, `values`, `overrideValues` and `crds`.
     pub watch: Digest,
 }
 

@@ -16,7 +16,8 @@ use crate::cluster::{is_dns_label, is_dns_subdomain};
 use crate::digest::Digest;
 use crate::json::{self, Object};
 
-const KEYS: [&str; 25] = [
+/// Every key that is read. Any other gets a warning.
+const KEYS: &[&str] = &[
     "group",
     "version",
     "kind",
@@ -165,13 +166,18 @@ impl Entry<'_> {
         self.fields.iter().rfind(|(name, value)| name.eq_ignore_ascii_case(key) && !value.is_null())
     }
 
+    fn value(&self, key: &str) -> Option<&Value> {
+        debug_assert!(KEYS.contains(&key), "{key} is missing from KEYS");
+        self.field(key).map(|(_, value)| value)
+    }
+
     fn get<T: DeserializeOwned>(&self, key: &str) -> Result<Option<T>, Problem> {
-        self.field(key).map(|(_, value)| T::deserialize(value).map_err(|error| self.problem(key, error))).transpose()
+        self.value(key).map(|value| T::deserialize(value).map_err(|error| self.problem(key, error))).transpose()
     }
 
     fn text(&self, key: &str) -> Result<Option<String>, Problem> {
         let text = |value| overrides::scalar(value).ok_or_else(|| self.problem(key, "it must be text"));
-        Ok(self.field(key).map(|(_, value)| text(value)).transpose()?.filter(|text| !text.is_empty()))
+        Ok(self.value(key).map(text).transpose()?.filter(|text| !text.is_empty()))
     }
 
     fn required(&self, key: &str) -> Result<String, Problem> {
@@ -207,14 +213,19 @@ impl Entry<'_> {
     }
 
     fn selector(&self) -> Result<Selector, Problem> {
-        let Some((_, written)) = self.field("selector") else { return Ok(Selector::default()) };
+        let Some(written) = self.value("selector") else { return Ok(Selector::default()) };
         selector::parse(written).map_err(|error| self.problem("selector", error))
     }
 
     fn unknown_keys(&self) -> Vec<Problem> {
         let unknown = self.fields.keys().filter(|name| !KEYS.iter().any(|key| name.eq_ignore_ascii_case(key)));
         unknown
-            .map(|name| self.problem(name, format!("unknown key, ignored; did you mean {}?", nearest(name, KEYS))))
+            .map(|name| {
+                self.problem(
+                    name,
+                    format!("unknown key, ignored; did you mean {}?", nearest(name, KEYS.iter().copied())),
+                )
+            })
             .collect()
     }
 

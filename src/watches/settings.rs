@@ -12,7 +12,8 @@ use crate::storage::Location;
 
 pub const PREFIX: &str = "helm-operator.rs/";
 const SDK_PREFIX: &str = "helm.sdk.operatorframework.io/";
-const NAMES: [&str; 9] = [
+/// Every annotation under `PREFIX` that is read. Any other gets a warning.
+const NAMES: &[&str] = &[
     "suspend",
     "reconcile-at",
     "depends-on",
@@ -171,6 +172,7 @@ struct Reader<'a> {
 
 impl<'a> Reader<'a> {
     fn text(&self, name: &str) -> Option<&'a str> {
+        debug_assert!(NAMES.contains(&name), "{name} is missing from NAMES");
         self.annotations.get(&format!("{PREFIX}{name}")).map(|text| text.trim()).filter(|text| !text.is_empty())
     }
 
@@ -182,13 +184,16 @@ impl<'a> Reader<'a> {
         parse: impl Fn(&str) -> Option<T>,
     ) -> Option<T> {
         let text = self.text(name)?;
-        let error = match parse(text) {
-            _ if grant.is_some_and(|grant| !self.allow.contains(&grant)) => AnnotationError::NotGranted(name),
-            Some(value) => return Some(value),
-            None => AnnotationError::Malformed { name, value: crate::json::shorten(text.into(), 200), expected },
-        };
-        self.error.get_or_insert(error);
-        None
+        if grant.is_some_and(|grant| !self.allow.contains(&grant)) {
+            self.error.get_or_insert(AnnotationError::NotGranted(name));
+            return None;
+        }
+        let parsed = parse(text);
+        if parsed.is_none() {
+            let value = crate::json::shorten(text.into(), 200);
+            self.error.get_or_insert(AnnotationError::Malformed { name, value, expected });
+        }
+        parsed
     }
 
     /// An invalid `orphan` or `suspend` is an error, and counts as true until it is corrected, so that nothing is lost.
@@ -196,9 +201,9 @@ impl<'a> Reader<'a> {
         if self.text(name).is_none_or(|text| text.eq_ignore_ascii_case("false")) {
             return false;
         }
-        self.read(name, grant, "\"true\" or \"false\"", |text| text.eq_ignore_ascii_case("true").then_some(()))
-            .is_some()
-            || grant.is_none()
+        let parse_true = |text: &str| text.eq_ignore_ascii_case("true").then_some(true);
+        let if_invalid = grant.is_none();
+        self.read(name, grant, "\"true\" or \"false\"", parse_true).unwrap_or(if_invalid)
     }
 }
 
@@ -206,7 +211,9 @@ fn unknown_annotations(annotations: &BTreeMap<String, String>) -> Vec<String> {
     let unknown = annotations.keys().filter_map(|key| key.strip_prefix(PREFIX)).filter(|name| !NAMES.contains(name));
     unknown
         .take(3)
-        .map(|name| format!("{PREFIX}{name} is not a known annotation; did you mean {}?", nearest(name, NAMES)))
+        .map(|name| {
+            format!("{PREFIX}{name} is not a known annotation; did you mean {}?", nearest(name, NAMES.iter().copied()))
+        })
         .collect()
 }
 

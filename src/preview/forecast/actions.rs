@@ -52,6 +52,7 @@ pub struct Planner<'a> {
     history: Vec<RevisionMeta>,
     /// The readable records that an action can need.
     records: BTreeMap<u32, Record>,
+    /// What the actions see, as they see `Request::trigger` in the operator.
     trigger: Trigger,
 }
 
@@ -73,8 +74,7 @@ impl<'a> Planner<'a> {
             }
         }
         let is_requested = options.settings.requests_reconcile(status.last_handled_reconcile_at());
-        let requested = if is_requested { Trigger::ReconcileAt } else { Trigger::Event };
-        let trigger = first_trigger(renderer, &history, desired, requested, Lookups::Repeat).await;
+        let trigger = if is_requested { Trigger::ReconcileAt } else { Trigger::Event };
         Ok(Self { options, renderer, status, desired, history, records, trigger })
     }
 
@@ -87,14 +87,16 @@ impl<'a> Planner<'a> {
         // The operator drops a digest from the status when it finds that the record does not match it.
         let verified = self.records.values().filter(|record| self.status.is_verified(record));
         let recorded_revisions: Vec<u32> = verified.map(Record::revision).collect();
+        let plan_trigger =
+            first_trigger(self.renderer, &self.history, self.desired, self.trigger, Lookups::Repeat).await;
         let mut differs = None;
         let mut now = Timestamp::now().as_second();
         loop {
             let observed = Observed { history: &self.history, recorded_revisions: &recorded_revisions, differs, now };
             let redactor = &mut forecast.redactor;
-            match plan::plan(&observed, &wanted, self.trigger) {
+            match plan::plan(&observed, &wanted, plan_trigger) {
                 Action::CleanHistory => self.clean_history(),
-                Action::Verify(revision) => match self.verify(revision, redactor).await? {
+                Action::CompareRender(revision) => match self.compare_render(revision, redactor).await? {
                     Some(effect) => return Ok(effect),
                     None => differs = Some(revision),
                 },
@@ -149,10 +151,10 @@ impl<'a> Planner<'a> {
     }
 
     /// `None` if the revision needs an upgrade.
-    async fn verify(&self, revision: u32, redactor: &mut Redactor) -> Result<Option<Effect>, Error> {
+    async fn compare_render(&self, revision: u32, redactor: &mut Redactor) -> Result<Option<Effect>, Error> {
         self.check_may_take_over()?;
         let Some(record) = self.records.get(&revision) else { return Ok(None) };
-        match self.renderer.verify(self.desired, record, self.status, redactor).await? {
+        match self.renderer.compare(self.desired, record, self.status, redactor).await? {
             Some((rendered, _)) => Ok(Some(self.keep_matching(record, rendered, redactor).await?)),
             None => Ok(None),
         }

@@ -9,7 +9,8 @@ use crate::release::plan::{NewRevision, Trigger};
 use crate::storage::{FailureCause, Step};
 
 pub async fn install(ctx: &mut Context<'_>, desired: &Desired, new: NewRevision) -> Result<Flow, Error> {
-    if let Some(wait) = revision::wait_for_turn(ctx).await? {
+    revision::fail_unwanted_pending(ctx).await?;
+    if let Some(wait) = revision::wait_for_turn(ctx) {
         return Ok(wait.into());
     }
     let candidate = revision::render(ctx, desired, new).await?;

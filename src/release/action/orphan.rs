@@ -13,7 +13,7 @@ pub async fn orphan_release(ctx: &mut Context<'_>, history: &[RevisionMeta]) -> 
     let knows_every_object = !history.is_empty() || ctx.status.current().deployed_release().is_none();
     match owned::remove_owner_refs(ctx).await {
         Ok(()) if knows_every_object => {}
-        Err(error) if error.class() != ErrorClass::Rejected => return Err(error),
+        Err(error) if error.class() != ErrorClass::NeedsClusterChange => return Err(error),
         Ok(()) | Err(_) => orphan_through_garbage_collector(&mut ctx.status.resource).await?,
     }
     for meta in history {

@@ -9,7 +9,8 @@ use crate::release::outcome::Flow;
 use crate::release::plan::{self, NewRevision, RolloutSlot};
 
 pub async fn upgrade(ctx: &mut Context<'_>, desired: &Desired, new: NewRevision) -> Result<Flow, Error> {
-    if let Some(wait) = revision::wait_for_turn(ctx).await? {
+    revision::fail_unwanted_pending(ctx).await?;
+    if let Some(wait) = revision::wait_for_turn(ctx) {
         return Ok(wait.into());
     }
     let candidate = revision::render(ctx, desired, new).await?;

@@ -1,6 +1,6 @@
 //! Each row gives a history, the wanted inputs and a trigger, and expects an action. Inputs are named `a`, `b` and `c`.
 
-use super::Action::{Blocked, CleanHistory, PruneFailedUpgrade, Resume, RetryInstall, Rollback, Verify};
+use super::Action::{Blocked, CleanHistory, CompareRender, PruneFailedUpgrade, Resume, RetryInstall, Rollback};
 use super::Reason::*;
 use super::Trigger::*;
 use super::*;
@@ -71,9 +71,9 @@ fn a_release_is_upgraded_when_its_inputs_change() {
             ("in sync, with generated values", vec![random(deployed_a())], want("a"), Event, Action::None),
             ("new values", vec![deployed_a()], want("b"), Event, upgrade(None, ValuesChanged)),
             ("a new chart", vec![deployed_a()], with_new_watch("b"), Event, upgrade(None, WatchChanged)),
-            ("a new watch with the same values", vec![deployed_a()], with_new_watch("a"), Event, Verify(1)),
-            ("reconcile-at", vec![deployed_a()], want("a"), ReconcileAt, Verify(1)),
-            ("a lookup changed", vec![deployed_a()], want("a"), ClusterChanged, Verify(1)),
+            ("a new watch with the same values", vec![deployed_a()], with_new_watch("a"), Event, CompareRender(1)),
+            ("reconcile-at", vec![deployed_a()], want("a"), ReconcileAt, CompareRender(1)),
+            ("a lookup changed", vec![deployed_a()], want("a"), ClusterChanged, CompareRender(1)),
         ],
     );
 }
@@ -167,8 +167,8 @@ fn a_record_that_the_status_does_not_verify_is_never_applied() {
     check(
         &[],
         [
-            ("deployed by Helm", vec![theirs(Deployed)], want("a"), Event, Verify(1)),
-            ("deployed, with our labels", vec![deployed_a()], want("a"), Event, Verify(1)),
+            ("deployed by Helm", vec![theirs(Deployed)], want("a"), Event, CompareRender(1)),
+            ("deployed, with our labels", vec![deployed_a()], want("a"), Event, CompareRender(1)),
             ("pending, with our labels", vec![pending], want("a"), Event, install(None, NothingDeployed)),
             ("uninstalled by Helm", vec![theirs(Uninstalled)], want("a"), Event, install(None, NothingDeployed)),
             (

@@ -53,7 +53,7 @@ async fn prune_object<'o>(
     match ctx.objects.delete(object, policy).await {
         Ok(_) => Ok(None),
         // The new revision works, so this is no failure. The next upgrade and the uninstall try again.
-        Err(error) if error.class() == ErrorClass::Rejected => {
+        Err(error) if error.class() == ErrorClass::NeedsClusterChange => {
             ctx.events.emit(ReleaseEvent::PruneFailed(error.to_string())).await;
             Ok(Some(object))
         }

@@ -25,20 +25,25 @@ pub struct Candidate {
     pub latest: Option<Record>,
 }
 
-/// Gives up on our own pending revision, which is no longer wanted. Then says what the new one must wait for.
-pub async fn wait_for_turn(ctx: &mut Context<'_>) -> Result<Option<Wait>, Error> {
+/// Marks the operator's own pending revision as failed. The plan asks for a new one only if that is no longer wanted.
+pub async fn fail_unwanted_pending(ctx: &mut Context<'_>) -> Result<(), Error> {
     if let Some(latest) = ctx.storage.history().last()
         && latest.status.is_in_progress()
         && ctx.status.current().manifest_digest(latest.revision).is_some()
     {
         ctx.storage.set_status(latest.revision, ReleaseStatus::Failed).await?;
     }
+    Ok(())
+}
+
+/// The dependency or rollout that a new revision must wait for, if there is one.
+pub fn wait_for_turn(ctx: &Context<'_>) -> Option<Wait> {
     let slot = match ctx.shared.rollout.queued(ctx.options.ownership.owner_id()) {
         Some(queued) => queued,
         None if ctx.status.current().rollout_slot() == Some(ctx.options.watch.digest) => RolloutSlot::Held,
         None => RolloutSlot::None,
     };
-    Ok(plan::wait_before_render(ctx.request.unready_dependency.as_ref(), slot))
+    plan::wait_before_render(ctx.request.unready_dependency.as_ref(), slot)
 }
 
 /// Renders the chart, or copies the manifest that the plan says to reuse.

@@ -4,7 +4,6 @@ mod sequence;
 
 use super::{finish, hooks, records};
 use crate::cluster::Write;
-use crate::cluster::health::Health;
 use crate::cluster::object_cache::CachedObject;
 use crate::cluster::summary::Fingerprint;
 use crate::manifest::Object;
@@ -88,7 +87,9 @@ async fn apply_object(ctx: &Context<'_>, operation: &PendingOperation, object: &
     let options = operation.apply_options(object, ctx.options, Write::Real);
     match ctx.objects.apply(&operation.merge_input(object), options).await {
         // A CRD that this release has just created takes a moment to be served, so the step is retried.
-        Err(error) if error.is(404) && may_be_served_soon(ctx, operation, object) => Err(Error::StorageConflict),
+        Err(error) if error.is(404) && may_be_served_soon(ctx, operation, object) => {
+            Err(Error::NotServedYet(object.reference.to_string()))
+        }
         result => result,
     }
 }
@@ -122,7 +123,7 @@ async fn wait_until_healthy(
     let worst = worst_health(cache, objects.iter().map(|object| object.id()));
     let why = match first_missing {
         Some(missing) => format!("{missing} is missing"),
-        None if worst.health > Health::Suspended => worst.message().to_owned(),
+        None if worst.health.blocks_wait() => worst.message().to_owned(),
         None => return Ok(None),
     };
     match ctx.options.time_left(operation.progress.step_started) {

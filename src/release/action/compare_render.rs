@@ -7,18 +7,18 @@ use crate::release::desired::Desired;
 use crate::release::error::Error;
 use crate::release::outcome::Flow;
 
-pub enum Verified {
+pub enum Comparison {
     Matches(Flow),
     /// Nothing was written. The next plan upgrades the release.
     Differs,
 }
 
-pub async fn verify(ctx: &mut Context<'_>, desired: &Desired, revision: u32) -> Result<Verified, Error> {
-    let Some(record) = ctx.storage.load_if_readable(revision).await? else { return Ok(Verified::Differs) };
-    match ctx.renderer.verify(desired, &record, ctx.status.current(), &mut ctx.events.redactor).await? {
+pub async fn compare_render(ctx: &mut Context<'_>, desired: &Desired, revision: u32) -> Result<Comparison, Error> {
+    let Some(record) = ctx.storage.load_if_readable(revision).await? else { return Ok(Comparison::Differs) };
+    match ctx.renderer.compare(desired, &record, ctx.status.current(), &mut ctx.events.redactor).await? {
         Some((rendered, hooks)) => {
-            Ok(Verified::Matches(keep::keep_revision(ctx, desired, record, rendered, hooks).await?))
+            Ok(Comparison::Matches(keep::keep_revision(ctx, desired, record, rendered, hooks).await?))
         }
-        None => Ok(Verified::Differs),
+        None => Ok(Comparison::Differs),
     }
 }
