@@ -44,12 +44,8 @@ impl Reconciler<'_> {
         {
             return ReconcileResult { has_failed: false, requeue: self.requeue_for_period(synced.period) };
         }
-        let resource = match CustomResource::read(
-            &self.manager.local.cluster.api,
-            self.controller.reference(&self.item.key),
-        )
-        .await
-        {
+        let reference = self.controller.reference(&self.item.key);
+        let resource = match CustomResource::read(&self.manager.local.cluster.api, reference).await {
             Ok(Some(resource)) if uid_hash(&resource.observed().metadata) == summary.uid_hash => resource,
             // On a 404 or a new UID there is nothing to do: the watch event will remove or replace the store's entry.
             Ok(_) => return ReconcileResult::default(),
@@ -81,12 +77,8 @@ impl Reconciler<'_> {
 
         let lifecycle = Lifecycle::of(resource, status.current());
         let before = status.current().clone();
-        let mut request =
-            Request { trigger: Trigger::Event, enqueued_at: self.item.enqueued_at, lookups, unready_dependency: None };
-        if settings.requests_reconcile(before.last_handled_reconcile_at()) {
-            request.trigger = Trigger::ReconcileAt;
-            status.set_last_handled_reconcile_at(settings.reconcile_at.as_deref());
-        }
+        let trigger = take_trigger(&settings, status);
+        let request = Request { trigger, enqueued_at: self.item.enqueued_at, lookups, unready_dependency: None };
 
         let Self { manager, controller, item, .. } = *self;
         let release = ReleaseReconciler {
@@ -203,6 +195,15 @@ impl Reconciler<'_> {
         let requeue = Requeue { at: self.state.next_period, priority: Priority::Backlog };
         (self.state.needs_polling() && !period.is_zero()).then_some(requeue)
     }
+}
+
+/// Why this reconcile runs. A new `reconcile-at` token is marked as handled, so that it counts only once.
+fn take_trigger(settings: &Settings, status: &mut StatusWriter) -> Trigger {
+    if !settings.requests_reconcile(status.current().last_handled_reconcile_at()) {
+        return Trigger::Event;
+    }
+    status.set_last_handled_reconcile_at(settings.reconcile_at.as_deref());
+    Trigger::ReconcileAt
 }
 
 fn clock() -> Clock {
