@@ -108,9 +108,7 @@ async fn predict(
     let objects = Objects::new(&options, &target.cluster, api.clone(), &mut untracked);
 
     let planner = Planner::load(&options, &renderer, &status, api, &desired).await?;
-    for record in planner.records() {
-        secrets::register(&mut forecast.redactor, record, proposal, &desired, live.as_ref());
-    }
+    secrets::register(&mut forecast.redactor, &planner.records(), proposal, &desired, live.as_ref());
     let effect = planner.run(forecast).await?;
     changes::add(&options, &objects, &status, effect, forecast).await
 }

@@ -78,8 +78,8 @@ impl<'a> Planner<'a> {
         Ok(Self { options, renderer, status, desired, history, records, trigger })
     }
 
-    pub fn records(&self) -> impl Iterator<Item = &Record> {
-        self.records.values()
+    pub fn records(&self) -> Vec<&Record> {
+        self.records.values().collect()
     }
 
     pub async fn run(mut self, forecast: &mut Forecast) -> Result<Effect, Error> {
@@ -93,8 +93,12 @@ impl<'a> Planner<'a> {
         let mut now = Timestamp::now().as_second();
         loop {
             let observed = Observed { history: &self.history, recorded_revisions: &recorded_revisions, differs, now };
+            let action = plan::plan(&observed, &wanted, plan_trigger);
+            if action.may_take_over() {
+                self.check_may_take_over()?;
+            }
             let redactor = &mut forecast.redactor;
-            match plan::plan(&observed, &wanted, plan_trigger) {
+            match action {
                 Action::CleanHistory => self.clean_history(),
                 Action::CompareRender(revision) => match self.compare_render(revision, redactor).await? {
                     Some(effect) => return Ok(effect),
@@ -152,7 +156,6 @@ impl<'a> Planner<'a> {
 
     /// `None` if the revision needs an upgrade.
     async fn compare_render(&self, revision: u32, redactor: &mut Redactor) -> Result<Option<Effect>, Error> {
-        self.check_may_take_over()?;
         let Some(record) = self.records.get(&revision) else { return Ok(None) };
         match self.renderer.compare(self.desired, record, self.status, redactor).await? {
             Some((rendered, _)) => Ok(Some(self.keep_matching(record, rendered, redactor).await?)),
@@ -161,7 +164,6 @@ impl<'a> Planner<'a> {
     }
 
     async fn new_revision(&self, new: NewRevision, redactor: &mut Redactor) -> Result<Effect, Error> {
-        self.check_may_take_over()?;
         let revision = history::next_revision(&self.history);
         let earlier = self.live_revisions(revision, redactor).await?;
         let rendered = match new.reuse {
@@ -205,7 +207,8 @@ impl<'a> Planner<'a> {
         self.keep(record, rendered.crds, has_failure, redactor).await
     }
 
-    /// Keeps the deployed revision without a render. Drift is corrected only if it is verified and no operation is in progress.
+    /// Keeps the deployed revision without a render. Drift is corrected only if it is verified and no operation is in
+    /// progress.
     async fn keep_deployed(&self, clears_failure: bool, redactor: &mut Redactor) -> Result<Effect, Error> {
         if self.history.last().is_some_and(|latest| latest.status.is_in_progress()) {
             return Ok(Effect::Nothing);

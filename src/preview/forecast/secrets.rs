@@ -1,4 +1,4 @@
-//! Finds the Secret values in a stored revision, which `diff` must mask on the side of the live objects.
+//! Finds the Secret values in the stored revisions, which `diff` must mask on the side of the live objects.
 
 use std::collections::HashSet;
 
@@ -16,13 +16,15 @@ use crate::{json, manifest};
 /// `live` is the custom resource as the cluster has it.
 pub fn register(
     redactor: &mut Redactor,
-    record: &Record,
+    records: &[&Record],
     proposal: &Proposal,
     desired: &Desired,
     live: Option<&Snapshot>,
 ) {
-    let content = record.content();
-    register_secrets(redactor, content, &manifest::parse_lossy(&content.manifest));
+    for record in records {
+        let content = record.content();
+        register_secrets(redactor, content, &manifest::parse_lossy(&content.manifest));
+    }
 
     let Some(live) = live else { return };
     let Metadata { namespace, name, annotations, .. } = &live.metadata;
@@ -38,10 +40,12 @@ pub fn register(
     json::each_string(&explained, &mut |text| {
         known.insert(text);
     });
-    let stored: Value = serde_json::from_str(content.config.get()).unwrap_or_default();
-    json::each_string(&stored, &mut |text| {
-        if !known.contains(text) {
-            redactor.register_all(&text.into());
-        }
-    });
+    for record in records {
+        let stored: Value = serde_json::from_str(record.content().config.get()).unwrap_or_default();
+        json::each_string(&stored, &mut |text| {
+            if !known.contains(text) {
+                redactor.register_all(&text.into());
+            }
+        });
+    }
 }

@@ -1,6 +1,6 @@
 //! What `diff` prints and exits with where the operator would not simply upgrade, and which values it masks.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::deployed;
 use crate::support::templates::*;
@@ -71,7 +71,7 @@ fn the_old_value_of_a_changed_secret_stays_masked() {
     set_password("new-password");
     let mut resource = env.get(&env.resource("x")).unwrap();
     resource["spec"]["size"] = "rather-large".into();
-    let diff = env.cluster.helm_operator("diff -f -").stdin(resource.to_string()).dir(env.dir()).output();
+    let diff = diff_of(&env, &resource);
     assert!(diff.stdout.contains("-  size: rather-small\n+  size: rather-large"), "{diff:?}");
     assert!(!diff.stdout.contains("-password"), "{diff:?}");
 }
@@ -91,6 +91,9 @@ fn a_template_error_does_not_quote_a_stored_password() {
 }
 
 fn diff_of_live_resource(env: &TestEnv, name: &str) -> Finished {
-    let resource = env.get(&env.resource(name)).unwrap();
+    diff_of(env, &env.get(&env.resource(name)).unwrap())
+}
+
+fn diff_of(env: &TestEnv, resource: &Value) -> Finished {
     env.cluster.helm_operator("diff -f -").stdin(resource.to_string()).dir(env.dir()).output()
 }
