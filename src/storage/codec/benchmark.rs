@@ -1,4 +1,6 @@
 //! Compares the codec with compressing the whole record for each write. `docs/performance.md` has the command.
+//!
+//! The times mean something only with `--release`. Any build checks that each encoding holds the whole record.
 
 use std::hint::black_box;
 use std::io::{Read, Write};
@@ -9,7 +11,7 @@ use flate2::bufread::GzDecoder;
 use flate2::write::GzEncoder;
 use helm_chart::{Capabilities, Chart, Offline, Release, Request, Values};
 
-use super::pack;
+use super::{decode, pack};
 use crate::storage::record::{Content, Info};
 use crate::testing;
 
@@ -18,13 +20,15 @@ const REVISIONS: u32 = 200;
 const WRITES: usize = 3;
 
 #[test]
-#[ignore = "a benchmark, which needs --release"]
 fn three_parts_against_plain_gzip() {
     let thread = std::thread::Builder::new().stack_size(helm_chart::STACK_SIZE);
     let content = thread.spawn(render).unwrap().join().unwrap();
     let info = Info::default();
     let mut text = Vec::new();
     GzDecoder::new(&pack(&content).finish(&info)[..]).read_to_end(&mut text).unwrap();
+    let (stored, ..) = decode(&text).unwrap();
+    assert_eq!(stored.chart, content.chart);
+    assert_eq!(stored.manifest, content.manifest);
 
     measure("three parts", &text, || {
         let packed = pack(&content);
