@@ -1,6 +1,7 @@
 //! Turns a Helm chart into a Kubernetes operator. `docs/architecture.md` is the map of this code.
 
 mod cli;
+mod clock;
 mod cluster;
 mod controller;
 mod digest;

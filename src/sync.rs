@@ -37,6 +37,11 @@ pub async fn offload<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'stati
     }
 }
 
+/// Waits for `future` from inside the work of `offload`.
+pub fn block_on<T>(future: impl Future<Output = T>) -> T {
+    tokio::runtime::Handle::current().block_on(future)
+}
+
 /// Up to a tenth less than `delay`, so that timers set together do not fire together.
 pub fn jitter(delay: Duration) -> Duration {
     delay.mul_f64(1.0 - (Digest::random().short() % 1000) as f64 / 10_000.0)

@@ -88,14 +88,9 @@ impl Propagation {
 }
 
 impl Api {
-    pub fn new(mut config: kube::Config, options: ClientOptions) -> Result<Self, ApiError> {
-        // An error here means that the provider is installed already.
-        let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
-        config.default_retry = false;
-        config.connect_timeout = Some(Duration::from_secs(5));
-        config.read_timeout = None;
+    pub fn new(config: kube::Config, options: ClientOptions) -> Result<Self, ApiError> {
         let url = config.cluster_url.clone();
-        match kube::Client::try_from(config) {
+        match super::client::connect(config) {
             Ok(client) => Ok(Self::from_client(client, &url, options)),
             Err(error) => Err(ApiError::Unreachable { address: address_of(&url), cause: root_cause(&error) }),
         }

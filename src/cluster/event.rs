@@ -1,11 +1,11 @@
 //! Creates core `v1` Events. The role that operator-sdk scaffolds can only create them, so a repeated Event is never
 //! merged into an earlier one.
 
-use jiff::Timestamp;
 use k8s_openapi::api::core::v1 as core;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, Time};
 
 use super::{Api, ApiResource, ObjectRef, Write};
+use crate::clock;
 use crate::json;
 
 /// The API server's limit on a message is 1024 bytes.
@@ -41,7 +41,7 @@ pub struct Event<'a> {
 impl Event<'_> {
     /// Creates the Event. A failure is only logged, since no work depends on an Event.
     pub async fn publish(self, api: &Api) {
-        let now = Timestamp::now();
+        let now = clock::now();
         let ObjectRef { resource, namespace, name, .. } = self.involved_object;
         let prefix = name[..name.floor_char_boundary(MAX_NAME_PREFIX)].trim_end_matches(['-', '.']);
         let target = ObjectRef::new(

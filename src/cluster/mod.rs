@@ -1,6 +1,7 @@
 //! Talking to one API server: requests, discovery, watches, the merge, health and Leases.
 
 mod api;
+mod client;
 pub mod credentials;
 mod discovery;
 mod error;

@@ -48,6 +48,11 @@ impl ApiResource {
         self.kind == kind && self.group() == group
     }
 
+    /// Whether objects of this kind can end, in success or in failure.
+    pub fn runs_to_completion(&self) -> bool {
+        self.is("batch", "Job") || self.is("", "Pod")
+    }
+
     pub(super) fn root(api_version: &str) -> String {
         format!("/{}/{api_version}", if api_version.contains('/') { "apis" } else { "api" })
     }

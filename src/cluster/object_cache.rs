@@ -5,7 +5,7 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
-use super::summary::{Fingerprint, RawObject, Summary};
+use super::summary::{Completion, Fingerprint, RawObject, Summary};
 use super::watcher::{SharedWatches, WatchHandle, WatchHandler, WatchState};
 use super::{Api, ApiResource, Namespaces, ObjectId, ObjectRef, Query, WatchScope};
 use crate::digest::Digest;
@@ -38,14 +38,22 @@ pub enum CachedObject {
     #[default]
     Unknown,
     Present(Summary),
-    Gone,
-    /// The object had failed when it was deleted. A Job may be garbage collected before a reconcile sees how it ended.
-    GoneAfterFailure,
+    /// It is gone, after it had come this far.
+    Gone(Completion),
 }
 
 impl CachedObject {
     pub fn is_gone(&self) -> bool {
-        matches!(self, Self::Gone | Self::GoneAfterFailure)
+        matches!(self, Self::Gone(_))
+    }
+
+    /// What is known of the object once the server no longer has it, if no delete event says how it ended.
+    fn vanished(&self) -> Self {
+        match self {
+            Self::Present(summary) if summary.completion.has_ended() => Self::Gone(summary.completion),
+            Self::Present(_) | Self::Unknown => Self::Gone(Completion::Unknown),
+            Self::Gone(completion) => Self::Gone(*completion),
+        }
     }
 }
 
@@ -254,9 +262,8 @@ impl TrackedObjects {
     pub fn cache_not_found(&self, id: ObjectId, resource_version: u64) {
         if let Some(Slot { entry, .. }) = lock(self.cache.slots(self.role)).get_mut(&id)
             && entry.resource_version == resource_version
-            && !entry.object.is_gone()
         {
-            entry.object = CachedObject::Gone;
+            entry.object = entry.object.vanished();
         }
     }
 
@@ -285,7 +292,13 @@ fn summarize(object: &RawObject, resource: &ApiResource, role: Role) -> Summary 
         // Only the metadata of a source is watched, so every new resource version counts as a change.
         Role::Source => {
             let fingerprint = Fingerprint(Digest::of([&object.metadata.resource_version]).short());
-            Summary { fingerprint, health: Default::default(), release: 0, keep: false }
+            Summary {
+                fingerprint,
+                health: Default::default(),
+                release: 0,
+                keep: false,
+                completion: Completion::Unknown,
+            }
         }
     }
 }
@@ -329,7 +342,7 @@ impl WatchHandler for ObjectHandler {
         for slot in lock(&self.slots).values_mut() {
             let is_unlisted = slot.watch_key == self.watch_key && slot.list_id != self.list_id;
             if is_unlisted && matches!(slot.entry.object, CachedObject::Present(_)) {
-                slot.update_and_notify(resource_version, CachedObject::Unknown);
+                slot.update_and_notify(resource_version, slot.entry.object.vanished());
             }
         }
     }
@@ -337,9 +350,7 @@ impl WatchHandler for ObjectHandler {
     /// The server also sends a delete event for an object that only lost its label. The next read finds that object.
     fn delete(&mut self, object: &[u8]) {
         self.with_slot(object, |slot, object| {
-            let has_failed = self.role == Role::Managed && object.has_failed(&self.resource);
-            let gone = if has_failed { CachedObject::GoneAfterFailure } else { CachedObject::Gone };
-            slot.update_and_notify(object.metadata.version(), gone);
+            slot.update_and_notify(object.metadata.version(), CachedObject::Gone(object.completion(&self.resource)));
         });
     }
 
@@ -359,9 +370,17 @@ mod tests {
     use super::*;
     use crate::cluster::health::{Health, HealthStatus};
 
+    const GONE: CachedObject = Gone(Completion::Unknown);
+
     fn present(fingerprint: u64, health: Health) -> CachedObject {
         let health = HealthStatus::new(health, String::new());
-        Present(Summary { fingerprint: Fingerprint(fingerprint), health, release: 0, keep: false })
+        Present(Summary {
+            fingerprint: Fingerprint(fingerprint),
+            health,
+            release: 0,
+            keep: false,
+            completion: Completion::Unknown,
+        })
     }
 
     #[test]
@@ -373,10 +392,9 @@ mod tests {
             ("the same", healthy(), 11, healthy(), None),
             ("edited", healthy(), 11, edited(), Some(Change::Content)),
             ("only its health changed", healthy(), 11, present(1, Health::Degraded), Some(Change::Progress)),
-            ("deleted", healthy(), 11, Gone, Some(Change::Content)),
-            ("failed and deleted", healthy(), 11, GoneAfterFailure, Some(Change::Content)),
-            ("created again", Gone, 11, healthy(), Some(Change::Progress)),
-            ("missing from a list", healthy(), 11, Unknown, Some(Change::Progress)),
+            ("deleted", healthy(), 11, GONE, Some(Change::Content)),
+            ("seen to have failed, after a 404", GONE, 11, Gone(Completion::Failed), Some(Change::Progress)),
+            ("created again", GONE, 11, healthy(), Some(Change::Progress)),
             ("its version is not a number", healthy(), 0, edited(), Some(Change::Content)),
         ];
         for (name, before, resource_version, now, expected) in cases {
@@ -388,8 +406,8 @@ mod tests {
 
     #[test]
     fn a_late_event_is_ignored() {
-        let mut entry = CacheEntry { object: Gone, resource_version: 10 };
+        let mut entry = CacheEntry { object: GONE, resource_version: 10 };
         assert_eq!(entry.update(9, present(1, Health::Healthy)), None);
-        assert_eq!(entry.object, Gone);
+        assert_eq!(entry.object, GONE);
     }
 }

@@ -4,11 +4,13 @@ use std::collections::BTreeMap;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use serde::Deserialize;
+use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::health::{self, Health, HealthStatus};
+use super::health::{self, HealthStatus};
 use super::{ApiResource, ObjectId};
 use crate::digest::{Digest, Hasher};
+use crate::json;
 
 pub const RELEASE_NAME: &str = "meta.helm.sh/release-name";
 pub const RELEASE_NAMESPACE: &str = "meta.helm.sh/release-namespace";
@@ -37,6 +39,41 @@ pub struct Summary {
     pub release: u64,
     /// Whether it has `helm.sh/resource-policy: keep`.
     pub keep: bool,
+    pub completion: Completion,
+}
+
+/// How far a Job or a Pod has come. It may be garbage collected before a reconcile reads it, so the cache keeps this.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Completion {
+    /// Nobody saw how the object ended, or it is of a kind that does not end.
+    Unknown,
+    Unfinished,
+    Succeeded,
+    Failed,
+}
+
+impl Completion {
+    fn of(resource: &ApiResource, status: &str) -> Self {
+        if !resource.runs_to_completion() {
+            return Self::Unknown;
+        }
+        let status: Value = serde_json::from_str(status).unwrap_or_default();
+        let is_true = |name: &str| {
+            let mut conditions = json::items(&status["conditions"]).iter();
+            conditions.any(|condition| condition["type"] == name && condition["status"] == "True")
+        };
+        if status["phase"] == "Succeeded" || is_true("Complete") {
+            Self::Succeeded
+        } else if status["phase"] == "Failed" || is_true("Failed") {
+            Self::Failed
+        } else {
+            Self::Unfinished
+        }
+    }
+
+    pub fn has_ended(self) -> bool {
+        matches!(self, Self::Succeeded | Self::Failed)
+    }
 }
 
 /// A short hash of a release's namespace and name.
@@ -116,13 +153,12 @@ impl<'a> RawObject<'a> {
             health: health::assess(resource, metadata, self.field("spec"), self.field("status")),
             release: release_key(metadata.annotation(RELEASE_NAMESPACE), metadata.annotation(RELEASE_NAME)),
             keep: is_keep(metadata.annotation(RESOURCE_POLICY)),
+            completion: self.completion(resource),
         }
     }
 
-    /// Whether the object is degraded. Its deletion timestamp is ignored, so this also works for a deleted object.
-    pub fn has_failed(&self, resource: &ApiResource) -> bool {
-        health::assess(resource, &Metadata::default(), self.field("spec"), self.field("status")).health
-            == Health::Degraded
+    pub fn completion(&self, resource: &ApiResource) -> Completion {
+        Completion::of(resource, self.field("status"))
     }
 
     fn field(&self, name: &str) -> &str {
@@ -142,19 +178,19 @@ impl<'a> RawObject<'a> {
         let annotations = annotations
             .iter()
             .filter(|(name, _)| !CONTROLLER_ANNOTATIONS.iter().any(|prefix| name.starts_with(prefix)));
-        hasher.part(crate::json::bytes(&(labels, annotations.collect::<Vec<_>>(), owner_references)));
+        hasher.part(json::bytes(&(labels, annotations.collect::<Vec<_>>(), owner_references)));
         Fingerprint(hasher.finish().short())
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use serde_json::{Value, json};
+    use serde_json::json;
 
     use super::*;
 
     fn fingerprint(object: Value) -> Fingerprint {
-        RawObject::parse(&crate::json::bytes(&object)).unwrap().fingerprint()
+        RawObject::parse(&json::bytes(&object)).unwrap().fingerprint()
     }
 
     #[test]

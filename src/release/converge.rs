@@ -1,7 +1,5 @@
 //! Runs the actions that the plan picks, until the release is up to date or must wait.
 
-use jiff::Timestamp;
-
 use super::action::compare_render::{Comparison, compare_render};
 use super::action::step::records;
 use super::action::{history, install, orphan, prune_failed, resume, rollback, uninstall, upgrade};
@@ -12,6 +10,7 @@ use super::lookup::Lookups;
 use super::outcome::{Flow, Outcome, Wait, WaitReason};
 use super::plan::{self, Action, BlockReason, Deletion, Observed, Trigger};
 use super::render::Renderer;
+use crate::clock;
 use crate::storage::RevisionMeta;
 
 pub async fn converge(ctx: &mut Context<'_>, desired: &Desired) -> Result<Outcome, Error> {
@@ -24,7 +23,7 @@ pub async fn converge(ctx: &mut Context<'_>, desired: &Desired) -> Result<Outcom
     loop {
         let history = ctx.storage.history();
         let recorded_revisions = ctx.status.current().recorded_revisions();
-        let now = Timestamp::now().as_second();
+        let now = clock::now().as_second();
         let observed = Observed { history: &history, recorded_revisions: &recorded_revisions, differs, now };
         let action = plan::plan(&observed, &wanted, plan_trigger);
         tracing::debug!(?action, "Planned");

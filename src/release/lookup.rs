@@ -11,11 +11,12 @@ use serde_json::{Value, json};
 use super::compare::Variation;
 use super::error::Error;
 use super::target::TargetCluster;
+use crate::clock;
 use crate::cluster::{Api, ApiContext, ApiError, ApiResource, Discovery, Namespaces, ObjectId, ObjectRef, Query};
 use crate::digest::{self, Digest};
 use crate::json;
 use crate::storage::{LookupKey, RecordedLookup, RevisionState};
-use crate::sync::lock;
+use crate::sync::{block_on, lock};
 use crate::watches::Watch;
 
 /// A user's value can reach `tpl` and call `lookup`, so the number of calls in a render is bounded.
@@ -161,7 +162,6 @@ impl LookupClient {
 /// Gives one render its lookups, its clock and its randomness. The render runs on a blocking thread.
 pub struct ClusterHost {
     client: LookupClient,
-    runtime: tokio::runtime::Handle,
     variation: Variation,
     log: Mutex<LookupLog>,
 }
@@ -177,7 +177,7 @@ pub struct LookupLog {
 
 impl ClusterHost {
     pub fn new(client: LookupClient, variation: Variation) -> Self {
-        Self { client, runtime: tokio::runtime::Handle::current(), variation, log: Mutex::default() }
+        Self { client, variation, log: Mutex::default() }
     }
 
     pub fn into_log(self) -> LookupLog {
@@ -201,7 +201,7 @@ impl Host for ClusterHost {
         if log.calls > MAX_CALLS {
             return Err(format!("a render may call lookup at most {MAX_CALLS} times"));
         }
-        let (values, result) = match self.runtime.block_on(self.client.lookup(&key)) {
+        let (values, result) = match block_on(self.client.lookup(&key)) {
             Ok(answer) => answer,
             Err(error) => return Err(log.error.insert(error).to_string()),
         };
@@ -212,7 +212,7 @@ impl Host for ClusterHost {
     }
 
     fn now(&self) -> Timestamp {
-        Timestamp::now() + self.variation.clock_skew
+        clock::now() + self.variation.clock_skew
     }
 
     fn fill_random(&self, bytes: &mut [u8]) {

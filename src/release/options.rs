@@ -9,6 +9,7 @@ use super::error::Error;
 use super::ownership::{Ownership, Unowned};
 use super::patch::{self, ObjectBuilder};
 use super::plan::Wanted;
+use crate::clock;
 use crate::cluster::ObjectRef;
 use crate::cluster::object_cache::Tracking;
 use crate::digest::Digest;
@@ -82,7 +83,7 @@ impl<'a> ReleaseOptions<'a> {
 
     /// What is left of the watch's `timeout` for something that began at `started`. `None` once it has run out.
     pub fn time_left(&self, started: Timestamp) -> Option<Duration> {
-        let spent = Duration::try_from(Timestamp::now().duration_since(started)).unwrap_or_default();
+        let spent = Duration::try_from(clock::now().duration_since(started)).unwrap_or_default();
         self.watch.timeout.checked_sub(spent).filter(|left| !left.is_zero())
     }
 

@@ -4,6 +4,7 @@ use jiff::Timestamp;
 
 use super::CustomResource;
 use super::status::Explanation;
+use crate::clock;
 use crate::cluster::event::{Event, EventType};
 use crate::cluster::{Api, ObjectRef};
 use crate::json;
@@ -179,7 +180,7 @@ impl ReleaseEvent<'_> {
 fn count_operation(kind: &str, operation: Operation, result: &str, started: Timestamp) {
     let kind = ("kind", kind.to_owned());
     let action = ("action", operation.as_str().to_owned());
-    let seconds = Timestamp::now().duration_since(started).as_secs_f64().max(0.0);
+    let seconds = clock::now().duration_since(started).as_secs_f64().max(0.0);
     METRICS.actions.get_or_create(&[kind.clone(), action.clone(), ("result", result.into())]).inc();
     METRICS.action_time.get_or_create(&[kind, action]).observe(seconds);
 }

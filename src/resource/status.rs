@@ -16,6 +16,7 @@ pub use parts::{
 };
 
 use super::CustomResource;
+use crate::clock;
 use crate::cluster::health::Health;
 use crate::cluster::{ApiContext, ApiError, Catalog, ObjectRef, RequestError};
 use crate::digest::Digest;
@@ -306,7 +307,7 @@ impl StatusWriter {
     /// Writes what has changed, if anything has.
     pub async fn save(&mut self) -> Result<(), ApiError> {
         let stored = &self.resource.observed().status;
-        self.status.fill_transition_times(stored, Timestamp::now());
+        self.status.fill_transition_times(stored, clock::now());
         if self.status == *stored {
             return Ok(());
         }

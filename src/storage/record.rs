@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
@@ -15,6 +14,7 @@ use super::hook::{LastRun, StoredHook};
 use super::location::secret_name;
 use super::meta::{OWNER_LABEL, ReleaseStatus};
 use super::state::{Operation, RevisionState};
+use crate::clock;
 use crate::cluster::summary::Metadata;
 use crate::digest::Digest;
 use crate::json;
@@ -114,7 +114,7 @@ impl Content {
 impl Record {
     /// A revision that is not stored yet. It takes the first deployment time and the user's labels from `previous`.
     pub fn new(content: Content, state: RevisionState, previous: Option<&Record>) -> Self {
-        let now = Timestamp::now().to_string();
+        let now = clock::now().to_string();
         let first = previous.map(|record| record.info.first_deployed.clone()).filter(|time| !time.is_empty());
         let mut labels = previous.map(|record| record.labels.clone()).unwrap_or_default();
         labels.retain(|name, _| name != "createdAt" && name != "modifiedAt");
@@ -211,7 +211,7 @@ impl Record {
             ("name", self.content.name.clone()),
             ("status", self.info.status.as_str().to_owned()),
             ("version", self.revision().to_string()),
-            (time_label, Timestamp::now().as_second().to_string()),
+            (time_label, clock::now().as_second().to_string()),
             (OWNER_LABEL, owner.to_string()),
         ];
         labels.extend(ours.map(|(name, value)| (name.to_owned(), value)));

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::baseline::Baseline;
 use super::dependencies::RenderDependencies;
 use super::hook::HookEvent;
+use crate::clock;
 use crate::cluster::summary::Metadata;
 use crate::cluster::{ObjectId, ObjectRef};
 use crate::digest::Digest;
@@ -104,19 +105,19 @@ pub struct Progress {
 
 impl Progress {
     pub fn start(reason: impl Into<String>) -> Self {
-        let now = Timestamp::now();
+        let now = clock::now();
         Self { started: now, step_started: now, reason: reason.into(), ..Self::default() }
     }
 
     pub fn enter(&mut self, step: Step) {
         self.step = step;
-        self.step_started = Timestamp::now();
+        self.step_started = clock::now();
     }
 
     /// Starts a new try at `step`. Hooks that have succeeded do not run again.
     pub fn restart_at(&mut self, step: Step) {
         self.hooks.retain(|run| matches!(run.state, HookState::Succeeded(_)));
-        self.started = Timestamp::now();
+        self.started = clock::now();
         self.enter(step);
     }
 }

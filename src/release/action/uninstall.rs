@@ -5,6 +5,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::step::{finish, hooks, namespace, owned, prune, records};
+use crate::clock;
 use crate::cluster::ObjectRef;
 use crate::cluster::object_cache::Tracking;
 use crate::digest::Digest;
@@ -58,7 +59,7 @@ pub async fn uninstall(
 }
 
 fn deleted_at(ctx: &Context<'_>) -> Timestamp {
-    ctx.status.resource.observed().metadata.deletion_timestamp.unwrap_or_else(Timestamp::now)
+    ctx.status.resource.observed().metadata.deletion_timestamp.unwrap_or_else(clock::now)
 }
 
 /// Marks the deployed record as uninstalling, or loads the one that is marked already. `None` if there are no delete

@@ -4,14 +4,14 @@ mod rules;
 
 use std::time::Duration;
 
-use jiff::Timestamp;
-
 #[cfg(test)]
 pub use rules::RunId;
 
 use super::{namespace, records};
+use crate::clock;
 use crate::cluster::Write;
 use crate::cluster::object_cache::{CachedObject, Tracking};
+use crate::cluster::summary::Completion;
 use crate::json;
 use crate::manifest::{self, Object};
 use crate::release::context::Context;
@@ -71,7 +71,7 @@ async fn run_hook(
     let title = format!("the {} hook {} {}", event.as_str(), hook.kind, hook.name);
     let why = match (result, ctx.options.time_left(run.started)) {
         (HookResult::Succeeded, _) => {
-            run.state = HookState::Succeeded(Timestamp::now());
+            run.state = HookState::Succeeded(clock::now());
             return Ok(None);
         }
         (HookResult::Running(why), Some(left)) => {
@@ -89,7 +89,7 @@ async fn run_hook(
         (HookResult::Failed(why), _) => why,
     };
     // A running hook whose object is gone counts as succeeded, so the failure is stored before the object is deleted.
-    run.state = HookState::Failed(Timestamp::now(), ctx.events.redactor.text(&why));
+    run.state = HookState::Failed(clock::now(), ctx.events.redactor.text(&why));
     records::save_progress(&mut ctx.storage, operation).await?;
     delete_if_policy(ctx, hook, HookDeletePolicy::HookFailed).await?;
     Err(Error::Hook(format!("{title} failed: {why}")))
@@ -98,7 +98,7 @@ async fn run_hook(
 fn find_or_add_run(progress: &mut Progress, event: HookEvent, index: usize) -> &mut HookRun {
     match progress.hooks.iter().position(|run| run.event == event && run.index == index) {
         Some(at) => &mut progress.hooks[at],
-        None => progress.hooks.push_mut(HookRun { event, index, started: Timestamp::now(), state: HookState::Pending }),
+        None => progress.hooks.push_mut(HookRun { event, index, started: clock::now(), state: HookState::Pending }),
     }
 }
 
@@ -138,7 +138,7 @@ async fn advance_object(
         // This run created the object, and it is gone now, as after its `ttlSecondsAfterFinished`.
         _ if *state == HookState::Running => {
             return Ok(match ctx.objects.cache.last_seen(reference.id).object {
-                CachedObject::GoneAfterFailure => HookResult::Failed("it failed, and was then deleted".into()),
+                CachedObject::Gone(Completion::Failed) => HookResult::Failed("it failed, and was then deleted".into()),
                 _ => HookResult::Succeeded,
             });
         }

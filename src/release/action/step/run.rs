@@ -5,7 +5,7 @@ mod sequence;
 use super::{finish, hooks, records};
 use crate::cluster::Write;
 use crate::cluster::object_cache::CachedObject;
-use crate::cluster::summary::Fingerprint;
+use crate::cluster::summary::{Completion, Fingerprint};
 use crate::manifest::Object;
 use crate::release::cache::worst_health;
 use crate::release::context::Context;
@@ -115,7 +115,7 @@ async fn wait_until_healthy(
         }
         // A Job may have completed and been garbage collected.
         let is_completed_job = reference.resource.is("batch", "Job")
-            && cache.last_seen(reference.id).object != CachedObject::GoneAfterFailure;
+            && cache.last_seen(reference.id).object != CachedObject::Gone(Completion::Failed);
         if !is_completed_job {
             first_missing.get_or_insert(reference);
         }
