@@ -45,7 +45,7 @@ mod value;
 
 pub use budget::{Budget, Limits, MAX_VALUE_DEPTH, STACK_SIZE};
 pub use error::{Error, ErrorKind, Frame};
-pub use eval::{Evaluator, Host};
+pub use eval::{Evaluator, Host, RandomCall};
 pub use function::{Args, Function, Functions, Param};
 pub use templates::{File, Templates};
 pub use value::{Element, Entries, Json, List, Map, Object, Str, Type, Value};

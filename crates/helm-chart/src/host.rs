@@ -1,6 +1,6 @@
 //! Everything outside the chart and its values that a template can see.
 
-use go_template::Host as _;
+use go_template::{Host as _, RandomCall};
 use jiff::Timestamp;
 
 use crate::Values;
@@ -15,6 +15,15 @@ pub trait Host {
 
     /// Fills `buf` with bytes that are fit for passwords.
     fn fill_random(&self, buf: &mut [u8]);
+
+    /// What a call of a random function or of `now` returned in an earlier render, if it is to return that again. The
+    /// function ignores a result that it could not have returned.
+    fn recall(&self, _call: &RandomCall<'_>) -> Option<String> {
+        None
+    }
+
+    /// Learns what such a call returns, whether that was recalled or drawn anew.
+    fn remember(&self, _call: &RandomCall<'_>, _result: &str) {}
 }
 
 /// The host of `helm template`: no cluster, and the system's clock and randomness.

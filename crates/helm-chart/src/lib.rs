@@ -35,7 +35,7 @@ pub use capabilities::{Capabilities, KubeVersion};
 pub use chart::{Chart, Source};
 pub use error::Error;
 pub use functions::{expand_template, parse_duration};
-pub use go_template::STACK_SIZE;
+pub use go_template::{RandomCall, STACK_SIZE};
 pub use host::{Host, Offline};
 pub use manifest::{Hook, install_order, select_templates, uninstall_order};
 pub use package::{Dependency, version_matches};

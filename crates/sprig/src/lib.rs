@@ -32,6 +32,7 @@ mod path;
 mod random;
 mod reflect;
 mod regex;
+mod replay;
 pub mod semver;
 mod text;
 mod time;

@@ -49,6 +49,7 @@ impl Evaluator<'_> {
             let culprit = || Place::Expr(call.args.last().unwrap_or(call.callee).last_evaluated());
             values.push(convert(piped.into(), param(count - 1)).map_err(|error| scope.blame(culprit(), error))?);
         }
+        self.stack.move_to(call.callee.position);
         self.invoke(function, Args(&values)).map_err(|error| failed_call(scope, function, place, error))
     }
 

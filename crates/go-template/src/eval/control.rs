@@ -127,6 +127,7 @@ impl Evaluator<'_> {
         for (key, value) in items {
             ran = true;
             self.budget.spend(1).map_err(|error| scope.blame(Place::Action(&range.pipeline), error))?;
+            self.stack.loops.push(if matches!(key, Value::String(_)) { key.clone() } else { value.clone() });
             let element = Operand { value, boxed };
             let mut slots = range.pipeline.targets.iter().rev().filter_map(|target| target.slot);
             if let Some(slot) = slots.next() {
@@ -135,7 +136,9 @@ impl Evaluator<'_> {
             if let Some(slot) = slots.next() {
                 *self.variable(scope, slot) = key.into();
             }
-            if self.block(Scope { dot: &element, ..scope }, &range.body)? == Flow::Break {
+            let flow = self.block(Scope { dot: &element, ..scope }, &range.body);
+            self.stack.loops.pop();
+            if flow? == Flow::Break {
                 break;
             }
         }
@@ -153,6 +156,7 @@ impl Evaluator<'_> {
             Some(argument) => self.pipeline(scope, argument)?,
             None => Value::Nil,
         };
+        self.stack.move_to(invocation.position);
         self.run(&tree, dot.into()).map_err(|error| {
             let has_place = error.frames().next().is_some();
             if has_place { error.through(scope.tree.frame(place)) } else { scope.blame(place, error) }

@@ -4,6 +4,7 @@ mod call;
 mod control;
 mod cycles;
 mod expression;
+mod site;
 
 use std::sync::Arc;
 use std::time::SystemTime;
@@ -15,6 +16,7 @@ use crate::syntax::{Place, Tree};
 use crate::value::meter::Charge;
 use crate::{Args, Budget, Error, File, Limits, Map, Str, Templates, Value, strconv};
 use cycles::CycleBreaker;
+use site::CallStack;
 
 /// How many bytes of parsed text one render keeps for [`Evaluator::execute_text`].
 const MAX_CACHE_WEIGHT: usize = 2 << 20;
@@ -27,10 +29,30 @@ pub trait Host {
     /// Fills `bytes` with randomness that is fit for passwords. Every function with a random result asks here.
     fn fill_random(&self, bytes: &mut [u8]);
 
+    /// What this call returned in an earlier render, if it is to return that again. The function ignores a result that
+    /// it could not have returned.
+    fn recall(&self, _call: &RandomCall<'_>) -> Option<String> {
+        None
+    }
+
+    /// Learns what a call returns, whether that was recalled or drawn anew.
+    fn remember(&self, _call: &RandomCall<'_>, _result: &str) {}
+
     /// Carries out a [`Function::hosted`](crate::Function::hosted).
     fn call(&self, name: &str, _evaluator: &mut Evaluator<'_>, _args: Args<'_>) -> Result<Value, Error> {
         Err(Error::new(format!("{name} is not available here")))
     }
+}
+
+/// A call of a function whose result depends on chance or on the clock.
+#[derive(Clone, Copy, Debug)]
+pub struct RandomCall<'a> {
+    /// A name for the function. Functions that return the same kind of result may share one.
+    pub function: &'static str,
+    /// The arguments, as text.
+    pub arguments: &'a [u8],
+    /// See [`Evaluator::call_site`].
+    pub site: &'a [u8],
 }
 
 /// One render: any number of templates that run under one [`Budget`].
@@ -56,6 +78,7 @@ pub struct Evaluator<'a> {
     results: Vec<Str>,
     depth: usize,
     cycles: CycleBreaker,
+    stack: CallStack,
 }
 
 /// A value as the evaluator passes it around.
@@ -112,6 +135,7 @@ impl<'a> Evaluator<'a> {
             results: Vec::new(),
             depth: 0,
             cycles: CycleBreaker::default(),
+            stack: CallStack::default(),
         }
     }
 
@@ -148,6 +172,12 @@ impl<'a> Evaluator<'a> {
     /// The clock and the source of randomness.
     pub fn host(&self) -> &'a dyn Host {
         self.host
+    }
+
+    /// Tells the running call from others: by its line, the lines that led to it, and the names of the items that its
+    /// loops have reached. It stays the same when other parts of the templates or of the data change.
+    pub fn call_site(&self) -> Vec<u8> {
+        self.stack.describe()
     }
 
     /// Sets a key for a template. Unlike [`Map::insert`], it charges for the work and sees that no cycle leaks.
@@ -209,7 +239,9 @@ impl<'a> Evaluator<'a> {
         self.budget.reserve(0)?;
         self.variables.push(dot.clone());
         self.variables.resize_with(first_variable + tree.slots, Operand::default);
+        self.stack.enter(&tree.source);
         let flow = self.block(Scope { tree, source: &tree.source.text, first_variable, dot: &dot }, &tree.body);
+        self.stack.leave();
         self.variables.truncate(first_variable);
         flow.map(drop)
     }

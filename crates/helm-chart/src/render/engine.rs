@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use go_template::{Args, Evaluator, Map, Str, Value};
+use go_template::{Args, Evaluator, Map, RandomCall, Str, Value};
 
 use super::objects::{self, Reads, VALUES};
 use super::plan::Plan;
@@ -99,6 +99,21 @@ impl go_template::Host for Session<'_> {
     fn fill_random(&self, bytes: &mut [u8]) {
         self.consulted.borrow_mut().randomness = true;
         self.request.host.fill_random(bytes);
+    }
+
+    fn recall(&self, call: &RandomCall<'_>) -> Option<String> {
+        self.request.host.recall(call)
+    }
+
+    fn remember(&self, call: &RandomCall<'_>, result: &str) {
+        // A recalled result asks neither of the above, and still makes the next render differ.
+        let mut consulted = self.consulted.borrow_mut();
+        if call.function == "now" {
+            consulted.clock = true;
+        } else {
+            consulted.randomness = true;
+        }
+        self.request.host.remember(call, result);
     }
 
     fn call(&self, name: &str, evaluator: &mut Evaluator<'_>, args: Args<'_>) -> Outcome {

@@ -9,6 +9,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use go_template::{Args, Error, Evaluator};
 
 use crate::encoding::decode_base64;
+use crate::replay::draw;
 use crate::{Outcome, random};
 
 fn key(password: &[u8]) -> Result<UnboundCipherKey, Unspecified> {
@@ -22,13 +23,19 @@ pub(super) fn encrypt(evaluator: &mut Evaluator<'_>, args: Args<'_>) -> Outcome 
     }
     evaluator.budget().spend(50)?;
     evaluator.budget().reserve(3 * args.str(1).len())?;
-    let iv: [u8; AES_CBC_IV_LEN] = random::array(evaluator.host());
-    let mut data = args.str(1).to_vec();
-    key(args.str(0))
-        .and_then(PaddedBlockEncryptingKey::cbc_pkcs7)
-        .and_then(|key| key.less_safe_encrypt(&mut data, EncryptionContext::Iv128(iv.into())))
-        .map_err(|_| Error::new("encryption failed"))?;
-    Ok(BASE64_STANDARD.encode([&iv, &data[..]].concat()).into())
+    let encrypt_with = |iv: [u8; AES_CBC_IV_LEN]| {
+        let mut data = args.str(1).to_vec();
+        key(args.str(0))
+            .and_then(PaddedBlockEncryptingKey::cbc_pkcs7)
+            .and_then(|key| key.less_safe_encrypt(&mut data, EncryptionContext::Iv128(iv.into())))
+            .map_err(|_| Error::new("encryption failed"))?;
+        Ok(BASE64_STANDARD.encode([&iv, &data[..]].concat()))
+    };
+    let could_return = |text: &str| {
+        let iv = BASE64_STANDARD.decode(text).ok().and_then(|data| data.first_chunk().copied());
+        iv.is_some_and(|iv| encrypt_with(iv).is_ok_and(|again: String| again == text))
+    };
+    Ok(draw(evaluator, "encryptAES", &args, could_return, || encrypt_with(random::array(evaluator.host())))?.into())
 }
 
 pub(super) fn decrypt(evaluator: &mut Evaluator<'_>, args: Args<'_>) -> Outcome {

@@ -5,14 +5,19 @@ use std::time::{Duration, SystemTime};
 use go_template::{Args, Budget, Error, Evaluator, Object, Str, Value, fmt};
 use rcgen::ExtendedKeyUsagePurpose::{ClientAuth, ServerAuth};
 use rcgen::KeyUsagePurpose::{DigitalSignature, KeyCertSign, KeyEncipherment};
-use rcgen::{BasicConstraints, CertificateParams, DistinguishedName, DnType, IsCa, Issuer, SanType, SerialNumber};
+use rcgen::{
+    BasicConstraints, CertificateParams, DistinguishedName, DnType, IsCa, Issuer, KeyPair, PKCS_RSA_SHA256, SanType,
+    SerialNumber,
+};
 
 use super::key::{Key, USE_STEPS, to_pem};
 use crate::encoding::decode_base64;
+use crate::replay::draw;
 use crate::{Outcome, random};
 
 /// Go counts a lifetime in nanoseconds, which overflow after this many days.
 const MAX_DAYS: u64 = 106_751;
+const END_OF_CERTIFICATE: &str = "-----END CERTIFICATE-----\n";
 
 #[derive(Debug)]
 struct Certificate {
@@ -42,18 +47,16 @@ pub(super) fn custom(evaluator: &mut Evaluator<'_>, args: Args<'_>) -> Outcome {
 
 /// `genCA NAME DAYS [KEY]`.
 pub(super) fn authority(evaluator: &mut Evaluator<'_>, args: Args<'_>) -> Outcome {
-    let mut params = base_params(evaluator, args.str(0), args.int(1))?;
+    let mut params = base_params(evaluator, args.str(0))?;
     params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
     params.key_usages.push(KeyCertSign);
-    let key = subject_key(evaluator, args.get(2))?;
-    bundle(params.self_signed(&key.pair), key)
+    Request { params, days: args.int(1), key: args.get(2), issuer: None }.issue(evaluator, args)
 }
 
 /// `genSelfSignedCert NAME IPS HOSTS DAYS [KEY]`.
 pub(super) fn self_signed(evaluator: &mut Evaluator<'_>, args: Args<'_>) -> Outcome {
     let params = leaf_params(evaluator, args)?;
-    let key = subject_key(evaluator, args.get(4))?;
-    bundle(params.self_signed(&key.pair), key)
+    Request { params, days: args.int(3), key: args.get(4), issuer: None }.issue(evaluator, args)
 }
 
 /// `genSignedCert NAME IPS HOSTS DAYS CA [KEY]`.
@@ -67,24 +70,74 @@ pub(super) fn signed(evaluator: &mut Evaluator<'_>, args: Args<'_>) -> Outcome {
     }
     params.use_authority_key_identifier_extension = parent.has_key_identifier;
     let issuer = Issuer::from_ca_cert_der(&parent.der.into(), signer.pair).map_err(creation_failed)?;
-    let key = subject_key(evaluator, args.get(5))?;
-    bundle(params.signed_by(&key.pair, &issuer), key)
+    Request { params, days: args.int(3), key: args.get(5), issuer: Some(issuer) }.issue(evaluator, args)
+}
+
+/// A certificate that still lacks what chance and the clock decide: its serial number, its dates and perhaps its key.
+struct Request<'a> {
+    params: CertificateParams,
+    days: i64,
+    key: Option<&'a Value>,
+    /// `None` for a self-signed certificate.
+    issuer: Option<Issuer<'a, KeyPair>>,
+}
+
+impl Request<'_> {
+    fn issue(&self, evaluator: &Evaluator<'_>, args: Args<'_>) -> Outcome {
+        let given = self.key.and_then(Value::as_str).map(|text| Key::parse(evaluator, text, "parsing private key"));
+        let given = given.transpose()?;
+        let could_return = |text: &str| self.reissue(evaluator, text, given.as_ref()).is_some();
+        let text = draw(evaluator, "genCert", &args, could_return, || {
+            let serial = random::array::<16>(evaluator.host());
+            let now = evaluator.host().now().duration_since(SystemTime::UNIX_EPOCH).map_err(creation_failed)?;
+            let key = match &given {
+                Some(given) => given,
+                None => &Key::default_rsa(evaluator)?,
+            };
+            Ok(to_pem("CERTIFICATE", self.sign(&serial, now, key)?.der()) + &key.pem)
+        })?;
+        let (cert, key) = split_bundle(&text).unwrap_or_default();
+        Ok(Value::object(Certificate { cert: cert.into(), key: key.into() }))
+    }
+
+    /// `Some` if this request, given the serial number, the date and the key in `bundle`, certifies just what that does.
+    /// The signatures are not compared, because those of ECDSA differ each time.
+    fn reissue(&self, evaluator: &Evaluator<'_>, bundle: &str, given: Option<&Key>) -> Option<()> {
+        let (cert, key_text) = split_bundle(bundle)?;
+        let key = match given {
+            Some(given) => given,
+            None => &Key::recall(evaluator, key_text, &PKCS_RSA_SHA256)?,
+        };
+        let der = pem::parse(cert).ok()?.into_contents();
+        let (_, recalled) = x509_parser::parse_x509_certificate(&der).ok()?;
+        let issued_at = Duration::from_secs(recalled.validity().not_before.timestamp().try_into().ok()?);
+        let again = self.sign(&recalled.serial.to_bytes_be(), issued_at, key).ok()?;
+        let (_, again) = x509_parser::parse_x509_certificate(again.der()).ok()?;
+        let is_same = again.tbs_certificate.as_ref() == recalled.tbs_certificate.as_ref();
+        (is_same && key.pem == key_text && to_pem("CERTIFICATE", &der) == cert).then_some(())
+    }
+
+    fn sign(&self, serial: &[u8], since_1970: Duration, key: &Key) -> Result<rcgen::Certificate, Error> {
+        let mut params = self.params.clone();
+        params.serial_number = Some(SerialNumber::from_slice(serial));
+        let lifetime = Duration::from_hours(24 * self.days.unsigned_abs().min(MAX_DAYS));
+        params.not_before = rcgen::date_time_ymd(1970, 1, 1) + since_1970.min(Duration::from_hours(24 * MAX_DAYS));
+        params.not_after = if self.days < 0 { params.not_before - lifetime } else { params.not_before + lifetime };
+        let signed = match &self.issuer {
+            Some(issuer) => params.signed_by(&key.pair, issuer),
+            None => params.self_signed(&key.pair),
+        };
+        signed.map_err(creation_failed)
+    }
+}
+
+/// Splits the PEM of a certificate from that of its key, which follows it.
+fn split_bundle(bundle: &str) -> Option<(&str, &str)> {
+    bundle.split_at_checked(bundle.find(END_OF_CERTIFICATE)? + END_OF_CERTIFICATE.len())
 }
 
 fn creation_failed(cause: impl std::fmt::Display) -> Error {
     Error::new(format!("error creating certificate: {cause}"))
-}
-
-fn bundle(certificate: Result<rcgen::Certificate, rcgen::Error>, key: Key) -> Outcome {
-    let cert = to_pem("CERTIFICATE", certificate.map_err(creation_failed)?.der());
-    Ok(Value::object(Certificate { cert: cert.into(), key: key.pem.into() }))
-}
-
-fn subject_key(evaluator: &Evaluator<'_>, given: Option<&Value>) -> Result<Key, Error> {
-    match given.and_then(Value::as_str) {
-        Some(text) => Key::parse(evaluator, text, "parsing private key"),
-        None => Key::default_rsa(evaluator),
-    }
 }
 
 struct Parsed {
@@ -105,7 +158,7 @@ fn parse(text: &[u8], budget: &Budget) -> Result<Parsed, Error> {
     Ok(Parsed { der, public_key, has_key_identifier })
 }
 
-fn base_params(evaluator: &Evaluator<'_>, name: &Str, days: i64) -> Result<CertificateParams, Error> {
+fn base_params(evaluator: &Evaluator<'_>, name: &Str) -> Result<CertificateParams, Error> {
     evaluator.budget().spend(USE_STEPS)?;
     evaluator.budget().reserve(8 * name.len())?;
     let mut params = CertificateParams::default();
@@ -113,11 +166,6 @@ fn base_params(evaluator: &Evaluator<'_>, name: &Str, days: i64) -> Result<Certi
     if !name.is_empty() {
         params.distinguished_name.push(DnType::CommonName, name.to_string());
     }
-    params.serial_number = Some(SerialNumber::from_slice(&random::array::<16>(evaluator.host())));
-    let now = evaluator.host().now().duration_since(SystemTime::UNIX_EPOCH).map_err(creation_failed)?;
-    let lifetime = Duration::from_hours(24 * days.unsigned_abs().min(MAX_DAYS));
-    params.not_before = rcgen::date_time_ymd(1970, 1, 1) + now;
-    params.not_after = if days < 0 { params.not_before - lifetime } else { params.not_before + lifetime };
     params.is_ca = IsCa::ExplicitNoCa;
     params.key_usages = vec![DigitalSignature, KeyEncipherment];
     params.extended_key_usages = vec![ServerAuth, ClientAuth];
@@ -132,7 +180,7 @@ fn leaf_params(evaluator: &Evaluator<'_>, args: Args<'_>) -> Result<CertificateP
     let hosts = names(&args[2], "error processing alternate dns name", budget, |text| {
         text.try_into().map(SanType::DnsName).map_err(creation_failed)
     })?;
-    let mut params = base_params(evaluator, args.str(0), args.int(3))?;
+    let mut params = base_params(evaluator, args.str(0))?;
     params.subject_alt_names = [hosts, addresses].concat();
     Ok(params)
 }

@@ -6,8 +6,9 @@ use aws_lc_rs::signature::{
 };
 use go_template::{Args, Error, Evaluator};
 use pem::{EncodeConfig, LineEnding, Pem};
-use rcgen::{KeyPair, PKCS_ECDSA_P256_SHA256, PKCS_ED25519, PKCS_RSA_SHA256, RsaKeySize};
+use rcgen::{KeyPair, PKCS_ECDSA_P256_SHA256, PKCS_ED25519, PKCS_RSA_SHA256, RsaKeySize, SignatureAlgorithm};
 
+use crate::replay::draw;
 use crate::{Outcome, random};
 
 /// The default budget allows 100 RSA keys of 2048 bits, or 12 of 4096 bits.
@@ -27,19 +28,23 @@ pub(super) struct Key {
 
 pub(super) fn generate(evaluator: &mut Evaluator<'_>, args: Args<'_>) -> Outcome {
     evaluator.budget().spend(USE_STEPS)?;
-    let key = match args.str(0).as_bytes() {
-        b"" | b"rsa" => {
-            Key::generate(evaluator, RSA_4096_STEPS, || KeyPair::generate_rsa_for(&PKCS_RSA_SHA256, RsaKeySize::_4096))?
-        }
-        b"ecdsa" => Key::generate(evaluator, 0, || KeyPair::generate_for(&PKCS_ECDSA_P256_SHA256))?,
-        b"ed25519" => {
+    let (algorithm, make): (_, fn(&Evaluator<'_>) -> Result<String, Error>) = match args.str(0).as_bytes() {
+        b"" | b"rsa" => (&PKCS_RSA_SHA256, |evaluator| {
+            let make = || KeyPair::generate_rsa_for(&PKCS_RSA_SHA256, RsaKeySize::_4096);
+            Ok(Key::generate(evaluator, RSA_4096_STEPS, make)?.pem)
+        }),
+        b"ecdsa" => (&PKCS_ECDSA_P256_SHA256, |evaluator| {
+            Ok(Key::generate(evaluator, 0, || KeyPair::generate_for(&PKCS_ECDSA_P256_SHA256))?.pem)
+        }),
+        b"ed25519" => (&PKCS_ED25519, |evaluator| {
             let seed: [u8; 32] = random::array(evaluator.host());
-            return Ok(to_pem("PRIVATE KEY", &[ED25519_PREFIX, &seed].concat()).into());
-        }
+            Ok(to_pem("PRIVATE KEY", &[ED25519_PREFIX, &seed].concat()))
+        }),
         b"dsa" => return Err(Error::new("DSA keys are not supported; use rsa, ecdsa or ed25519")),
         other => return Ok([b"Unknown type ", other].concat().into()),
     };
-    Ok(key.pem.into())
+    let could_return = |text: &str| Key::recall(evaluator, text, algorithm).is_some();
+    Ok(draw(evaluator, "genPrivateKey", &args, could_return, || make(evaluator))?.into())
 }
 
 pub(super) fn to_pem(label: &str, der: &[u8]) -> String {
@@ -62,6 +67,12 @@ impl Key {
         random::array::<1>(evaluator.host());
         let key = make().ok().and_then(Key::from_pkcs8);
         key.ok_or_else(|| Error::new("failed to generate private key"))
+    }
+
+    /// The key in `text`, if that is exactly how a generated key of this algorithm is written.
+    pub fn recall(evaluator: &Evaluator<'_>, text: &str, algorithm: &'static SignatureAlgorithm) -> Option<Key> {
+        let key = Key::parse(evaluator, text.as_bytes(), "").ok()?;
+        (key.pair.is_compatible(algorithm) && key.pem == text).then_some(key)
     }
 
     /// Reads the first PEM block. `context` begins the message of an error.

@@ -3,6 +3,7 @@
 use aws_lc_rs::hmac;
 use go_template::{Args, Error, Evaluator};
 
+use crate::replay::draw;
 use crate::{Outcome, random};
 
 /// The default budget allows 100 hashes, or 20 derived passwords.
@@ -17,8 +18,15 @@ pub(super) fn bcrypt(evaluator: &Evaluator<'_>, password: &[u8]) -> Result<Strin
         return Ok("failed to encrypt string with bcrypt: bcrypt: password length exceeds 72 bytes".to_owned());
     }
     evaluator.budget().spend(BCRYPT_STEPS)?;
-    let hash = bcrypt::hash_with_salt(password, BCRYPT_COST, random::array(evaluator.host())).map_err(Error::new)?;
-    Ok(hash.format_for_version(bcrypt::Version::TwoA))
+    let hash = |salt| {
+        let hash = bcrypt::hash_with_salt(password, BCRYPT_COST, salt).map_err(Error::new)?;
+        Ok(hash.format_for_version(bcrypt::Version::TwoA))
+    };
+    let could_return = |text: &str| {
+        let parts = text.parse::<bcrypt::HashParts>();
+        parts.is_ok_and(|parts| hash(parts.get_salt_raw()).is_ok_and(|again: String| again == text))
+    };
+    draw(evaluator, "bcrypt", &[password.to_vec().into()], could_return, || hash(random::array(evaluator.host())))
 }
 
 pub(super) fn htpasswd(evaluator: &mut Evaluator<'_>, args: Args<'_>) -> Outcome {

@@ -1,7 +1,5 @@
 //! `time.Time`.
 
-use std::time::SystemTime;
-
 use jiff::SignedDuration;
 use jiff::civil::{self, DateTime};
 
@@ -38,14 +36,6 @@ impl Time {
     pub fn from_nanoseconds(nanoseconds: i128, zone: Zone) -> Time {
         let second = i128::from(SECOND);
         Time { seconds: nanoseconds.div_euclid(second) as i64, nanosecond: nanoseconds.rem_euclid(second) as u32, zone }
-    }
-
-    pub fn from_system(time: SystemTime) -> Time {
-        let nanoseconds = match time.duration_since(SystemTime::UNIX_EPOCH) {
-            Ok(after) => after.as_nanos().cast_signed(),
-            Err(before) => -before.duration().as_nanos().cast_signed(),
-        };
-        Time::from_nanoseconds(nanoseconds, Zone::Local)
     }
 
     /// The moment at which clocks in `zone` show what a clock in UTC shows at `wall_seconds`.

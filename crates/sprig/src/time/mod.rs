@@ -17,13 +17,14 @@ use zone::Zone;
 
 use crate::Outcome;
 use crate::math::parse_saturating;
+use crate::replay::draw;
 
 const TEXT: Param = Param::String;
 const TIME: Param = Named("time.Time");
 const HTML_DATE: &[u8] = b"2006-01-02";
 
 pub(crate) static FUNCTIONS: &[Function] = &[
-    Function::new("now", &[], |ev, _| Ok(Value::object(now(ev)))),
+    Function::new("now", &[], |ev, _| Ok(Value::object(now(ev)?))),
     Function::new("date", &[TEXT, Any], |ev, args| date(ev, args.str(0), &args[1], b"Local")),
     Function::new("dateInZone", &[TEXT, Any, TEXT], |ev, args| date(ev, args.str(0), &args[1], args.str(2))),
     Function::new("date_in_zone", &[TEXT, Any, TEXT], |ev, args| date(ev, args.str(0), &args[1], args.str(2))),
@@ -37,8 +38,8 @@ pub(crate) static FUNCTIONS: &[Function] = &[
     Function::new("mustToDate", &[TEXT, TEXT], |ev, args| to_date(ev, args)?.map(Value::object).map_err(Error::new)),
     Function::new("unixEpoch", &[TIME], |_, args| Ok(args.object::<Time>(0).seconds.to_string().into())),
     Function::new("ago", &[Any], |ev, args| {
-        let then = to_time(ev, &args[0]);
-        Ok(now(ev).since(&then).round(Duration(SECOND)).to_string().into())
+        let then = to_time(ev, &args[0])?;
+        Ok(now(ev)?.since(&then).round(Duration(SECOND)).to_string().into())
     }),
     Function::new("duration", &[Any], duration),
     Function::new("durationRound", &[Any], duration_round),
@@ -53,15 +54,18 @@ pub fn time_value(time: &jiff::Zoned) -> Value {
     Value::object(Time::from_nanoseconds(time.timestamp().as_nanosecond(), zone))
 }
 
-fn now(evaluator: &Evaluator<'_>) -> Time {
-    Time::from_system(evaluator.host().now())
+fn now(evaluator: &Evaluator<'_>) -> Result<Time, Error> {
+    let could_return = |text: &str| text.parse::<jiff::Timestamp>().is_ok();
+    let read_clock = || Ok(jiff::Timestamp::try_from(evaluator.host().now()).map_err(Error::new)?.to_string());
+    let now: jiff::Timestamp = draw(evaluator, "now", &[], could_return, read_clock)?.parse().map_err(Error::new)?;
+    Ok(Time::from_nanoseconds(now.as_nanosecond(), Zone::Local))
 }
 
 /// Anything but a time or an integer means now. That includes a `float64`, and so any number from YAML.
-fn to_time(evaluator: &Evaluator<'_>, value: &Value) -> Time {
+fn to_time(evaluator: &Evaluator<'_>, value: &Value) -> Result<Time, Error> {
     match value {
-        Value::Int(seconds) | Value::Int64(seconds) => Time { seconds: *seconds, nanosecond: 0, zone: Zone::Local },
-        _ => value.downcast().cloned().unwrap_or_else(|| now(evaluator)),
+        Value::Int(seconds) | Value::Int64(seconds) => Ok(Time { seconds: *seconds, nanosecond: 0, zone: Zone::Local }),
+        _ => value.downcast().cloned().map_or_else(|| now(evaluator), Ok),
     }
 }
 
@@ -74,7 +78,7 @@ fn charge_layout(layout: &[u8], budget: &Budget) -> Result<(), Error> {
 fn date(evaluator: &Evaluator<'_>, layout: &[u8], time: &Value, zone: &[u8]) -> Outcome {
     charge_layout(layout, evaluator.budget())?;
     evaluator.budget().spend(100)?;
-    Ok(layout::format(&Time { zone: Zone::load(zone), ..to_time(evaluator, time) }, layout).into())
+    Ok(layout::format(&Time { zone: Zone::load(zone), ..to_time(evaluator, time)? }, layout).into())
 }
 
 fn modify(args: Args<'_>) -> Outcome {
@@ -107,7 +111,10 @@ fn duration_round(evaluator: &mut Evaluator<'_>, args: Args<'_>) -> Outcome {
     let nanoseconds = match &args[0] {
         Value::String(text) => parse_duration(&text.to_string_lossy()).unwrap_or(0),
         Value::Int64(nanoseconds) => *nanoseconds,
-        other => other.downcast().map_or(0, |then| now(evaluator).since(then).0),
+        other => match other.downcast() {
+            Some(then) => now(evaluator)?.since(then).0,
+            None => 0,
+        },
     };
     // Exactly one of a unit is not enough for it, so an hour is `60m`.
     let unit = UNITS.iter().find(|(unit, _)| nanoseconds.unsigned_abs() > unit.unsigned_abs());
