@@ -1,6 +1,7 @@
 //! Parses a manifest into objects. Each is held as JSON text, which takes a tenth of the memory of a parsed tree.
 
 use std::collections::HashSet;
+use std::fmt;
 use std::sync::Arc;
 
 use helm_chart::yaml;
@@ -14,6 +15,9 @@ use crate::json;
 const SYNC_WAVE: &str = "argocd.argoproj.io/sync-wave";
 /// This is below the JSON parser's limit, with room for the list or watch event that the server wraps an object in.
 const MAX_DEPTH: usize = 110;
+/// The server cuts a `generateName` to this length and adds a suffix, so that the name fits in a label.
+const MAX_PREFIX_LENGTH: usize = 58;
+const SUFFIX_LENGTH: usize = 5;
 
 #[derive(Debug, thiserror::Error)]
 #[error("{source_file} does not render a valid object: {problem}")]
@@ -54,9 +58,33 @@ impl Object {
     pub fn id(&self) -> ObjectId {
         self.reference.id
     }
+
+    /// Whether this is a Job that Kubernetes deletes when it has finished. Creating it again would rerun it for ever.
+    pub fn deletes_itself(&self) -> bool {
+        self.reference.resource.is("batch", "Job")
+            && !self.document.to_json()["spec"]["ttlSecondsAfterFinished"].is_null()
+    }
+
+    /// An object from `generateName`, with a name that is its release's alone.
+    pub fn renamed_for(&self, release: &impl fmt::Display) -> Self {
+        let Self { reference, document } = self;
+        let prefix =
+            &document.name[..document.name.floor_char_boundary(document.name.len().saturating_sub(SUFFIX_LENGTH))];
+        let name = generated_name(prefix, Digest::of([&document.name, &release.to_string()]));
+        let mut tree = document.to_json();
+        json::map_at(&mut tree, &["metadata"]).insert("name".into(), name.as_str().into());
+        let document = Document { name, json: json::string(&tree).into(), ..document.clone() };
+        document.resolve(reference.resource.clone(), &reference.namespace)
+    }
 }
 
 impl Document {
+    /// A document that only names its object.
+    pub fn naming(api_version: &str, kind: &str, namespace: &str, name: &str) -> Self {
+        let [api_version, kind, namespace, name] = [api_version, kind, namespace, name].map(str::to_owned);
+        Self { api_version, kind, namespace, name, ..Self::default() }
+    }
+
     pub fn to_json(&self) -> Value {
         serde_json::from_str(&self.json).unwrap_or_default()
     }
@@ -70,6 +98,26 @@ impl Document {
 
     pub fn has_same_text(&self, other: &Self) -> bool {
         self.json == other.json
+    }
+
+    pub fn contains(&self, text: &str) -> bool {
+        self.json.contains(text)
+    }
+
+    /// The kind, the namespace, the name and the values of the labels, which anyone who can list the object sees.
+    pub fn identifiers(&self) -> String {
+        #[derive(serde::Deserialize)]
+        struct Labelled {
+            metadata: Labels,
+        }
+        #[derive(serde::Deserialize)]
+        struct Labels {
+            labels: Value,
+        }
+        let mut parts = vec![self.kind.as_str(), &self.namespace, &self.name];
+        let labels = serde_json::from_str(&self.json).map(|Labelled { metadata }| metadata.labels).unwrap_or_default();
+        json::each_string(&labels, &mut |label| parts.push(label));
+        parts.join("\n")
     }
 
     pub fn is_crd(&self) -> bool {
@@ -99,8 +147,11 @@ impl Document {
         let prefix = text(&tree["metadata"]["generateName"]);
         let is_name_generated = json::text(&tree["metadata"]["name"]).is_empty() && !prefix.is_empty();
         if is_name_generated {
-            // The name is derived here, because an object that the server named could not be found again after a crash.
-            let name = prefix + &Digest::of_json(&tree).to_string()[..5];
+            // Other objects with a longer prefix may exist already, and must keep their names.
+            let must_fit = !tree["metadata"]["annotations"]["helm.sh/hook"].is_null()
+                || ["Job", "Namespace", "Service"].contains(&kind.as_str());
+            let length = if must_fit { prefix.floor_char_boundary(MAX_PREFIX_LENGTH) } else { prefix.len() };
+            let name = generated_name(&prefix[..length], Digest::of_json(&tree));
             json::map_at(&mut tree, &["metadata"]).insert("name".into(), name.into());
         }
         let metadata = &tree["metadata"];
@@ -134,6 +185,11 @@ impl Document {
             is_name_generated,
         })
     }
+}
+
+/// The name is derived here, because an object that the server named could not be found again after a crash.
+fn generated_name(prefix: &str, digest: Digest) -> String {
+    format!("{prefix}{}", &digest.to_string()[..SUFFIX_LENGTH])
 }
 
 fn defined_by(spec: &Value) -> Vec<Arc<ApiResource>> {
@@ -206,8 +262,8 @@ pub fn parse_lossy(manifest: &str) -> Vec<Document> {
     split_documents(manifest).filter_map(|text| parse(text, "").ok()).flatten().collect()
 }
 
-/// Resolves stored documents at whichever API version is served now. A document whose kind is no longer served is
-/// skipped, because its object was deleted with the kind.
+/// Resolves stored documents at whichever API version is served now, and skips those whose kinds the catalog lacks. That
+/// does not show that their objects are gone, as `Renderer::resolve_stored` does.
 pub fn resolve_stored(documents: &[Document], catalog: &Catalog, release_namespace: &str) -> Vec<Object> {
     let resolve = |document: &Document| {
         Some(document.resolve(catalog.find_any(&document.api_version, &document.kind)?, release_namespace))
@@ -253,6 +309,19 @@ mod tests {
             parse(&manifest, "").unwrap().iter().map(|document| document.name.as_str()).collect::<Vec<_>>(),
             ["a", "a"]
         );
+    }
+
+    #[test]
+    fn a_generated_name_fits_in_a_label_and_can_be_made_a_releases_own() {
+        let long = "a".repeat(62);
+        let job = crate::testing::object(
+            serde_json::json!({"apiVersion": "batch/v1", "kind": "Job", "metadata": {"generateName": long}}),
+        );
+        let [one, other] = ["shop/one", "shop/other"].map(|release| job.renamed_for(&release));
+        let names = [&job, &one, &other].map(|object| object.reference.name.as_str());
+        assert!(names.iter().all(|name| name.len() == 63 && name.starts_with(&long[..58])), "{names:?}");
+        assert_eq!(HashSet::from(names).len(), 3);
+        assert_eq!(one.document.to_json()["metadata"]["name"], names[1]);
     }
 
     #[test]

@@ -13,6 +13,8 @@ use crate::manifest::{self, Document};
 pub const MASK: &str = "REDACTED";
 /// Shorter values occur in unrelated text too, so they are masked only inside a Secret itself.
 const MIN_LENGTH: usize = 4;
+/// Values under keys with these words in their names count as secret when no rendered Secret can show which are.
+const CREDENTIAL_WORDS: [&str; 6] = ["password", "passphrase", "token", "credential", "apikey", "secretkey"];
 
 #[derive(Clone, Default)]
 pub struct Redactor {
@@ -21,30 +23,58 @@ pub struct Redactor {
 
 impl Redactor {
     /// Registers the values of the Secrets among `documents`, and the strings of `values` that went into them.
+    ///
+    /// A Secret often repeats a host or a user that is also the name of an object. Masking that would hide nothing, and
+    /// make messages unreadable.
     pub fn register_secrets<'a>(&mut self, documents: impl IntoIterator<Item = &'a Document>, values: &Value) {
-        for secret in documents.into_iter().filter(|document| document.is_secret()).map(Document::normalized) {
-            let fields = ["data", "stringData"].into_iter().filter_map(|field| secret[field].as_object());
-            for value in fields.flat_map(|data| data.values()).filter(|value| !value.is_null()) {
-                let written = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
-                let plain = BASE64_STANDARD.decode(&written).ok().and_then(|bytes| String::from_utf8(bytes).ok());
-                let plain = plain.unwrap_or(written.clone());
-                if is_maskable(&plain) {
-                    self.secrets.insert(written);
-                    self.add(&plain);
-                }
-                // A password may be one part of a URL or a file. Short values, such as `http`, are skipped.
-                json::each_string(values, &mut |text| {
-                    if text.len() >= 2 * MIN_LENGTH && plain.contains(text) {
-                        self.add(text);
-                    }
-                });
+        let documents: Vec<&Document> = documents.into_iter().collect();
+        let mut own = Self::default();
+        for secret in documents.iter().filter(|document| document.is_secret()) {
+            own.register_secret(&secret.normalized(), values);
+        }
+        let in_clear = documents.iter().map(|document| document.identifiers()).collect::<Vec<_>>().join("\n");
+        self.secrets.extend(own.secrets.into_iter().filter(|secret| !in_clear.contains(secret.as_str())));
+    }
+
+    /// Registers the values of one Secret, and the strings of `values` that went into them.
+    pub fn register_secret(&mut self, secret: &Value, values: &Value) {
+        let fields = ["data", "stringData"].into_iter().filter_map(|field| secret[field].as_object());
+        for value in fields.flat_map(|data| data.values()).filter(|value| !value.is_null()) {
+            let written = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+            let plain = BASE64_STANDARD.decode(&written).ok().and_then(|bytes| String::from_utf8(bytes).ok());
+            let plain = plain.unwrap_or(written.clone());
+            if is_maskable(&plain) {
+                self.secrets.insert(written);
+                self.add(&plain);
             }
+            // A password may be one part of a URL or a file. Short values, such as `http`, are skipped.
+            each_scalar(values, &mut |text| {
+                if text.len() >= 2 * MIN_LENGTH && plain.contains(text) {
+                    self.add(text);
+                }
+            });
         }
     }
 
-    /// Treats every string in `values` as secret.
+    /// Treats every string and number in `values` as secret.
     pub fn register_all(&mut self, values: &Value) {
-        json::each_string(values, &mut |text| self.add(text));
+        each_scalar(values, &mut |text| self.add(text));
+    }
+
+    /// Treats the values whose keys name a credential as secret.
+    pub fn register_credentials(&mut self, values: &json::Object) {
+        for (key, value) in values {
+            let key = key.to_lowercase().replace(['-', '_'], "");
+            let is_credential = CREDENTIAL_WORDS.iter().any(|word| key.ends_with(word)) || key == "secret";
+            match value {
+                Value::Object(inner) => self.register_credentials(inner),
+                _ if is_credential => self.register_all(value),
+                _ => json::items(value)
+                    .iter()
+                    .filter_map(Value::as_object)
+                    .for_each(|item| self.register_credentials(item)),
+            }
+        }
     }
 
     fn add(&mut self, text: &str) {
@@ -96,6 +126,24 @@ impl Redactor {
     }
 }
 
+/// Calls `visit` with every string in the tree, and with every number in the forms that a template may print.
+fn each_scalar(value: &Value, visit: &mut impl FnMut(&str)) {
+    match value {
+        Value::String(text) => visit(text),
+        Value::Number(number) => {
+            visit(&number.to_string());
+            // A number from YAML is a float to Go, which prints 12345678 as 1.2345678e+07.
+            let scientific = format!("{:e}", number.as_f64().unwrap_or_default());
+            if let Some((digits, exponent)) = scientific.split_once('e') {
+                visit(&format!("{digits}e+{exponent:0>2}"));
+            }
+        }
+        Value::Array(items) => items.iter().for_each(|item| each_scalar(item, visit)),
+        Value::Object(fields) => fields.values().for_each(|item| each_scalar(item, visit)),
+        Value::Null | Value::Bool(_) => {}
+    }
+}
+
 fn is_maskable(text: &str) -> bool {
     text.trim().len() >= MIN_LENGTH && !["true", "false", "null"].contains(&text.trim())
 }
@@ -139,5 +187,35 @@ mod tests {
         assert!(shown.contains("b: plain"), "{shown}");
         assert_eq!(manifest::parse(&shown, "").unwrap().len(), 2);
         assert_eq!(redactor.text("use in-the-url or aW4tdGhlLXVybA=="), "use REDACTED or REDACTED");
+    }
+
+    #[test]
+    fn what_the_release_shows_in_clear_is_masked_only_if_it_came_from_a_secret() {
+        let manifest = "apiVersion: v1\nkind: Secret\nmetadata: {name: s}\n\
+                        stringData: {host: orders-db, user: orders, engine: postgres, password: hunter22}\n---\n\
+                        apiVersion: v1\nkind: Service\nmetadata: {name: orders-db, labels: {app: postgres}}\n";
+        let mut redactor = Redactor::default();
+        redactor.register_secrets(&manifest::parse(manifest, "").unwrap(), &Value::Null);
+        assert_eq!(redactor.text("postgres://orders:hunter22@orders-db"), "postgres://orders:REDACTED@orders-db");
+        redactor.register_all(&json!({"name": "orders-db"}));
+        assert_eq!(redactor.text("Service orders-db"), "Service REDACTED");
+    }
+
+    #[test]
+    fn numbers_are_masked_as_json_and_as_go_print_them() {
+        let mut redactor = Redactor::default();
+        redactor.register_all(&json!({"pin": 12345678, "replicas": 3}));
+        assert_eq!(redactor.text("12345678, 1.2345678e+07 and 3"), "REDACTED, REDACTED and 3");
+    }
+
+    #[test]
+    fn a_key_that_names_a_credential_marks_its_value() {
+        let values = json!({
+            "auth": {"rootPassword": "first", "existingSecret": "name", "passwordKey": "field"},
+            "users": [{"name": "user", "api_key": "second"}],
+        });
+        let mut redactor = Redactor::default();
+        redactor.register_credentials(values.as_object().unwrap());
+        assert_eq!(redactor.text("first name field user second"), "REDACTED name field user REDACTED");
     }
 }

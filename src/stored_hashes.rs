@@ -66,6 +66,7 @@ fn the_digest_of_a_manifest_and_its_hooks() {
         manifest: "---\nkind: ConfigMap\n".into(),
         hooks: vec![hook],
         notes: String::new(),
+        draws: Vec::new(),
         rest: Default::default(),
     };
     assert_eq!(content.manifest_digest(Digest::of(["salt"])).to_string(), "e2ca3beaf72e6eb9fe0bf8b3e150d35b");

@@ -42,6 +42,7 @@ pub fn ownership() -> Ownership {
         owner: object_ref("example.com/v1", "App", "shop", "db"),
         uid: "uid".into(),
         orphan: false,
+        blocks_owner_deletion: true,
     }
 }
 
@@ -81,6 +82,7 @@ pub fn content(manifest: &str, hooks: &[StoredHook]) -> Content {
         manifest: manifest.into(),
         hooks: hooks.to_vec(),
         notes: String::new(),
+        draws: Vec::new(),
         rest: Default::default(),
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use http::{HeaderValue, Method, Request, Uri, header};
+use http::{HeaderValue, Method, Request, Response, Uri, header};
 use http_body_util::BodyExt;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{DeleteOptions, Preconditions};
 use kube::client::Body;
@@ -14,7 +14,7 @@ use serde_json::Value;
 use tokio::time::timeout;
 
 use super::throttle::Throttle;
-use super::{ApiError, ObjectRef, WriteFence};
+use super::{ApiError, ObjectRef, Warnings, WriteFence};
 use crate::json;
 use crate::telemetry::metrics::METRICS;
 
@@ -29,6 +29,8 @@ const MAX_RETRY_AFTER: Duration = Duration::from_secs(2);
 pub struct Api {
     connection: Arc<Connection>,
     impersonated_user: Option<String>,
+    /// Collects the warnings about the objects that this client writes.
+    pub warnings: Option<Warnings>,
 }
 
 struct Connection {
@@ -62,9 +64,10 @@ pub enum Write {
 }
 
 impl Write {
-    /// Field validation is off, so the server drops unknown fields as it does for Helm, and parses the body only once.
-    fn query(self) -> &'static str {
+    /// The server drops unknown fields, as it does for Helm. With `Ignore` it parses the body only once.
+    fn query(self, wants_warnings: bool) -> &'static str {
         match self {
+            Self::Real if wants_warnings => "?fieldManager=helm-operator&fieldValidation=Warn",
             Self::Real => "?fieldManager=helm-operator&fieldValidation=Ignore",
             Self::DryRun => "?fieldManager=helm-operator&fieldValidation=Ignore&dryRun=All",
         }
@@ -105,7 +108,7 @@ impl Api {
             throttle: Throttle::new(options.qps),
             options,
         };
-        Self { connection: Arc::new(connection), impersonated_user: None }
+        Self { connection: Arc::new(connection), impersonated_user: None, warnings: None }
     }
 
     pub fn address(&self) -> &str {
@@ -123,12 +126,12 @@ impl Api {
     /// A client on the same connection that impersonates a service account.
     pub fn impersonating(&self, namespace: &str, service_account: &str) -> Self {
         let impersonated_user = Some(format!("system:serviceaccount:{namespace}:{service_account}"));
-        Self { connection: self.connection.clone(), impersonated_user }
+        Self { impersonated_user, ..self.clone() }
     }
 
     /// `None` if the object does not exist.
     pub async fn get(&self, object: &ObjectRef) -> Result<Option<Bytes>, ApiError> {
-        self.get_path(&object.path()).await
+        self.absent_is_none(object, self.call(Method::GET, &object.path(), JSON, Bytes::new()).await).await
     }
 
     pub async fn get_as<T: DeserializeOwned>(&self, object: &ObjectRef) -> Result<Option<T>, ApiError> {
@@ -136,25 +139,38 @@ impl Api {
     }
 
     pub(super) async fn get_path(&self, path: &str) -> Result<Option<Bytes>, ApiError> {
-        absent_is_none(self.call(Method::GET, path, JSON, Bytes::new()).await)
+        match self.call(Method::GET, path, JSON, Bytes::new()).await {
+            Err(error) if error.is(404) => Ok(None),
+            other => other.map(Some),
+        }
     }
 
     pub async fn create(&self, object: &ObjectRef, body: Vec<u8>, write: Write) -> Result<Bytes, ApiError> {
-        self.call(Method::POST, &(object.collection() + write.query()), JSON, body.into()).await
+        self.write(Method::POST, object, body, write).await
     }
 
     pub async fn replace(&self, object: &ObjectRef, body: Vec<u8>, write: Write) -> Result<Bytes, ApiError> {
-        self.call(Method::PUT, &(object.path() + write.query()), JSON, body.into()).await
+        self.write(Method::PUT, object, body, write).await
     }
 
     /// Sends a JSON merge patch.
     pub async fn patch(&self, object: &ObjectRef, patch: &Value, write: Write) -> Result<Bytes, ApiError> {
-        self.call(Method::PATCH, &(object.path() + write.query()), JSON, json::bytes(patch).into()).await
+        self.write(Method::PATCH, object, json::bytes(patch), write).await
+    }
+
+    async fn write(&self, method: Method, object: &ObjectRef, body: Vec<u8>, write: Write) -> Result<Bytes, ApiError> {
+        let warnings = self.warnings.as_ref().filter(|_| write == Write::Real);
+        let path = if method == Method::POST { object.collection() } else { object.path() };
+        let reply = self.request(method, &(path + write.query(warnings.is_some())), JSON, body.into()).await?;
+        if let Some(warnings) = warnings {
+            warnings.add(object, reply.headers());
+        }
+        self.with_timeout(self.options().timeout, reply.into_body().collect_bytes()).await
     }
 
     /// Sends a JSON merge patch to the status subresource.
     pub async fn patch_status(&self, object: &ObjectRef, patch: &Value) -> Result<Bytes, ApiError> {
-        let path = object.path() + "/status" + Write::Real.query();
+        let path = object.path() + "/status" + Write::Real.query(false);
         self.call(Method::PATCH, &path, JSON, json::bytes(patch).into()).await
     }
 
@@ -167,7 +183,7 @@ impl Api {
         body: Vec<u8>,
     ) -> Result<Bytes, ApiError> {
         let path = if method == Method::POST { object.collection() } else { object.path() };
-        self.call(method, &(path + Write::Real.query()), PARTIAL_METADATA, body.into()).await
+        self.call(method, &(path + Write::Real.query(false)), PARTIAL_METADATA, body.into()).await
     }
 
     /// Deletes the object if `preconditions` hold. An object that is already gone is not an error.
@@ -182,8 +198,29 @@ impl Api {
             propagation_policy: Some(propagation.as_str().into()),
             ..DeleteOptions::default()
         };
-        absent_is_none(self.call(Method::DELETE, &object.path(), JSON, json::bytes(&options).into()).await)?;
-        Ok(())
+        let reply = self.call(Method::DELETE, &object.path(), JSON, json::bytes(&options).into()).await;
+        self.absent_is_none(object, reply).await.map(drop)
+    }
+
+    /// A 404 shows that an object is absent only if it names the object, or if the object's collection is served. The
+    /// path of an API version that was just withdrawn gives a 404 too, and the object may live on at another version.
+    async fn absent_is_none(
+        &self,
+        object: &ObjectRef,
+        reply: Result<Bytes, ApiError>,
+    ) -> Result<Option<Bytes>, ApiError> {
+        match reply {
+            Err(ApiError::Status(status)) if status.code == 404 && status.details_name == object.name => Ok(None),
+            Err(error) if error.is(404) => {
+                match self.open(Method::GET, &(object.collection() + "?limit=1"), JSON, Bytes::new()).await {
+                    Err(error) if error.is(404) => Err(ApiError::NotServed(object.resource.clone())),
+                    // A 405 comes from a kind that is served and cannot be listed.
+                    Err(error) if !error.is(405) => Err(error),
+                    _ => Ok(None),
+                }
+            }
+            other => other.map(Some),
+        }
     }
 
     pub(super) async fn call(&self, method: Method, path: &str, accept: &str, body: Bytes) -> Result<Bytes, ApiError> {
@@ -193,6 +230,10 @@ impl Api {
 
     /// Sends a request, and returns the body of a successful reply unread.
     pub(super) async fn open(&self, method: Method, path: &str, accept: &str, body: Bytes) -> Result<Body, ApiError> {
+        self.request(method, path, accept, body).await.map(Response::into_body)
+    }
+
+    async fn request(&self, method: Method, path: &str, accept: &str, body: Bytes) -> Result<Response<Body>, ApiError> {
         let mut retries = 0;
         loop {
             let error = match self.send(&method, path, accept, body.clone()).await {
@@ -209,7 +250,7 @@ impl Api {
         }
     }
 
-    async fn send(&self, method: &Method, path: &str, accept: &str, body: Bytes) -> Result<Body, ApiError> {
+    async fn send(&self, method: &Method, path: &str, accept: &str, body: Bytes) -> Result<Response<Body>, ApiError> {
         let Connection { client, host, throttle, options, .. } = &*self.connection;
         if let Some(throttle) = throttle {
             throttle.acquire().await;
@@ -233,7 +274,7 @@ impl Api {
         METRICS.requests.get_or_create(&[("code", code), ("host", host.clone()), ("method", method.to_string())]).inc();
         let (head, body) = reply?.into_parts();
         if head.status.is_success() {
-            return Ok(body);
+            return Ok(Response::from_parts(head, body));
         }
         let seconds = head.headers.get(header::RETRY_AFTER).and_then(|wait| wait.to_str().ok()?.parse::<u16>().ok());
         let body = self.with_timeout(options.timeout, body.collect_bytes()).await?;
@@ -268,13 +309,6 @@ impl Api {
 
 pub fn address_of(url: &Uri) -> String {
     url.to_string().trim_end_matches('/').to_owned()
-}
-
-fn absent_is_none(result: Result<Bytes, ApiError>) -> Result<Option<Bytes>, ApiError> {
-    match result {
-        Err(error) if error.is(404) => Ok(None),
-        other => other.map(Some),
-    }
 }
 
 fn root_cause(error: &(dyn Error + 'static)) -> String {
@@ -314,6 +348,26 @@ mod tests {
                     assert_eq!(error.retry_after(), waits.last().map(|wait| Duration::from_secs((*wait).into())))
                 }
             }
+        }
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_404_that_names_no_object_means_absent_only_if_the_collection_is_served() {
+        for (collection, expected) in
+            [(200, "absent"), (405, "absent"), (404, "not served"), (403, "unknown"), (503, "unknown")]
+        {
+            let (api, mut server) = FakeServer::start();
+            let namespace = ObjectRef::of_namespace("a");
+            let (result, ()) = tokio::join!(api.get(&namespace), async {
+                server.expect(GET).await.fail_without_details(404);
+                server.expect("GET /api/v1/namespaces").await.fail_without_details(collection);
+            });
+            let found = match result {
+                Ok(None) => "absent",
+                Err(ApiError::NotServed(_)) => "not served",
+                Ok(Some(_)) | Err(_) => "unknown",
+            };
+            assert_eq!(found, expected, "{collection}");
         }
     }
 

@@ -31,8 +31,18 @@ pub struct Catalog {
     pub kube_version: String,
     /// A digest of the names of all group versions and kinds.
     pub apis: Digest,
+    /// The group versions that the server names, but whose kinds it has never been able to tell us.
+    unavailable: Vec<String>,
     pub(super) read_at: Instant,
 }
+
+/// Nothing can be concluded about the kinds of this group version, or about their objects.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[error(
+    "the API {0} is not answering, so the operator cannot tell what it serves. Mend the server behind its APIService, \
+     or delete that APIService"
+)]
+pub struct Unavailable(String);
 
 struct GroupVersion {
     api_version: String,
@@ -69,6 +79,39 @@ impl Catalog {
             let serving = group.filter_map(|(name, served)| Some((served.rank, self.find(name, kind)?)));
             serving.min_by_key(|(rank, _)| *rank).map(|(_, resource)| resource)
         })
+    }
+
+    /// Like `find_any`, for a caller that acts on the answer. `None` means that the kind is gone, with its objects.
+    pub fn find_stored(&self, api_version: &str, kind: &str) -> Result<Option<Arc<ApiResource>>, Unavailable> {
+        let found = self.find_any(api_version, kind);
+        if found.is_none() {
+            self.check_available(|version| ApiResource::group_of(version) == ApiResource::group_of(api_version))?;
+        }
+        Ok(found)
+    }
+
+    /// The answer of `.Capabilities.APIVersions.Has` for a group version, or for a group version and a kind.
+    pub fn has_api(&self, name: &str) -> Result<bool, Unavailable> {
+        self.check_available(|version| name.rsplit_once('/').is_some_and(|(of_kind, _)| of_kind == version))?;
+        Ok(self.capabilities.has(name))
+    }
+
+    /// Fails unless the kinds of every group version are known.
+    pub fn check_complete(&self) -> Result<(), Unavailable> {
+        self.check_available(|_| true)
+    }
+
+    fn check_available(&self, matters: impl Fn(&str) -> bool) -> Result<(), Unavailable> {
+        match self.unavailable.iter().find(|version| matters(version)) {
+            Some(version) => Err(Unavailable(version.clone())),
+            None => Ok(()),
+        }
+    }
+
+    /// The kinds that this catalog really knows of a group version.
+    fn known(&self, api_version: &str) -> Option<Served> {
+        self.check_available(|version| version == api_version).ok()?;
+        self.versions.get(api_version).cloned()
     }
 
     /// The kind that `word` names as kubectl takes it: `Nginx`, `nginxes` or `nginx.example.com`. Custom kinds come first.
@@ -152,7 +195,8 @@ impl Discovery {
         let last = self.catalog();
         if last.read_at + max_age < requested_at {
             let new = Arc::new(read(&self.api, Some(&last)).await?);
-            let changed = (&new.kube_version, new.apis) != (&last.kube_version, last.apis);
+            let changed =
+                (&new.kube_version, new.apis, &new.unavailable) != (&last.kube_version, last.apis, &last.unavailable);
             self.catalog.send_if_modified(|catalog| {
                 *catalog = new;
                 changed
@@ -169,17 +213,29 @@ async fn read(api: &Api, last: Option<&Catalog>) -> Result<Catalog, ApiError> {
         read_group_versions(api, "/api"),
         read_group_versions(api, "/apis"),
     )?;
+    let mut listed: Vec<GroupVersion> = core.into_iter().chain(groups).collect();
+    // A server that has just started lists its groups one by one, so a version counts as gone only once its own path is.
+    for api_version in last.iter().flat_map(|last| last.versions.keys()) {
+        if !listed.iter().any(|version| version.api_version == *api_version) {
+            listed.extend(read_group_version(api, api_version).await);
+        }
+    }
     let mut versions = BTreeMap::new();
-    for (rank, GroupVersion { api_version, served }) in core.into_iter().chain(groups).enumerate() {
+    let mut unavailable = Vec::new();
+    for (rank, GroupVersion { api_version, served }) in listed.into_iter().enumerate() {
         // An aggregated API that is down keeps its last known kinds, or a chart that asks for it would render differently.
-        let served = served.or_else(|| last?.versions.get(&api_version).cloned()).unwrap_or_default();
-        versions.insert(api_version, Served { rank, ..served });
+        let served = served.or_else(|| last?.known(&api_version));
+        if served.is_none() {
+            unavailable.push(api_version.clone());
+        }
+        versions.insert(api_version, Served { rank, ..served.unwrap_or_default() });
     }
     let names = api_names(&versions);
     let kube_version = KubeVersion { version: info.git_version.clone(), major: info.major, minor: info.minor };
     Ok(Catalog {
         versions,
         apis: Digest::of(&names),
+        unavailable,
         capabilities: Capabilities::new(kube_version, names),
         kube_version: info.git_version,
         read_at,
@@ -206,11 +262,20 @@ async fn read_group_versions(api: &Api, root: &str) -> Result<Vec<GroupVersion>,
     let in_groups = reply.groups.into_iter().flat_map(|group| group.versions).map(|version| version.group_version);
     let api_versions: Vec<String> = in_groups.chain(reply.versions).collect();
     for api_version in api_versions {
-        let list = fetch(api, &ApiResource::root(&api_version), JSON).await;
-        let served = list.ok().map(|list| from_resource_list(&api_version, &list));
-        found.push(GroupVersion { api_version, served });
+        let read = read_group_version(api, &api_version).await;
+        found.push(read.unwrap_or(GroupVersion { api_version, served: None }));
     }
     Ok(found)
+}
+
+/// `None` if the server says that it has no such group version.
+async fn read_group_version(api: &Api, api_version: &str) -> Option<GroupVersion> {
+    let served = match fetch(api, &ApiResource::root(api_version), JSON).await {
+        Ok(list) => Some(from_resource_list(api_version, &list)),
+        Err(error) if error.is(404) => return None,
+        Err(_) => None,
+    };
+    Some(GroupVersion { api_version: api_version.into(), served })
 }
 
 fn from_aggregated_group(group: APIGroupDiscovery) -> impl Iterator<Item = GroupVersion> {
@@ -224,7 +289,8 @@ fn from_aggregated_group(group: APIGroupDiscovery) -> impl Iterator<Item = Group
     })
 }
 
-fn from_aggregated_resources(api_version: &str, resources: Vec<APIResourceDiscovery>) -> Served {
+fn from_aggregated_resources(api_version: &str, mut resources: Vec<APIResourceDiscovery>) -> Served {
+    resources.sort_by_key(|resource| !stores_objects(&resource.verbs));
     let kind_of = |gvk: Option<GroupVersionKind>| gvk.and_then(|gvk| gvk.kind).unwrap_or_default();
     let mut served = Served::default();
     for resource in resources {
@@ -240,9 +306,17 @@ fn from_aggregated_resources(api_version: &str, resources: Vec<APIResourceDiscov
     served
 }
 
+/// Two resources may share a kind, as OpenShift's `templates` and `processedtemplates` do. `Catalog::find` takes the
+/// first, so one that stores its objects is put first.
+fn stores_objects(verbs: &[String]) -> bool {
+    verbs.iter().any(|verb| verb == "get")
+}
+
 fn from_resource_list(api_version: &str, list: &APIResourceList) -> Served {
     let mut served = Served::default();
-    for resource in &list.resources {
+    let mut resources: Vec<_> = list.resources.iter().collect();
+    resources.sort_by_key(|resource| !stores_objects(&resource.verbs));
+    for resource in resources {
         if resource.name.contains('/') {
             served.subresource_kinds.push(resource.kind.clone());
             continue;
@@ -312,6 +386,51 @@ mod tests {
         let stale = aggregated("Stale", json!([]));
         let (catalog, ()) = tokio::join!(discovery.refresh(Duration::ZERO), serve(&mut server, json!({}), stale));
         assert_serves_deployments(&catalog.unwrap());
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn an_api_that_has_never_answered_is_unknown_and_not_empty() {
+        let (api, mut server) = FakeServer::start();
+        let stale = aggregated("Stale", json!([]));
+        let (discovery, ()) = tokio::join!(Discovery::start(api), serve(&mut server, json!({}), stale.clone()));
+        let discovery = discovery.unwrap();
+        tokio::time::advance(Duration::from_secs(1)).await;
+        let (catalog, ()) = tokio::join!(discovery.refresh(Duration::ZERO), serve(&mut server, json!({}), stale));
+        let catalog = catalog.unwrap();
+
+        let down = || Unavailable("apps/v1".into());
+        let questions = [("apps/v1/Deployment", Err(down())), ("apps/v1", Ok(true)), ("apps/v2/Deployment", Ok(false))];
+        for (name, expected) in questions {
+            assert_eq!(catalog.has_api(name), expected, "{name}");
+        }
+        assert_eq!(catalog.find_stored("apps/v1beta1", "Deployment"), Err(down()));
+        assert_eq!(catalog.find_stored("batch/v1", "Job"), Ok(None));
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_group_that_leaves_the_list_is_gone_only_if_its_own_path_is() {
+        for (code, is_served) in [(404, false), (503, true)] {
+            let (api, mut server) = FakeServer::start();
+            let groups = aggregated("Current", deployments());
+            let (discovery, ()) = tokio::join!(Discovery::start(api), serve(&mut server, json!({}), groups));
+            let discovery = discovery.unwrap();
+            tokio::time::advance(Duration::from_secs(1)).await;
+            let (catalog, ()) = tokio::join!(discovery.refresh(Duration::ZERO), async {
+                serve(&mut server, json!({}), json!({})).await;
+                server.expect("GET /apis/apps/v1").await.fail(code);
+            });
+            assert_eq!(catalog.unwrap().serves("apps/v1", "Deployment"), is_served, "{code}");
+        }
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn of_two_resources_with_one_kind_the_one_that_stores_objects_is_used() {
+        let (api, mut server) = FakeServer::start();
+        let resource = |name, verb| json!({"resource": name, "responseKind": {"kind": "Template"}, "verbs": [verb]});
+        let groups =
+            aggregated("Current", json!([resource("processedtemplates", "create"), resource("templates", "get")]));
+        let (discovery, ()) = tokio::join!(Discovery::start(api), serve(&mut server, json!({}), groups));
+        assert_eq!(discovery.unwrap().catalog().find("apps/v1", "Template").unwrap().plural, "templates");
     }
 
     #[tokio::test(start_paused = true)]

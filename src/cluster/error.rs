@@ -1,11 +1,12 @@
 //! How a request fails, and whether a retry can help.
 
 use std::fmt::Display;
+use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::Value;
 
-use super::{ObjectId, ObjectRef};
+use super::{ApiResource, ObjectId, ObjectRef};
 use crate::json;
 
 #[derive(Clone, Debug, thiserror::Error)]
@@ -14,6 +15,8 @@ pub enum ApiError {
     Status(Box<ErrorResponse>),
     #[error("cannot reach {address}: {cause}{}", advice(address))]
     Unreachable { address: String, cause: String },
+    #[error("the cluster does not serve {} at {} just now", .0.kind, .0.api_version)]
+    NotServed(Arc<ApiResource>),
     #[error("the API server's reply is not what was asked for: {0}")]
     Decode(String),
     #[error("this replica can no longer be sure that it is the leader")]
@@ -75,6 +78,23 @@ impl ApiError {
         self.status()?.retry_after
     }
 
+    /// Whether other requests to the same server would fail too.
+    pub fn is_server_wide(&self) -> bool {
+        matches!(self, Self::Unreachable { .. } | Self::NotLeader) || self.is(401) || self.is(429)
+    }
+
+    /// Whether a ResourceQuota has no room for another Secret.
+    pub fn is_secret_quota(&self) -> bool {
+        let requested = self.status().and_then(|status| status.message.split_once("exceeded quota: "));
+        self.is(403) && requested.is_some_and(|(_, requested)| requested.contains("secrets=1"))
+    }
+
+    /// The admission webhook that could not be called, or that denied the request.
+    pub fn webhook(&self) -> Option<&str> {
+        let (_, name) = self.status()?.message.split_once("webhook \"")?;
+        name.split('"').next()
+    }
+
     /// Whether the server rejected the request itself, so that a retry fails too until something else changes.
     pub fn is_rejected(&self) -> bool {
         self.status().is_some_and(|status| match status.code {
@@ -88,7 +108,7 @@ impl ApiError {
 
 /// A failed request, with what it was for.
 #[derive(Debug, thiserror::Error)]
-#[error("cannot {what}: {source}")]
+#[error("cannot {what}: {source}{}", way_out(source))]
 pub struct RequestError {
     /// Such as `create Service shop/db`.
     pub what: String,
@@ -134,6 +154,23 @@ fn without_patched_object(message: &str) -> String {
     format!("the object is invalid{}", end.map_or("", |end| &quoted[end + 1..]))
 }
 
+/// What the user can do about a refusal whose own words do not say.
+fn way_out(error: &ApiError) -> &'static str {
+    let message = error.status().map_or("", |status| &status.message);
+    let is_immutable = ["immutable", "cannot change", "may not change", "Forbidden: updates to"]
+        .iter()
+        .any(|words| message.contains(words));
+    if error.is(422) && is_immutable {
+        ". Undo that change or, if the object holds nothing that you need, delete it to have it created anew"
+    } else if message.contains("exceeded quota") {
+        ". Raise the quota, or delete something that counts against it"
+    } else if message.contains("failed calling webhook") {
+        ". Mend that webhook, or delete its configuration"
+    } else {
+        ""
+    }
+}
+
 fn advice(address: &str) -> &'static str {
     let host = address.parse::<http::Uri>().ok().and_then(|uri| uri.host().map(str::to_owned));
     match host.as_deref() {
@@ -154,6 +191,27 @@ mod tests {
             |address: &str| ApiError::Unreachable { address: address.into(), cause: "refused".into() }.to_string();
         assert!(message("https://0.0.0.0:6443").ends_with("a Pod needs the server's real name"));
         assert_eq!(message("https://10.0.0.0:6443"), "cannot reach https://10.0.0.0:6443: refused");
+    }
+
+    #[test]
+    fn a_refusal_gets_its_way_out() {
+        let quota = |what: &str| format!("exceeded quota: q, requested: {what}=1, used: {what}=3");
+        let unreachable = r#"Internal error occurred: failed calling webhook "a.test": EOF"#;
+        // The last two columns are whether the quota is that on Secrets, and the webhook.
+        let cases = [
+            (422, "spec.template: field is immutable".into(), "delete it", false, None),
+            (422, "spec.type: Unsupported value".into(), "Unsupported value", false, None),
+            (403, quota("count/secrets"), "Raise the quota", true, None),
+            (403, quota("pods"), "Raise the quota", false, None),
+            (500, unreachable.into(), "Mend that webhook", false, Some("a.test")),
+            (400, r#"admission webhook "b.test" denied the request"#.into(), "denied", false, Some("b.test")),
+        ];
+        for (code, message, words, is_secret_quota, webhook) in cases {
+            let source = ApiError::from_reply(code, &json::bytes(&serde_json::json!({"message": message})), None);
+            assert_eq!((source.is_secret_quota(), source.webhook()), (is_secret_quota, webhook), "{message}");
+            let shown = RequestError { what: "update it".into(), object: None, source }.to_string();
+            assert!(shown.contains(words), "{shown}");
+        }
     }
 
     #[test]

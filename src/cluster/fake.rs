@@ -103,7 +103,14 @@ impl PendingRequest {
         self.reply(object);
     }
 
+    /// The reply names the object of the request, as the real server's does.
     pub fn fail(self, code: u16) {
+        let mut status = status(code);
+        status["details"] = json!({"name": self.head.uri.path().rsplit('/').next()});
+        self.start_reply(Response::builder().status(code)).send(&json::bytes(&status));
+    }
+
+    pub fn fail_without_details(self, code: u16) {
         self.start_reply(Response::builder().status(code)).send(&json::bytes(&status(code)));
     }
 

@@ -19,18 +19,20 @@ pub mod review;
 mod schema;
 pub mod summary;
 mod throttle;
+mod warnings;
 pub mod watcher;
 
 use std::sync::Arc;
 
 pub use api::{Api, ClientOptions, Propagation, Write, address_of};
-pub use discovery::{Catalog, Discovery};
+pub use discovery::{Catalog, Discovery, Unavailable};
 pub use error::{ApiContext, ApiError, ErrorResponse, RequestError};
 pub use fence::WriteFence;
 pub use k8s_openapi::apimachinery::pkg::apis::meta::v1::Preconditions;
 pub use list::Query;
 pub use object::{ApiResource, Namespaces, ObjectId, ObjectRef, is_dns_label, is_dns_subdomain};
 pub use schema::{Schema, Schemas};
+pub use warnings::Warnings;
 
 use object_cache::ObjectCache;
 

@@ -48,6 +48,13 @@ impl ApiResource {
         self.kind == kind && self.group() == group
     }
 
+    /// Whether the API server itself defines this kind, going by the name of its group. CRDs may use `k8s.io` too, but
+    /// those of Gateway API and of volume snapshots have longer names.
+    pub fn is_built_in(&self) -> bool {
+        let name = self.group().strip_suffix(".k8s.io").unwrap_or(self.group());
+        !name.contains('.') || name == "rbac.authorization" || name == "flowcontrol.apiserver"
+    }
+
     /// Whether objects of this kind can end, in success or in failure.
     pub fn runs_to_completion(&self) -> bool {
         self.is("batch", "Job") || self.is("", "Pod")

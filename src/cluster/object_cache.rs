@@ -47,6 +47,14 @@ impl CachedObject {
         matches!(self, Self::Gone(_))
     }
 
+    pub fn completion(&self) -> Completion {
+        match self {
+            Self::Unknown => Completion::Unknown,
+            Self::Present(summary) => summary.completion,
+            Self::Gone(completion) => *completion,
+        }
+    }
+
     /// What is known of the object once the server no longer has it, if no delete event says how it ended.
     fn vanished(&self) -> Self {
         match self {

@@ -7,7 +7,7 @@ use super::report::{Lifecycle, MAX_MESSAGE, Report, go_operator_reason};
 use crate::cluster::health::Health;
 use crate::json;
 use crate::release::{DriftReport, ErrorClass, Outcome, WaitReason};
-use crate::resource::{ConditionType, Conditions, Explanation, Readiness, Status, Synced};
+use crate::resource::{ConditionType, Conditions, DRIFTED, Explanation, Readiness, ReadyReason, Status, Synced};
 use crate::storage::Failure;
 use crate::watches::{PREFIX, Settings};
 
@@ -15,11 +15,11 @@ use crate::watches::{PREFIX, Settings};
 struct Ready {
     readiness: Readiness,
     health: Health,
-    why: Explanation,
+    why: Explanation<ReadyReason>,
 }
 
 impl Ready {
-    fn new(readiness: Readiness, health: Health, reason: &'static str, message: impl Into<String>) -> Self {
+    fn new(readiness: Readiness, health: Health, reason: ReadyReason, message: impl Into<String>) -> Self {
         Self { readiness, health, why: Explanation::new(reason, message) }
     }
 }
@@ -30,7 +30,10 @@ pub fn conditions(report: &Report, lifecycle: Lifecycle, settings: &Settings) ->
         _ => report.failure.as_ref(),
     };
     let current = drift_of_wanted_revision(report);
-    let Ready { mut readiness, mut health, mut why } = match current {
+    // A release that only waits for its turn to get a new chart is as ready as it was.
+    let is_queued_while_deployed = report.is_generation_deployed && report.waits_for(WaitReason::Rollout);
+    let queued = report.drift.as_ref().filter(|_| is_queued_while_deployed);
+    let Ready { mut readiness, mut health, mut why } = match current.or(queued) {
         Some(drift) => ready_from_objects(drift),
         None => ready_from_release(report, failure),
     };
@@ -45,8 +48,9 @@ pub fn conditions(report: &Report, lifecycle: Lifecycle, settings: &Settings) ->
     }
     let synced = match current.map(|current| &current.drift) {
         Some(drift) if drift.is_empty() => Synced::True,
-        Some(drift) => Synced::False(Explanation::new("Drifted", json::shorten(drift.join("; "), MAX_MESSAGE))),
-        None => Synced::False(why.clone()),
+        Some(drift) => Synced::False(Explanation::new(DRIFTED, json::shorten(drift.join("; "), MAX_MESSAGE))),
+        None if queued.is_some() => Synced::False(ready_from_release(report, failure).why.into()),
+        None => Synced::False(why.clone().into()),
     };
     Conditions {
         release_failed: release_failed(report, failure),
@@ -55,6 +59,7 @@ pub fn conditions(report: &Report, lifecycle: Lifecycle, settings: &Settings) ->
         health,
         ready: why,
         synced,
+        is_queued_while_deployed,
     }
 }
 
@@ -62,12 +67,12 @@ pub fn conditions(report: &Report, lifecycle: Lifecycle, settings: &Settings) ->
 pub fn new_error(report: &Report, before: &Status) -> Option<Explanation> {
     let error = match report.error() {
         Some(error) => error.why.clone(),
-        None => Explanation::new("RepairFailed", report.repair_failure()?),
+        None => Explanation::new(ReadyReason::RepairFailed, report.repair_failure()?),
     };
     let has_shown_it =
         |shown_in| before.condition(shown_in).is_some_and(|condition| condition.message == error.message);
     let is_repeat = has_shown_it(ConditionType::ReleaseFailed) || has_shown_it(ConditionType::Irreconcilable);
-    (!is_repeat).then_some(error)
+    (!is_repeat).then_some(error.into())
 }
 
 /// The drift report, if the deployed revision has the wanted inputs. The health of any other revision says nothing
@@ -81,9 +86,10 @@ fn drift_of_wanted_revision(report: &Report) -> Option<&DriftReport> {
 fn release_failed(report: &Report, failure: Option<&Failure>) -> Option<Explanation> {
     match report.error() {
         Some(error) if error.operation.is_some() => {
-            Some(Explanation::new(go_operator_reason(error.operation), &error.why.message))
+            Some(Explanation::new(go_operator_reason(error.operation).as_str(), &error.why.message))
         }
-        _ => failure.map(|failure| Explanation::new(go_operator_reason(Some(failure.operation)), &failure.message)),
+        _ => failure
+            .map(|failure| Explanation::new(go_operator_reason(Some(failure.operation)).as_str(), &failure.message)),
     }
 }
 
@@ -92,12 +98,12 @@ fn irreconcilable(report: &Report) -> Option<Explanation> {
         Some(error) if error.operation.is_none() => &error.why.message,
         _ => report.repair_failure()?,
     };
-    Some(Explanation::new(go_operator_reason(None), message))
+    Some(Explanation::new(go_operator_reason(None).as_str(), message))
 }
 
 fn ready_from_objects(drift: &DriftReport) -> Ready {
     if let Some(failure) = &drift.repair_failure {
-        return Ready::new(Readiness::Reconciling, Health::Degraded, "RepairFailed", failure);
+        return Ready::new(Readiness::Reconciling, Health::Degraded, ReadyReason::RepairFailed, failure);
     }
     let health = drift.health.health;
     let message = drift.health.message();
@@ -105,12 +111,12 @@ fn ready_from_objects(drift: &DriftReport) -> Ready {
         Health::Healthy => Ready::new(
             Readiness::Ready,
             health,
-            "Healthy",
+            ReadyReason::Healthy,
             format!("revision {} is deployed and healthy", drift.revision),
         ),
-        Health::Progressing => Ready::new(Readiness::Reconciling, health, "Progressing", message),
-        Health::Suspended => Ready::new(Readiness::Paused, health, "Suspended", message),
-        Health::Degraded => Ready::new(Readiness::Stalled, health, "Degraded", message),
+        Health::Progressing => Ready::new(Readiness::Reconciling, health, ReadyReason::Progressing, message),
+        Health::Suspended => Ready::new(Readiness::Paused, health, ReadyReason::Suspended, message),
+        Health::Degraded => Ready::new(Readiness::Stalled, health, ReadyReason::Degraded, message),
     }
 }
 
@@ -123,7 +129,7 @@ fn ready_from_release(report: &Report, last_failure: Option<&Failure>) -> Ready 
         }
         Ok(Outcome::Failed(failure)) => ready_from_failure(failure),
         Ok(Outcome::Waiting(wait)) if wait.reason == WaitReason::DependencyInvalid => {
-            Ready::new(Readiness::Stalled, Health::Degraded, wait.reason.as_str(), &wait.message)
+            Ready::new(Readiness::Stalled, Health::Degraded, wait.reason.ready_reason(), &wait.message)
         }
         Ok(Outcome::Waiting(wait)) => {
             let deployed_health = report.drift.as_ref().map(|drift| drift.health.health).unwrap_or_default();
@@ -131,15 +137,23 @@ fn ready_from_release(report: &Report, last_failure: Option<&Failure>) -> Ready 
             if let Some(failure) = last_failure {
                 message += &format!("; the last try failed: {}", failure.message);
             }
-            Ready::new(Readiness::Reconciling, deployed_health.max(Health::Progressing), wait.reason.as_str(), message)
+            Ready::new(
+                Readiness::Reconciling,
+                deployed_health.max(Health::Progressing),
+                wait.reason.ready_reason(),
+                message,
+            )
         }
         Ok(Outcome::Suspended) => {
             let message = format!("{PREFIX}suspend is set, so this generation is not deployed");
-            Ready::new(Readiness::Paused, Health::Suspended, "Suspended", message)
+            Ready::new(Readiness::Paused, Health::Suspended, ReadyReason::Suspended, message)
         }
-        Ok(Outcome::UpToDate | Outcome::Uninstalled) => {
-            Ready::new(Readiness::Reconciling, Health::Progressing, "Progressing", "the release has just changed")
-        }
+        Ok(Outcome::UpToDate | Outcome::Uninstalled) => Ready::new(
+            Readiness::Reconciling,
+            Health::Progressing,
+            ReadyReason::Progressing,
+            "the release has just changed",
+        ),
     }
 }
 

@@ -101,7 +101,7 @@ fn on_event(manager: &Manager, controller: &Controller, body: &[u8], origin: Ori
         controller.store.insert(key.clone(), summary, new_state(manager, controller, &key, location, origin));
         controller.leave_rollout(&key);
         if resource.status.rollout_slot() == Some(controller.watch().digest) {
-            controller.releases.rollout.restore(controller.owner_id(&key));
+            controller.releases.rollout.restore(&controller.reference(&key));
         }
     }
     if let Some(priority) = priority {

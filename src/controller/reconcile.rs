@@ -107,7 +107,7 @@ impl Reconciler<'_> {
             status.set_last_handled_reconcile_at(before.last_handled_reconcile_at());
         }
         status.finish(&conditions::conditions(&report, lifecycle, &settings));
-        self.save_status(status, &report).await?;
+        let requeue = self.save_status(status, &report, &settings).await?.into_iter().chain(requeue).min();
         if let Some(error) = conditions::new_error(&report, &before) {
             events.emit(ReleaseEvent::ReconcileFailed(&error)).await;
         }
@@ -138,16 +138,22 @@ impl Reconciler<'_> {
         }
     }
 
-    /// Saves the status, and only then frees the release's rollout slot, if its part in the rollout is over.
-    async fn save_status(&mut self, status: &mut StatusWriter, report: &Report) -> Result<(), ApiError> {
+    /// Saves the status, and only then frees the release's rollout slot, if its part in the rollout is over. A release
+    /// that keeps its slot is told when to come back.
+    async fn save_status(
+        &mut self,
+        status: &mut StatusWriter,
+        report: &Report,
+        settings: &Settings,
+    ) -> Result<Option<Requeue>, ApiError> {
         let holds_slot = status.current().rollout_slot() == Some(self.controller.watch().digest)
-            && !status.current().is_true(ConditionType::Ready);
+            && !status.current().is_true(ConditionType::Ready)
+            && !settings.suspend;
         if !holds_slot {
             status.free_rollout_slot();
         }
         status.save().await?;
-        let waits_for_slot = matches!(&report.result, Ok(Outcome::Waiting(wait)) if wait.reason == WaitReason::Rollout);
-        if !holds_slot && !waits_for_slot {
+        if !holds_slot && !report.waits_for(WaitReason::Rollout) {
             self.controller.leave_rollout(&self.item.key);
         }
 
@@ -156,7 +162,8 @@ impl Reconciler<'_> {
             tracing::warn!("The CRD prunes status.release; give its status x-kubernetes-preserve-unknown-fields: true");
         }
         self.state.status_fallback = pruned;
-        Ok(())
+        let announce_at = if holds_slot { self.controller.releases.rollout.announce_holders() } else { None };
+        Ok(announce_at.map(|at| Requeue { at, priority: Priority::Backlog }))
     }
 
     async fn remove_finalizer(&mut self, status: &mut StatusWriter) -> Result<ReconcileResult, ApiError> {

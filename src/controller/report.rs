@@ -2,12 +2,14 @@
 
 use std::time::Duration;
 
+use crate::cluster::ObjectId;
+use crate::cluster::health::HealthStatus;
 use crate::digest::Digest;
 use crate::json;
 use crate::redact::Redactor;
-use crate::release::{DriftReport, Error, ErrorClass, Outcome};
-use crate::resource::{ConditionType, Explanation, Snapshot, Status};
-use crate::storage::{Failure, Inputs, Operation};
+use crate::release::{DriftReport, Error, ErrorClass, Outcome, WaitReason};
+use crate::resource::{ConditionType, Explanation, ReadyReason, Snapshot, Status};
+use crate::storage::{Failure, FailureCause, Inputs, Operation};
 
 pub const MAX_MESSAGE: usize = 4000;
 
@@ -18,11 +20,22 @@ pub struct Report {
     pub failure: Option<Failure>,
     /// `None` if the inputs are invalid or missing.
     pub wanted: Option<Inputs>,
+    /// Whether the deployed revision was made for the resource's current generation, though perhaps from an older chart.
+    pub is_generation_deployed: bool,
+    /// Whether looking after the deployed revision has failed, while the status shows something else.
+    pub has_hidden_error: bool,
 }
 
 impl From<Result<Outcome, ReportedError>> for Report {
     fn from(result: Result<Outcome, ReportedError>) -> Self {
-        Self { result, drift: None, failure: None, wanted: None }
+        Self {
+            result,
+            drift: None,
+            failure: None,
+            wanted: None,
+            is_generation_deployed: false,
+            has_hidden_error: false,
+        }
     }
 }
 
@@ -33,6 +46,32 @@ impl Report {
 
     pub fn has_transient_error(&self) -> bool {
         self.error().is_some_and(|error| error.class.is_transient())
+    }
+
+    /// Whether the server has refused the upgrade that the resource asks for.
+    pub fn is_upgrade_rejected(&self) -> bool {
+        match &self.result {
+            Ok(Outcome::Failed(failure)) => failure.cause == FailureCause::Rejected,
+            Ok(_) => false,
+            Err(error) => error.class == ErrorClass::NeedsClusterChange && error.request.is_some(),
+        }
+    }
+
+    pub fn waits_for(&self, reason: WaitReason) -> bool {
+        matches!(&self.result, Ok(Outcome::Waiting(wait)) if wait.reason == reason)
+    }
+
+    /// Masks the messages that name objects or quote their conditions. Those of errors are masked already.
+    pub fn redact(&mut self, redactor: &Redactor) {
+        if let Ok(Outcome::Waiting(wait)) = &mut self.result {
+            wait.message = redactor.text(&wait.message);
+        }
+        if let Some(DriftReport { health, drift, .. }) = &mut self.drift {
+            *health = HealthStatus::new(health.health, redactor.text(health.message()));
+            for message in drift {
+                *message = redactor.text(message);
+            }
+        }
     }
 
     pub fn repair_failure(&self) -> Option<&str> {
@@ -70,12 +109,16 @@ pub struct ReportedError {
     /// The operation that the Go operator would say has failed. For `None`, it would set `Irreconcilable`.
     pub operation: Option<Operation>,
     /// Explains `Ready`.
-    pub why: Explanation,
+    pub why: Explanation<ReadyReason>,
     pub class: ErrorClass,
     pub retry_after: Option<Duration>,
     /// Identifies the request that failed.
     pub request: Option<Digest>,
     pub is_name_conflict: bool,
+    /// Whether the chart called `lookup`, so that it is rendered again in each reconcile period.
+    pub follows_lookups: bool,
+    /// An existing object whose update was invalid. Its deletion ends the backoff.
+    pub blocker: Option<ObjectId>,
 }
 
 impl ReportedError {
@@ -97,16 +140,18 @@ impl ReportedError {
             retry_after: error.request().and_then(|request| request.source.retry_after()),
             request: error.request().map(|request| Digest::of([&request.what])),
             is_name_conflict: matches!(error, Error::ReleaseNameInUse { .. }),
+            follows_lookups: false,
+            blocker: None,
         }
     }
 }
 
 /// The Go operator's reason for `ReleaseFailed` after this operation failed, or for `Irreconcilable`.
-pub fn go_operator_reason(operation: Option<Operation>) -> &'static str {
+pub fn go_operator_reason(operation: Option<Operation>) -> ReadyReason {
     match operation {
-        Some(Operation::Install) => "InstallError",
-        Some(Operation::Upgrade | Operation::Rollback) => "UpgradeError",
-        Some(Operation::Uninstall) => "UninstallError",
-        None => "ReconcileError",
+        Some(Operation::Install) => ReadyReason::InstallError,
+        Some(Operation::Upgrade | Operation::Rollback) => ReadyReason::UpgradeError,
+        Some(Operation::Uninstall) => ReadyReason::UninstallError,
+        None => ReadyReason::ReconcileError,
     }
 }

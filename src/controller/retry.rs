@@ -13,6 +13,8 @@ use crate::sync::exponential;
 
 /// The status mentions conflicts only after this many in a row.
 const QUIET_CONFLICTS: u32 = 5;
+/// When drift correction is tried again after an error that the status does not show.
+const RETRY_HIDDEN_ERROR: Duration = Duration::from_secs(10);
 
 /// The time, and a function that shortens a delay at random.
 #[derive(Clone, Copy)]
@@ -122,7 +124,8 @@ pub fn after_report(previous: Option<&Backoff>, report: &Report, key: Digest, cl
         Ok(_) => Retry { backoff: None, at: None },
     };
     let next_repair = report.drift.as_ref().and_then(|drift| drift.requeue_at);
-    retry.at = retry.at.into_iter().chain(next_repair).min();
+    let after_hidden_error = report.has_hidden_error.then(|| clock.now + RETRY_HIDDEN_ERROR);
+    retry.at = retry.at.into_iter().chain(next_repair).chain(after_hidden_error).min();
     retry
 }
 
@@ -205,6 +208,7 @@ mod tests {
                 vec![failed(1), retrying, failed(2)],
                 vec![Some(1000), Some(7000), Some(2000)],
             ),
+            ("a repair fails as well", vec![Report { has_hidden_error: true, ..invalid() }], vec![Some(10_000)]),
             ("out of tries", vec![failed(2), failed(3)], vec![Some(1000), None]),
         ];
         for (name, reports, expected) in cases {

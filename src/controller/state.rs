@@ -45,6 +45,8 @@ impl ResourceState {
 
     /// Whether there are changes that no watch would report.
     pub fn needs_polling(&self) -> bool {
-        self.release.as_ref().is_some_and(ReleaseCache::needs_polling) || !self.sources.is_watching()
+        let follows_lookups =
+            self.backoff.as_deref().and_then(Backoff::error).is_some_and(|error| error.follows_lookups);
+        follows_lookups || self.release.as_ref().is_some_and(ReleaseCache::needs_polling) || !self.sources.is_watching()
     }
 }

@@ -9,13 +9,15 @@ use super::resolve::{ResolveError, Resolver};
 use super::retry::Backoff;
 use super::state::ResourceState;
 use super::summary::edit_digest;
+use crate::cluster::Warnings;
+use crate::cluster::object_cache::{CachedObject, TrackedObjects};
 use crate::digest::Digest;
 use crate::redact::Redactor;
-use crate::release::action::drift::correct_drift;
+use crate::release::action::drift::{OnMissing, correct_drift};
 use crate::release::action::orphan::prepare_to_orphan;
 use crate::release::plan::{self, Trigger};
-use crate::release::{self, Context, Desired, Error, Outcome, ReleaseOptions, Request, history};
-use crate::resource::{Recorder, StatusWriter};
+use crate::release::{self, Context, Desired, Error, ErrorClass, Lookups, Outcome, ReleaseOptions, Request, history};
+use crate::resource::{ReadyReason, Recorder, ReleaseEvent, StatusWriter};
 use crate::watches::Settings;
 
 /// Borrows what one reconcile needs to work on the release.
@@ -51,9 +53,11 @@ impl ReleaseReconciler<'_> {
         let resolved = resolver.resolve(status.resource.observed(), &cache.location, &mut events.redactor).await;
         request.unready_dependency = resolved.as_ref().ok().and_then(|resolved| resolved.unready_dependency.clone());
         let desired = resolved.map(|resolved| resolved.desired);
-        let desired_inputs = desired.as_ref().ok().map(|desired| desired.inputs);
-        let backoff_key = Digest::of_json(&(edit, desired_inputs, cache.target.cluster.discovery.catalog().apis));
-        let backoff = state.backoff.as_deref().filter(|backoff| backoff.is_active(backoff_key, Instant::now()));
+        let inputs = desired.as_ref().ok().map(|desired| desired.inputs);
+        let catalog = cache.target.cluster.discovery.catalog();
+        let backoff_key = Digest::of_json(&(edit, inputs, catalog.apis, &catalog.kube_version));
+        let backoff =
+            state.backoff.as_deref().filter(|backoff| holds_back(backoff, backoff_key, &request, &cache.objects));
         if backoff.is_some() && request.trigger != Trigger::ReconcileAt {
             request.trigger = Trigger::DuringBackoff;
         }
@@ -61,75 +65,136 @@ impl ReleaseReconciler<'_> {
         let options =
             ReleaseOptions::new(controller.watch(), settings, cache.location.clone(), controller.reference(key), uid);
         let mut ctx = Context::new(&controller.releases, &options, request, cache, status, events);
-        let mut report = match backoff.and_then(Backoff::error) {
-            Some(error) => Report::from(Err(error.clone())),
-            None => converge_or_finalize(&mut ctx, desired, lifecycle).await,
-        };
-        report.wanted = desired_inputs;
+        let mut report = work(&mut ctx, desired, backoff.and_then(Backoff::error), lifecycle).await;
         if lifecycle != Lifecycle::Deleted {
-            correct_drift_and_orphan(&mut ctx, &mut report, &mut state.orphaned_for, edit.short()).await;
-            let history = ctx.storage.history();
-            report.failure =
-                history::last_failure(&history).filter(|failure| Some(failure.inputs) == desired_inputs).cloned();
+            remove_owner_refs_if_asked(&mut ctx, &mut report, &mut state.orphaned_for, edit.short()).await;
         }
+        let warnings = ctx.objects.api.warnings.as_ref().map(Warnings::take).unwrap_or_default();
+        report_warnings(events, &warnings, &mut cache.reported_warnings).await;
+        report.redact(&events.redactor);
         (report, backoff_key)
     }
 }
 
-async fn converge_or_finalize(
-    ctx: &mut Context<'_>,
-    desired: Result<Desired, ResolveError>,
-    lifecycle: Lifecycle,
-) -> Report {
-    let result = if lifecycle == Lifecycle::Deleted {
-        release::finalize(ctx, desired.as_ref().ok()).await.map(|outcome| Report::from(Ok(outcome)))
-    } else {
-        match desired {
-            Ok(desired) => converge_and_correct(ctx, &desired).await,
-            Err(error) => return unresolved(error, lifecycle, &ctx.events.redactor),
-        }
-    };
-    result.unwrap_or_else(|error| Report::from(Err(ReportedError::new(&error, lifecycle, &ctx.events.redactor))))
+/// Whether an attempt must wait for the backoff to end.
+fn holds_back(backoff: &Backoff, key: Digest, request: &Request, objects: &TrackedObjects) -> bool {
+    let may_have_passed = backoff.error().is_some_and(|error| {
+        (error.follows_lookups && request.lookups == Lookups::Repeat)
+            || error.blocker.is_some_and(|blocker| objects.last_seen(blocker).object.is_gone())
+    });
+    backoff.is_active(key, Instant::now()) && !may_have_passed
 }
 
-async fn converge_and_correct(ctx: &mut Context<'_>, desired: &Desired) -> Result<Report, Error> {
-    let mut may_plan_again = true;
-    loop {
-        let outcome = release::converge(ctx, desired).await?;
-        match correct_drift(ctx).await {
-            Ok(drift) => return Ok(Report { drift, ..Report::from(Ok(outcome)) }),
-            // Drift correction was the first to read the record, and found it forged. A new plan treats it as unmanaged.
-            Err(Error::DigestMismatch(_)) if may_plan_again => may_plan_again = false,
-            Err(error) => return Err(error),
+/// `last_error` is that of an attempt whose backoff has not ended.
+async fn work(
+    ctx: &mut Context<'_>,
+    desired: Result<Desired, ResolveError>,
+    last_error: Option<&ReportedError>,
+    lifecycle: Lifecycle,
+) -> Report {
+    let is_generation_deployed = ctx.status.current().is_deployed(ctx.status.resource.observed().metadata.generation);
+    let (desired, unresolved) = match desired {
+        Ok(desired) => (Some(desired), None),
+        Err(error) => (None, Some(unresolved(error, lifecycle, &ctx.events.redactor))),
+    };
+    let desired = desired.as_ref();
+    let mut report = match (last_error, unresolved) {
+        (Some(error), _) => Report::from(Err(error.clone())),
+        (None, Some(report)) if lifecycle != Lifecycle::Deleted => report,
+        (None, _) => attempt(ctx, desired, lifecycle).await,
+    };
+    let wanted = desired.map(|desired| desired.inputs);
+    if lifecycle != Lifecycle::Deleted {
+        look_after_deployed(ctx, &mut report, desired, lifecycle).await;
+        let history = ctx.storage.history();
+        report.failure = history::last_failure(&history).filter(|failure| Some(failure.inputs) == wanted).cloned();
+    }
+    Report { wanted, is_generation_deployed, ..report }
+}
+
+/// Brings the release as far as it will go now. Only a deletion goes on without valid inputs.
+async fn attempt(ctx: &mut Context<'_>, desired: Option<&Desired>, lifecycle: Lifecycle) -> Report {
+    let result = match desired {
+        Some(desired) if lifecycle != Lifecycle::Deleted => Box::pin(release::converge(ctx, desired)).await,
+        _ => Box::pin(release::finalize(ctx, desired)).await,
+    };
+    Report::from(result.map_err(|error| {
+        let exists = |id: &_| matches!(ctx.objects.cache.last_seen(*id).object, CachedObject::Present(_));
+        let invalid_update = error.request().filter(|request| request.source.is(422));
+        ReportedError {
+            follows_lookups: ctx.renderer.has_looked_up(),
+            blocker: invalid_update.and_then(|request| request.object).filter(exists),
+            ..ReportedError::new(&error, lifecycle, &ctx.events.redactor)
         }
+    }))
+}
+
+/// Corrects drift, which must go on even if the wanted revision is invalid or has failed.
+async fn look_after_deployed(
+    ctx: &mut Context<'_>,
+    report: &mut Report,
+    desired: Option<&Desired>,
+    lifecycle: Lifecycle,
+) {
+    let mut may_plan_again = desired.is_some();
+    // After these errors the whole reconcile is soon repeated.
+    let is_repeated = |error: &ReportedError| {
+        error.class == ErrorClass::Conflict || error.why.reason == ReadyReason::ClusterUnreachable
+    };
+    while !report.error().is_some_and(is_repeated) {
+        let on_missing =
+            if may_plan_again && report.is_upgrade_rejected() { OnMissing::RetryUpgrade } else { OnMissing::Recreate };
+        match correct_drift(ctx, on_missing).await {
+            Ok(drift) => report.drift = drift,
+            // The record was forged, which a new plan treats as unmanaged, or the upgrade may get through now.
+            Err(error @ (Error::DigestMismatch(_) | Error::UpgradeMayBeUnblocked(_))) if may_plan_again => {
+                if matches!(error, Error::UpgradeMayBeUnblocked(_)) {
+                    ctx.request.trigger = Trigger::ClusterChanged;
+                }
+                may_plan_again = false;
+                *report = attempt(ctx, desired, lifecycle).await;
+                continue;
+            }
+            Err(error) if desired.is_some() && report.result.is_ok() => {
+                report.result = Err(ReportedError::new(&error, lifecycle, &ctx.events.redactor));
+            }
+            // The status keeps the reason why the wanted revision is not deployed, which is what the user must fix.
+            Err(error) => {
+                tracing::warn!(error = ctx.events.redactor.text(&error.to_string()), "Cannot correct drift");
+                report.has_hidden_error = true;
+            }
+        }
+        return;
     }
 }
 
-/// Does the work on the deployed revision that must go on even if the wanted one is invalid or has failed.
-///
-/// Errors here are only logged. The status keeps the reason why the wanted revision is not deployed, which is what the
-/// user must fix, and the next reconcile tries both steps again.
-async fn correct_drift_and_orphan(
+/// Drift correction removes the ownerReferences of a release that is to be orphaned. If it did not run, this must.
+async fn remove_owner_refs_if_asked(
     ctx: &mut Context<'_>,
     report: &mut Report,
     orphaned_for: &mut Option<u64>,
     edit_hash: u64,
 ) {
-    // Invalid inputs stop upgrades, but not drift correction.
-    if report.drift.is_none() && !report.has_transient_error() {
-        match correct_drift(ctx).await {
-            Ok(drift) => report.drift = drift,
-            Err(error) => tracing::debug!(error = ctx.events.redactor.text(&error.to_string()), "Cannot correct drift"),
+    if !ctx.options.settings.orphan || report.drift.is_some() || *orphaned_for == Some(edit_hash) {
+        return;
+    }
+    match Box::pin(prepare_to_orphan(ctx)).await {
+        Ok(()) => *orphaned_for = Some(edit_hash),
+        Err(error) => {
+            tracing::warn!(error = ctx.events.redactor.text(&error.to_string()), "Cannot remove ownerReferences");
+            report.has_hidden_error = true;
         }
     }
-    // Drift correction removes the ownerReferences of a release that is to be orphaned. If it did not run, this must.
-    if ctx.options.settings.orphan && report.drift.is_none() && *orphaned_for != Some(edit_hash) {
-        match Box::pin(prepare_to_orphan(ctx)).await {
-            Ok(()) => *orphaned_for = Some(edit_hash),
-            Err(error) => {
-                tracing::debug!(error = ctx.events.redactor.text(&error.to_string()), "Cannot remove ownerReferences");
-            }
-        }
+}
+
+/// `reported` is a hash of the warnings that were reported last. A retry or a periodic write gets the same ones again.
+async fn report_warnings(events: &Recorder, warnings: &[String], reported: &mut u64) {
+    let hash = Digest::of(warnings).short();
+    if warnings.is_empty() || std::mem::replace(reported, hash) == hash {
+        return;
+    }
+    for warning in warnings {
+        events.emit(ReleaseEvent::ServerWarning(warning)).await;
     }
 }
 

@@ -107,7 +107,7 @@ async fn predict(
     let mut untracked = TrackedObjects::new(target.cluster.object_cache.clone(), Arc::new(()), Role::Managed);
     let objects = Objects::new(&options, &target.cluster, api.clone(), &mut untracked);
 
-    let planner = Planner::load(&options, &renderer, &status, api, &desired).await?;
+    let planner = Planner::load(&options, &renderer, &status, &objects, &desired).await?;
     secrets::register(&mut forecast.redactor, &planner.records(), proposal, &desired, live.as_ref());
     let effect = planner.run(forecast).await?;
     changes::add(&options, &objects, &status, effect, forecast).await

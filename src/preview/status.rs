@@ -143,6 +143,7 @@ async fn add_release(
         release,
         owner: ObjectRef::new(resource.clone(), &metadata.namespace, &metadata.name),
         uid: metadata.uid.clone(),
+        blocks_owner_deletion: true,
         orphan: metadata.annotation(&format!("{PREFIX}orphan")).eq_ignore_ascii_case("true"),
     };
     let ignore_differences = watch.map_or(&[][..], |watch| &watch.ignore_differences);

@@ -1,61 +1,25 @@
-//! Decides whether a deployed revision is what the chart renders now, apart from generated values. These functions are
-//! pure: `compare` says which render it needs next, and `Renderer::compare` runs it.
+//! Decides whether a stored revision is what the chart renders now. These functions are pure.
 //!
-//! A value counts as generated if it differs between two renders that have different randomness and clocks.
+//! A record that has its draws is rendered with them, and one render decides. For any other, a field counts as
+//! generated if it differs between renders that drew different values. `replay` makes the renders.
 
 #[cfg(test)]
 mod tests;
 
-use jiff::SignedDuration;
+use std::collections::HashSet;
+
 use serde_json::Value;
 
-use crate::cluster::ObjectId;
+use crate::json;
 use crate::manifest;
 use crate::resource::Status;
 use crate::storage::{Content, Record, ReleaseStatus, StoredHook};
 
-/// How far the clock is moved for the second render. It changes every field of a date, from the second to the year.
-const CLOCK_SKEW: SignedDuration = SignedDuration::from_secs(((400 * 24 + 13) * 60 + 17) * 60 + 19);
-
-/// The deployed revision.
-pub struct Stored<'a> {
-    pub content: &'a Content,
-    /// Whether the status shows that the operator wrote it.
-    pub is_verified: bool,
-    /// Whether it was made from the values that are wanted now.
-    pub has_wanted_values: bool,
-    /// The objects in its manifest.
-    pub objects: &'a [ObjectId],
-}
-
-/// One render of the wanted chart and values.
-#[derive(Clone, Copy)]
-pub struct Render<'a> {
-    pub content: &'a Content,
-    pub variation: &'a Variation,
-    /// Whether it used randomness or the clock.
-    pub is_random: bool,
-    /// The objects that it looked up by name.
-    pub looked_up: &'a [ObjectId],
-}
-
-/// How the world that a render sees differs from the real one.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Variation {
-    pub clock_skew: SignedDuration,
-    /// Objects that `lookup` does not find, as if they had not been created yet.
-    pub hidden: Vec<ObjectId>,
-}
-
-#[derive(Debug, PartialEq)]
-pub enum Decision {
-    /// Keep the revision. `render` is the index of the render whose chart, notes and dependencies go on its record.
-    Keep {
-        render: usize,
-        hooks: Hooks,
-    },
-    Upgrade,
-    RenderAgain(Variation),
+/// Which parts of a stored revision the renders reproduce.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Likeness {
+    manifest: bool,
+    hooks: bool,
 }
 
 /// Which hooks the record of a kept revision gets.
@@ -65,25 +29,33 @@ pub enum Hooks {
     Rendered,
 }
 
-/// `renders` holds each render so far. With none, the decision is to render with no variation.
-pub fn compare(stored: &Stored, renders: &[Render]) -> Decision {
-    let plain = match match_renders(stored, renders, &[]) {
-        Ok(matched) => matched,
-        Err(variation) => return Decision::RenderAgain(variation),
-    };
-    // A chart may render a Secret only while `lookup` does not find it. An upgrade would prune that Secret, so the chart
-    // is also rendered as it was before the release's own objects existed.
-    let looked_up = renders[plain.render].looked_up;
-    let own: Vec<ObjectId> = stored.objects.iter().copied().filter(|id| looked_up.contains(id)).collect();
-    let matched = if plain.manifest || own.is_empty() { Ok(plain) } else { match_renders(stored, renders, &own) };
-    match matched {
-        Err(variation) => Decision::RenderAgain(variation),
-        Ok(RenderMatch { manifest: true, hooks: true, render }) => Decision::Keep { render, hooks: Hooks::Stored },
-        // The Go operator leaves the hooks of a record out of date. An adoption must not run any, so it replaces them.
-        Ok(RenderMatch { manifest: true, hooks: false, render }) if !stored.is_verified => {
-            Decision::Keep { render, hooks: Hooks::Rendered }
+impl Likeness {
+    /// Compares objects and not bytes, because Helm 4 spaces and orders its documents differently.
+    pub fn of(stored: &Content, renders: &[&Content]) -> Self {
+        let manifests: Vec<&str> = renders.iter().map(|render| render.manifest.as_str()).collect();
+        let with_like_hooks: Vec<_> = renders.iter().filter(|render| run_alike(&stored.hooks, &render.hooks)).collect();
+        let hook_agrees = |(at, hook): (usize, &StoredHook)| {
+            let texts: Vec<&str> = with_like_hooks.iter().map(|render| render.hooks[at].manifest.as_str()).collect();
+            texts_agree(&hook.manifest, &texts)
+        };
+        Self {
+            manifest: texts_agree(&stored.manifest, &manifests),
+            hooks: !with_like_hooks.is_empty() && stored.hooks.iter().enumerate().all(hook_agrees),
         }
-        Ok(_) => Decision::Upgrade,
+    }
+
+    pub fn is_complete(self) -> bool {
+        self.manifest && self.hooks
+    }
+
+    /// The hooks that the revision is kept with. `None` if it needs an upgrade.
+    pub fn keep(self, is_verified: bool) -> Option<Hooks> {
+        match self {
+            Self { manifest: true, hooks: true } => Some(Hooks::Stored),
+            // The Go operator leaves the hooks of a record out of date. An adoption must not run any, so it replaces them.
+            Self { manifest: true, hooks: false } if !is_verified => Some(Hooks::Rendered),
+            Self { .. } => None,
+        }
     }
 }
 
@@ -94,87 +66,63 @@ pub fn is_no_op_upgrade(latest: &Record, status: &Status, rendered: &Content) ->
         && is_identical(latest.content(), rendered)
 }
 
-fn is_identical(deployed: &Content, rendered: &Content) -> bool {
-    deployed.manifest == rendered.manifest && all_hooks(&deployed.hooks, &rendered.hooks, |_| false)
+pub fn is_identical(one: &Content, other: &Content) -> bool {
+    one.manifest == other.manifest
+        && run_alike(&one.hooks, &other.hooks)
+        && one.hooks.iter().zip(&other.hooks).all(|(one, other)| one.manifest == other.manifest)
 }
 
-/// Which parts of the stored revision a render reproduces.
-struct RenderMatch {
-    render: usize,
-    manifest: bool,
-    hooks: bool,
-}
-
-/// Compares with the renders in which `hidden` was hidden. `Err` is the render that is still missing.
-fn match_renders(stored: &Stored, renders: &[Render], hidden: &[ObjectId]) -> Result<RenderMatch, Variation> {
-    let find = |clock_skew| {
-        let variation = Variation { clock_skew, hidden: hidden.to_vec() };
-        renders.iter().position(|render| *render.variation == variation).ok_or(variation)
+fn run_alike(one: &[StoredHook], other: &[StoredHook]) -> bool {
+    let is_alike = |(one, other): (&StoredHook, &StoredHook)| {
+        one.kind == other.kind
+            && one.events == other.events
+            && one.weight == other.weight
+            && one.delete_policies == other.delete_policies
     };
-    let render = find(SignedDuration::ZERO)?;
-    let old = stored.content;
-    let first = renders[render].content;
-    // With other values, a password that the user has just changed could pass for a generated one.
-    let may_excuse_generated = renders[render].is_random && stored.has_wanted_values;
-    if is_identical(old, first) || !may_excuse_generated {
-        let hooks = all_hooks(&old.hooks, &first.hooks, |_| false);
-        return Ok(RenderMatch { render, manifest: old.manifest == first.manifest, hooks });
+    one.len() == other.len() && one.iter().zip(other).all(is_alike)
+}
+
+/// Whether the objects in `stored` agree with those of the renders wherever the renders agree with each other.
+fn texts_agree(stored: &str, renders: &[&str]) -> bool {
+    if renders.contains(&stored) {
+        return true;
     }
-    let second = renders[find(CLOCK_SKEW)?].content;
-    let manifest =
-        old.manifest == first.manifest || equal_ignoring_random(&old.manifest, &first.manifest, &second.manifest);
-    let hooks = all_hooks(&old.hooks, &first.hooks, |at| {
-        let second = second.hooks.get(at);
-        second.is_some_and(|second| {
-            equal_ignoring_random(&old.hooks[at].manifest, &first.hooks[at].manifest, &second.manifest)
-        })
+    // Parsing is slow and takes much memory, so the documents that every text has are left out.
+    let mut common: HashSet<&str> = manifest::split_documents(stored).map(str::trim_end).collect();
+    for render in renders {
+        common = manifest::split_documents(render).map(str::trim_end).filter(|text| common.contains(text)).collect();
+    }
+    let objects = |text: &str| {
+        let mut objects = Vec::new();
+        for document in manifest::split_documents(text).filter(|document| !common.contains(document.trim_end())) {
+            objects.extend(manifest::parse_objects(document).ok()?);
+        }
+        objects.sort_by(|a, b| json::text(&a["kind"]).cmp(json::text(&b["kind"])));
+        Some(Value::Array(objects))
+    };
+    let renders: Vec<Value> = renders.iter().filter_map(|render| objects(render)).collect();
+    objects(stored).is_some_and(|stored| values_agree(&stored, renders.iter().collect()))
+}
+
+fn values_agree(stored: &Value, mut renders: Vec<&Value>) -> bool {
+    if renders.contains(&stored) {
+        return true;
+    }
+    // Chance may also decide whether a field is there. Only the renders of the same shape can explain its values.
+    renders.retain(|render| match (stored, render) {
+        (Value::Object(stored), Value::Object(render)) => stored.keys().eq(render.keys()),
+        (Value::Array(stored), Value::Array(render)) => stored.len() == render.len(),
+        _ => [stored, render].iter().all(|value| !value.is_object() && !value.is_array()),
     });
-    Ok(RenderMatch { render, manifest, hooks })
-}
-
-/// Whether the hooks run at the same times, and each pair has the same text or is accepted by its index.
-fn all_hooks(old: &[StoredHook], new: &[StoredHook], accept: impl Fn(usize) -> bool) -> bool {
-    let is_equal = |(at, (old, new)): (usize, (&StoredHook, &StoredHook))| {
-        let runs_alike = old.kind == new.kind
-            && old.events == new.events
-            && old.weight == new.weight
-            && old.delete_policies == new.delete_policies;
-        let has_same_text = old.name == new.name && old.manifest == new.manifest;
-        runs_alike && (has_same_text || accept(at))
-    };
-    old.len() == new.len() && old.iter().zip(new).enumerate().all(is_equal)
-}
-
-/// Whether `stored` agrees with the two renders wherever they agree with each other.
-fn equal_ignoring_random(stored: &str, first: &str, second: &str) -> bool {
-    let [stored, first, second] =
-        [stored, first, second].map(|text| manifest::split_documents(text).collect::<Vec<_>>());
-    let is_equal = |at: usize| {
-        if stored[at] == first[at] {
-            return true;
+    match stored {
+        _ if renders.is_empty() => false,
+        Value::Object(fields) => {
+            fields.iter().all(|(key, value)| values_agree(value, renders.iter().map(|render| &render[key]).collect()))
         }
-        match [stored[at], first[at], second[at]].map(manifest::parse_objects) {
-            [Ok(stored), Ok(first), Ok(second)] => values_agree(&stored.into(), &first.into(), &second.into()),
-            _ => false,
-        }
-    };
-    stored.len() == first.len() && first.len() == second.len() && (0..stored.len()).all(is_equal)
-}
-
-fn values_agree(stored: &Value, first: &Value, second: &Value) -> bool {
-    match (stored, first, second) {
-        (Value::Object(stored), Value::Object(first), Value::Object(second)) => {
-            stored.keys().eq(first.keys())
-                && first.keys().eq(second.keys())
-                && stored.iter().all(|(key, value)| values_agree(value, &first[key], &second[key]))
-        }
-        (Value::Array(stored), Value::Array(first), Value::Array(second)) => {
-            stored.len() == first.len()
-                && first.len() == second.len()
-                && (0..stored.len()).all(|at| values_agree(&stored[at], &first[at], &second[at]))
-        }
-        // Only a scalar can be a generated value.
-        _ if [stored, first, second].iter().any(|value| value.is_object() || value.is_array()) => false,
-        _ => stored == first || first != second,
+        Value::Array(items) => items
+            .iter()
+            .enumerate()
+            .all(|(at, item)| values_agree(item, renders.iter().map(|render| &render[at]).collect())),
+        _ => renders.iter().any(|render| *render != renders[0]),
     }
 }

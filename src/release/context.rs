@@ -12,6 +12,7 @@ use super::outcome::Wait;
 use super::plan::Trigger;
 use super::render::Renderer;
 use super::rollout::Rollout;
+use crate::cluster::Warnings;
 use crate::cluster::object_cache::Subscriber;
 use crate::resource::{Recorder, StatusWriter};
 use crate::storage::Storage;
@@ -65,9 +66,10 @@ impl<'a> Context<'a> {
         status: &'a mut StatusWriter,
         events: &'a mut Recorder,
     ) -> Self {
-        let ReleaseCache { target, location, records, objects, subscriber, drift, crd_polls } = cache;
+        let ReleaseCache { target, location, records, objects, subscriber, drift, crd_polls, .. } = cache;
         let cluster = &target.cluster;
-        let api = target.api_for(options.watch, options.tenant_namespace());
+        let mut api = target.api_for(options.watch, options.tenant_namespace());
+        api.warnings = Some(Warnings::default());
         status.set_target(location.clone(), location.cluster.is_some().then(|| cluster.api.address().to_owned()));
         Self {
             options,

@@ -1,8 +1,9 @@
 //! Runs the actions that the plan picks, until the release is up to date or must wait.
 
 use super::action::compare_render::{Comparison, compare_render};
-use super::action::step::records;
+use super::action::step::{obstacles, records, takeover};
 use super::action::{history, install, orphan, prune_failed, resume, rollback, uninstall, upgrade};
+use super::cache::has_awaited_object;
 use super::context::Context;
 use super::desired::Desired;
 use super::error::Error;
@@ -14,30 +15,40 @@ use crate::clock;
 use crate::storage::RevisionMeta;
 
 pub async fn converge(ctx: &mut Context<'_>, desired: &Desired) -> Result<Outcome, Error> {
+    let error = match plan_and_act(ctx, desired).await {
+        Ok(outcome) => return Ok(outcome),
+        Err(error) => error,
+    };
+    if matches!(error, Error::Render(_) | Error::Manifest(_)) {
+        records::register_latest_secrets(ctx).await?;
+    }
+    obstacles::make_room(ctx, &error).await?.map(Outcome::Waiting).ok_or(error)
+}
+
+async fn plan_and_act(ctx: &mut Context<'_>, desired: &Desired) -> Result<Outcome, Error> {
     let history = records::refresh(ctx).await?;
     let lookups = if ctx.options.settings.suspend { Lookups::Skip } else { ctx.request.lookups };
-    let mut plan_trigger = first_trigger(&ctx.renderer, &history, desired, ctx.request.trigger, lookups).await;
-    let wanted = ctx.options.wanted(desired.inputs);
+    let mut trigger = first_trigger(&ctx.renderer, &history, desired, ctx.request.trigger, lookups).await;
     let mut differs = None;
     let mut taken = Vec::new();
     loop {
         let history = ctx.storage.history();
-        let recorded_revisions = ctx.status.current().recorded_revisions();
-        let now = clock::now().as_second();
-        let observed = Observed { history: &history, recorded_revisions: &recorded_revisions, differs, now };
-        let action = plan::plan(&observed, &wanted, plan_trigger);
+        let action = next_action(ctx, &history, desired, differs, trigger);
         tracing::debug!(?action, "Planned");
+        // An upgrade that follows `CompareRender` needs no second check of the same record.
+        if differs.take().is_none() {
+            match Box::pin(prepare_takeover(ctx, &action, desired, &history)).await? {
+                Some(Flow::Break(outcome)) => return Ok(outcome),
+                Some(Flow::Continue(())) => continue,
+                None => {}
+            }
+        }
         // The same action twice means that somebody else is changing the records, and the loop might never end.
         if taken.contains(&action) {
             return Err(Error::StorageConflict);
         }
         taken.push(action.clone());
 
-        // An upgrade that follows `CompareRender` needs no second check of the same record.
-        if action.may_take_over() && differs.is_none() {
-            records::check_may_take_over(ctx, &history).await?;
-        }
-        differs = None;
         let is_attempt = action.is_attempt();
         match run(ctx, action, desired).await {
             Ok(Next::Stop(outcome)) => return Ok(outcome),
@@ -45,7 +56,7 @@ pub async fn converge(ctx: &mut Context<'_>, desired: &Desired) -> Result<Outcom
                 differs = revision;
                 // A reconcile makes one attempt. If that failed, the retry comes after a backoff.
                 if is_attempt {
-                    plan_trigger = Trigger::DuringBackoff;
+                    trigger = Trigger::DuringBackoff;
                 }
             }
             // The digest is no longer in the status, so the next plan treats the record as unmanaged.
@@ -53,6 +64,44 @@ pub async fn converge(ctx: &mut Context<'_>, desired: &Desired) -> Result<Outcom
             Err(error) => return Err(error),
         }
     }
+}
+
+fn next_action(
+    ctx: &Context<'_>,
+    history: &[RevisionMeta],
+    desired: &Desired,
+    differs: Option<u32>,
+    trigger: Trigger,
+) -> Action {
+    let recorded_revisions = ctx.status.current().recorded_revisions();
+    let observed =
+        Observed { history, recorded_revisions: &recorded_revisions, differs, now: clock::now().as_second() };
+    let wanted = ctx.options.wanted(desired.inputs);
+    let action = plan::plan(&observed, &wanted, trigger);
+    // The revision that has just been deployed may have created an object that its own render looked up.
+    let is_stale = |state| has_awaited_object(ctx.objects.cache, state);
+    if action == Action::None && plan::settled_state(history, desired.inputs).is_some_and(is_stale) {
+        return plan::plan(&observed, &wanted, Trigger::ClusterChanged);
+    }
+    action
+}
+
+/// Checks a release that the action may take over. `Some` if that has changed the records, or must wait.
+async fn prepare_takeover(
+    ctx: &mut Context<'_>,
+    action: &Action,
+    desired: &Desired,
+    history: &[RevisionMeta],
+) -> Result<Option<Flow>, Error> {
+    let may_be_a_copy = action.may_take_over() || *action == Action::Blocked(BlockReason::OwnedByOther);
+    if may_be_a_copy && let Some(flow) = takeover::claim_copy(ctx, desired, history).await? {
+        return Ok(Some(flow));
+    }
+    if !action.may_take_over() {
+        return Ok(None);
+    }
+    records::check_may_take_over(ctx, history).await?;
+    takeover::fail_if_collected(ctx, history).await
 }
 
 /// What follows an action.

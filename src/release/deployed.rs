@@ -11,14 +11,14 @@ use crate::watches::{StatusManifest, ValuesSource, Watch};
 /// A status is stored in etcd, which rejects large objects.
 const MAX_MANIFEST: usize = 256 << 10;
 
-/// `None` for a record that the operator did not write. The redactor must know the record's Secrets.
-pub fn describe(options: &ReleaseOptions, record: &Record, redactor: &Redactor) -> Option<Deployed> {
-    let state = record.state.as_ref()?;
+/// The redactor must know the record's Secrets.
+pub fn describe(options: &ReleaseOptions, record: &Record, redactor: &Redactor) -> Deployed {
+    let state = record.state.as_ref();
     let content = record.content();
     let values_from = &options.settings.values_from;
     let fits = content.manifest.len() <= MAX_MANIFEST;
     let (manifest, notes) = match options.watch.status_manifest {
-        _ if !may_show_output(values_from, state) => (None, String::new()),
+        _ if !may_show_output(values_from, state.unwrap_or(&RevisionState::default())) => (None, String::new()),
         StatusManifest::None => (None, redactor.text(&content.notes)),
         StatusManifest::Redacted => (fits.then(|| redactor.manifest(&content.manifest)), redactor.text(&content.notes)),
         StatusManifest::Full => (fits.then(|| content.manifest.clone()), content.notes.clone()),
@@ -33,9 +33,11 @@ pub fn describe(options: &ReleaseOptions, record: &Record, redactor: &Redactor) 
         chart_version: chart.version,
         app_version: chart.app_version,
     };
-    let reason = if state.operation == Operation::Install { "InstallSuccessful" } else { "UpgradeSuccessful" };
-    let status_digest = status_digest(options.watch, values_from, record.manifest_digest()?, state);
-    Some(Deployed { release, why: Explanation::new(reason, notes), status_digest })
+    let is_install = state.map_or(record.is_install(), |state| state.operation == Operation::Install);
+    let reason = if is_install { "InstallSuccessful" } else { "UpgradeSuccessful" };
+    let digests = state.zip(record.manifest_digest());
+    let status_digest = digests.map(|(state, digest)| status_digest(options.watch, values_from, digest, state));
+    Deployed { release, why: Explanation::new(reason, notes), status_digest }
 }
 
 /// Whether the status already holds what `describe` would return, so that the record need not be read.
@@ -96,7 +98,7 @@ mod tests {
             record.content_mut().notes = "use hunter22".into();
             record.state = Some(RevisionState { used_values_from, ..RevisionState::default() });
 
-            let deployed = describe(&options, &record, &redactor).unwrap();
+            let deployed = describe(&options, &record, &redactor);
             assert_eq!(deployed.release.manifest.as_deref(), expected_manifest, "{status_manifest}");
             assert_eq!(deployed.why.message, expected_notes, "{status_manifest}");
         }

@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use crate::cluster::{ApiError, RequestError};
+use crate::cluster::{ApiError, RequestError, Unavailable};
 use crate::manifest::{Document, InvalidManifest};
-use crate::resource::InvalidSpec;
+use crate::resource::{InvalidSpec, ReadyReason};
 use crate::storage::{self, FailureCause, Location, TooLarge};
 use crate::watches::{AnnotationError, PREFIX, Violation};
 
@@ -18,9 +18,11 @@ pub enum Error {
     DeletedMeanwhile(String),
     #[error("{0} cannot be created yet, because its kind is not served")]
     NotServedYet(String),
+    #[error("{0} was deleted, so the upgrade that it may have blocked comes before its repair")]
+    UpgradeMayBeUnblocked(String),
     #[error("the record of revision {0} is not the one that the operator wrote")]
     DigestMismatch(u32),
-    #[error("the record of revision {0} cannot be read")]
+    #[error("the record of revision {0} cannot be read; restore or delete its Secret")]
     Unreadable(u32),
     #[error(transparent)]
     Annotation(#[from] AnnotationError),
@@ -40,9 +42,18 @@ pub enum Error {
         "the cluster does not serve the kind {kind} at {api_version}; install its CRD, or use a version that is served"
     )]
     Unserved { api_version: String, kind: String },
+    #[error(transparent)]
+    Unavailable(#[from] Unavailable),
+    #[error(
+        "the chart would overwrite the key {key} of {secret} with a newly generated value, and no record holds the old \
+         one. Restore the release's records, give the chart the old value, or delete that Secret to accept a new one"
+    )]
+    GeneratedValueLost { secret: String, key: String },
     #[error("{object} exists and cannot be imported into the current release: invalid ownership metadata: {why}")]
     OwnershipConflict { object: String, why: String },
-    #[error("the release name {release} is taken by {used_by}")]
+    #[error(
+        "the release name {release} is taken by {used_by}; give this resource another name, or remove that release"
+    )]
     ReleaseNameInUse { release: String, used_by: String },
     #[error(
         "the release is at {installed} and cannot move to {wanted}: undo the change of {PREFIX}{annotation} or of \
@@ -112,16 +123,25 @@ impl Error {
         self.request().is_some_and(|request| request.source.is(code))
     }
 
+    /// Whether other requests to the same server would fail too.
+    pub fn is_server_wide(&self) -> bool {
+        self.request().is_some_and(|request| request.source.is_server_wide())
+    }
+
     pub fn class(&self) -> ErrorClass {
         match self {
             Self::Api(request) if request.source.is_rejected() => ErrorClass::NeedsClusterChange,
             Self::Api(request) if request.source.is(409) => ErrorClass::Conflict,
-            Self::Api(_) => ErrorClass::Transient,
-            Self::StorageConflict | Self::DeletedMeanwhile(_) | Self::NotServedYet(_) | Self::DigestMismatch(_) => {
-                ErrorClass::Conflict
-            }
+            Self::Api(RequestError { source: ApiError::NotServed(_), .. }) => ErrorClass::Conflict,
+            Self::Api(_) | Self::Unavailable(_) => ErrorClass::Transient,
+            Self::StorageConflict
+            | Self::UpgradeMayBeUnblocked(_)
+            | Self::DeletedMeanwhile(_)
+            | Self::NotServedYet(_)
+            | Self::DigestMismatch(_) => ErrorClass::Conflict,
             Self::Unserved { .. }
             | Self::OwnershipConflict { .. }
+            | Self::GeneratedValueLost { .. }
             | Self::Unreadable(_)
             | Self::Hook(_)
             | Self::Unhealthy { .. } => ErrorClass::NeedsClusterChange,
@@ -138,15 +158,17 @@ impl Error {
     }
 
     /// The reason for the `Ready` condition, if there is a more precise one than the operation that failed.
-    pub fn reason(&self) -> Option<&'static str> {
+    pub fn reason(&self) -> Option<ReadyReason> {
         Some(match self {
-            Self::Annotation(_) => "AnnotationRefused",
-            Self::Spec(_) | Self::Source { .. } => "InvalidInput",
-            Self::Render(_) | Self::Manifest(_) => "RenderFailed",
-            Self::Policy { .. } => "PolicyRefused",
-            Self::ReleaseNameInUse { .. } | Self::OwnershipConflict { .. } => "OwnershipConflict",
-            Self::Moved { .. } => "LocationChanged",
-            Self::Api(RequestError { source: ApiError::Unreachable { .. }, .. }) => "ClusterUnreachable",
+            Self::Annotation(_) => ReadyReason::AnnotationRefused,
+            Self::Spec(_) | Self::Source { .. } => ReadyReason::InvalidInput,
+            Self::Render(_) | Self::Manifest(_) => ReadyReason::RenderFailed,
+            Self::Policy { .. } => ReadyReason::PolicyRefused,
+            Self::ReleaseNameInUse { .. } | Self::OwnershipConflict { .. } => ReadyReason::OwnershipConflict,
+            Self::Moved { .. } => ReadyReason::LocationChanged,
+            Self::GeneratedValueLost { .. } => ReadyReason::GeneratedValuesLost,
+            Self::Unavailable(_) => ReadyReason::ApiUnavailable,
+            Self::Api(RequestError { source: ApiError::Unreachable { .. }, .. }) => ReadyReason::ClusterUnreachable,
             _ => return None,
         })
     }

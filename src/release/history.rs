@@ -1,7 +1,10 @@
 //! Answers questions about a release's revisions, which are sorted oldest first. These functions are pure.
 
+use std::collections::HashSet;
+
+use crate::cluster::ObjectId;
 use crate::digest::Digest;
-use crate::storage::{Failure, RecordOwner, ReleaseStatus, RevisionMeta};
+use crate::storage::{Expected, Failure, RecordOwner, ReleaseStatus, RevisionMeta};
 
 /// The deployed revision. A crash can leave two with that status, and then the later one counts.
 pub fn deployed(history: &[RevisionMeta]) -> Option<&RevisionMeta> {
@@ -47,6 +50,38 @@ pub fn needed_revisions(history: &[RevisionMeta]) -> Vec<u32> {
     needed
 }
 
+/// The oldest record that nothing needs.
+pub fn oldest_spare(history: &[RevisionMeta]) -> Option<u32> {
+    let needed = needed_revisions(history);
+    let (_, earlier) = history.split_last()?;
+    earlier.iter().map(|meta| meta.revision).find(|revision| !needed.contains(revision))
+}
+
+/// The failed revisions beyond `max_history` that can go although they are live, oldest first. Otherwise records would
+/// pile up for as long as nothing deploys. `objects` has the objects of each live revision before the latest.
+///
+/// For each object, the last revision that has it stays, so that it can be pruned. So does the last one that applied it,
+/// so that the fields which that one set can be removed.
+pub fn redundant_failures(history: &[RevisionMeta], objects: &[(u32, Vec<ObjectId>)], max_history: usize) -> Vec<u32> {
+    let deployed = deployed(history).map_or(0, |meta| meta.revision);
+    let retried = last_failure(history).map(|failure| failure.revision);
+    let mut listed = HashSet::new();
+    let mut applied = HashSet::new();
+    let mut redundant = Vec::new();
+    for meta in history.iter().rev().filter(|meta| meta.revision > deployed) {
+        let Some((_, ids)) = objects.iter().find(|(revision, _)| *revision == meta.revision) else { continue };
+        let known = listed.len() + applied.len();
+        listed.extend(ids.iter().copied());
+        let entries = meta.state.iter().flat_map(|state| state.baseline.entries());
+        applied.extend(entries.filter(|(_, expected)| matches!(expected, Expected::Present(_))).map(|(id, _)| id));
+        if listed.len() + applied.len() == known && retried != Some(meta.revision) {
+            redundant.insert(0, meta.revision);
+        }
+    }
+    redundant.truncate(history.len().saturating_sub(max_history));
+    redundant
+}
+
 #[derive(Debug, PartialEq)]
 pub enum HistoryFix {
     /// The revision is deployed, and so is a later one.
@@ -81,10 +116,11 @@ pub fn history_fixes(history: &[RevisionMeta], max_history: usize) -> Vec<Histor
 mod tests {
     use super::HistoryFix::*;
     use super::*;
+    use crate::cluster::summary::Fingerprint;
     use crate::storage::ReleaseStatus::*;
     use crate::storage::{FailureCause, Operation};
-    use crate::testing::failure;
     use crate::testing::history::{edit, failing, numbered, ours, theirs};
+    use crate::testing::{failure, object_ref};
 
     fn deployed_with_unpruned(revision: u32) -> RevisionMeta {
         edit(ours(Deployed, Operation::Upgrade, "a"), |state| state.unpruned = vec![revision])
@@ -111,6 +147,44 @@ mod tests {
             let history = numbered(history);
             assert_eq!(deployed(&history).map(|meta| meta.revision), expected_deployed, "{name}");
             assert_eq!(live_revisions(&history), expected_live, "{name}");
+        }
+    }
+
+    #[test]
+    fn a_failed_revision_goes_once_later_ones_have_and_have_applied_its_objects() {
+        let object = |name: char| object_ref("v1", "ConfigMap", "shop", &name.to_ascii_lowercase().to_string());
+        // Each word is a failed revision, and each letter one of its objects. A capital letter means that it was applied.
+        let cases = [
+            ("the same objects", "Ab Ab Ab Ab", 3, vec![1, 2]),
+            ("within the limit", "Ab Ab", 3, vec![]),
+            ("an object of its own", "Ab AC Ab Ab", 1, vec![1, 3]),
+            ("the last that applied an object", "AB AB Ab Ab", 1, vec![1, 3]),
+        ];
+        for (name, revisions, max_history, expected) in cases {
+            let failed = |word: &str| {
+                edit(ours(Failed, Operation::Install, "a"), |state| {
+                    for name in word.chars().filter(char::is_ascii_uppercase) {
+                        state.baseline.set(&object(name), Expected::Present(Fingerprint(9)));
+                    }
+                })
+            };
+            let history = numbered(revisions.split(' ').map(failed).chain([theirs(PendingInstall)]).collect());
+            let ids = revisions.split(' ').map(|word| word.chars().map(|name| object(name).id).collect());
+            let objects: Vec<_> = (1..).zip(ids).collect();
+            assert_eq!(redundant_failures(&history, &objects, max_history), expected, "{name}");
+        }
+    }
+
+    #[test]
+    fn only_a_record_that_nothing_needs_makes_room() {
+        let cases = [
+            (vec![theirs(Superseded), theirs(Superseded), theirs(Deployed)], Some(1)),
+            (vec![theirs(Failed), theirs(Superseded), deployed_with_unpruned(1)], Some(2)),
+            (vec![theirs(Deployed), theirs(Failed)], None),
+            (vec![theirs(Uninstalled)], None),
+        ];
+        for (history, expected) in cases {
+            assert_eq!(oldest_spare(&numbered(history)), expected);
         }
     }
 

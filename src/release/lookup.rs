@@ -1,27 +1,25 @@
 //! Answers a chart's `lookup` from the cluster, within the watch's policy and with the rights of the release.
 
 use std::collections::HashSet;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
-use helm_chart::{Host, Values};
-use jiff::Timestamp;
+use helm_chart::Values;
 use serde_json::{Value, json};
 
-use super::compare::Variation;
 use super::error::Error;
 use super::target::TargetCluster;
-use crate::clock;
-use crate::cluster::{Api, ApiContext, ApiError, ApiResource, Discovery, Namespaces, ObjectId, ObjectRef, Query};
-use crate::digest::{self, Digest};
+use crate::cluster::health::Health;
+use crate::cluster::summary::RawObject;
+use crate::cluster::{
+    Api, ApiContext, ApiError, ApiResource, Catalog, Discovery, Namespaces, ObjectId, ObjectRef, Query,
+};
+use crate::digest::Digest;
 use crate::json;
-use crate::storage::{LookupKey, RecordedLookup, RevisionState};
-use crate::sync::{block_on, lock};
+use crate::storage::{Awaited, LookupKey, RecordedLookup, RevisionState};
 use crate::watches::Watch;
 
-/// A user's value can reach `tpl` and call `lookup`, so the number of calls in a render is bounded.
-const MAX_CALLS: usize = 1000;
-/// For the same reason, so is the size of one list.
+/// A user's value can reach `tpl` and call `lookup`, so the size of one list is bounded.
 const MAX_LIST_BYTES: usize = 8 << 20;
 /// A lookup of an unknown kind reads discovery again, unless it is newer than this.
 const MAX_DISCOVERY_AGE: Duration = Duration::from_secs(5);
@@ -33,14 +31,29 @@ pub enum Lookups {
     Skip,
 }
 
-/// A digest of each object that a lookup returned.
+/// What is kept of each object that a lookup returned.
 #[derive(Default)]
-pub struct LookupResult(Vec<(ObjectId, Digest)>);
+pub struct LookupResult(Vec<Found>);
+
+struct Found {
+    id: ObjectId,
+    digest: Digest,
+    is_healthy: bool,
+}
 
 impl LookupResult {
     /// The release's own objects are left out, or each revision would cause the next.
     pub fn digest(&self, own: &HashSet<ObjectId>) -> Digest {
-        Digest::of(self.0.iter().filter(|(id, _)| !own.contains(id)).map(|(_, digest)| digest))
+        Digest::of(self.0.iter().filter(|found| !own.contains(&found.id)).map(|found| found.digest))
+    }
+
+    /// What an object that the lookup covers had yet to become.
+    pub fn awaited(&self, id: ObjectId) -> Option<Awaited> {
+        match self.0.iter().find(|found| found.id == id) {
+            None => Some(Awaited::Created),
+            Some(found) if found.is_healthy => None,
+            Some(_) => Some(Awaited::Healthy),
+        }
     }
 
     pub fn add(&mut self, resource: &ApiResource, object: &Value) {
@@ -52,10 +65,13 @@ impl LookupResult {
         let [namespace, name] = ["namespace", "name"].map(|key| json::text(&metadata[key]));
         let fields: Vec<_> = object.as_object().into_iter().flatten().filter(|(key, _)| *key != "metadata").collect();
         let stable_metadata = ["name", "uid", "labels", "annotations"].map(|key| &metadata[key]);
-        self.0.push((
-            ObjectId::new(resource.group(), &resource.kind, namespace, name),
-            Digest::of_json(&(fields, stable_metadata)),
-        ));
+        let is_healthy = RawObject::parse(&json::bytes(object))
+            .is_ok_and(|object| object.summary(resource).health.health == Health::Healthy);
+        self.0.push(Found {
+            id: ObjectId::new(resource.group(), &resource.kind, namespace, name),
+            digest: Digest::of_json(&(fields, stable_metadata)),
+            is_healthy,
+        });
     }
 }
 
@@ -78,7 +94,7 @@ impl LookupClient {
     /// counts as unchanged, and is repeated next time.
     pub async fn has_cluster_changed(&self, state: &RevisionState, lookups: Lookups) -> bool {
         let Some(dependencies) = &state.dependencies else { return false };
-        if !dependencies.matches_capabilities(&self.discovery.catalog()) {
+        if dependencies.have_capabilities_changed(&self.catalog()) {
             return true;
         }
         if lookups == Lookups::Skip {
@@ -93,8 +109,12 @@ impl LookupClient {
         false
     }
 
+    pub fn catalog(&self) -> Arc<Catalog> {
+        self.discovery.catalog()
+    }
+
     /// Returns what the template gets, and its digests.
-    async fn lookup(&self, key: &LookupKey) -> Result<(Values, LookupResult), Error> {
+    pub async fn lookup(&self, key: &LookupKey) -> Result<(Values, LookupResult), Error> {
         let LookupKey { api_version, kind, namespace, name } = key;
         let subject = format!("{kind} {namespace}/{name}");
         let mut catalog = self.discovery.catalog();
@@ -102,6 +122,7 @@ impl LookupClient {
             catalog = self.discovery.refresh(MAX_DISCOVERY_AGE).await.context("look up", &subject)?;
         }
         let Some(resource) = catalog.find(api_version, kind) else {
+            catalog.has_api(&format!("{api_version}/{kind}"))?;
             // As in Helm, an unknown kind in a known group version finds nothing, and an unknown group version is an error.
             let unserved = Error::Unserved { api_version: api_version.clone(), kind: kind.clone() };
             return if catalog.capabilities.has(api_version) { Ok(Default::default()) } else { Err(unserved) };
@@ -111,7 +132,11 @@ impl LookupClient {
                 .check(resource.group(), kind, resource.namespaced.then_some(namespace), &self.tenant_namespace)
                 .map_err(|violation| Error::Policy { what: format!("the lookup of {subject}"), violation })?;
         }
-        Ok(self.fetch(resource, key).await.context("look up", &subject)?)
+        let answer = self.fetch(resource, key).await;
+        if matches!(answer, Err(ApiError::NotServed(_))) {
+            self.discovery.refresh(Duration::ZERO).await.context("look up", &subject)?;
+        }
+        Ok(answer.context("look up", &subject)?)
     }
 
     async fn fetch(&self, resource: Arc<ApiResource>, key: &LookupKey) -> Result<(Values, LookupResult), ApiError> {
@@ -152,70 +177,10 @@ impl LookupClient {
             }
         };
         match self.api.list(query, &mut collect).await {
-            Err(error) if !error.is(404) => Err(error),
+            Err(error) if error.is(404) => Err(ApiError::NotServed(query.resource.clone())),
+            Err(error) => Err(error),
             _ if size > MAX_LIST_BYTES => Err(ApiError::too_large(MAX_LIST_BYTES)),
             _ => Ok(items),
         }
-    }
-}
-
-/// Gives one render its lookups, its clock and its randomness. The render runs on a blocking thread.
-pub struct ClusterHost {
-    client: LookupClient,
-    variation: Variation,
-    log: Mutex<LookupLog>,
-}
-
-#[derive(Default)]
-pub struct LookupLog {
-    /// The first result for each key.
-    pub results: Vec<(LookupKey, LookupResult)>,
-    /// The error of the last failed lookup. The render's own error has only its text.
-    pub error: Option<Error>,
-    calls: usize,
-}
-
-impl ClusterHost {
-    pub fn new(client: LookupClient, variation: Variation) -> Self {
-        Self { client, variation, log: Mutex::default() }
-    }
-
-    pub fn into_log(self) -> LookupLog {
-        std::mem::take(&mut lock(&self.log))
-    }
-}
-
-impl Host for ClusterHost {
-    fn lookup(&self, api_version: &str, kind: &str, namespace: &str, name: &str) -> Result<Values, String> {
-        let key = LookupKey {
-            api_version: api_version.into(),
-            kind: kind.into(),
-            namespace: namespace.into(),
-            name: name.into(),
-        };
-        if key.object_id(&self.client.discovery.catalog()).is_some_and(|id| self.variation.hidden.contains(&id)) {
-            return Ok(Values::new());
-        }
-        let mut log = lock(&self.log);
-        log.calls += 1;
-        if log.calls > MAX_CALLS {
-            return Err(format!("a render may call lookup at most {MAX_CALLS} times"));
-        }
-        let (values, result) = match block_on(self.client.lookup(&key)) {
-            Ok(answer) => answer,
-            Err(error) => return Err(log.error.insert(error).to_string()),
-        };
-        if !log.results.iter().any(|(known, _)| *known == key) {
-            log.results.push((key, result));
-        }
-        Ok(values)
-    }
-
-    fn now(&self) -> Timestamp {
-        clock::now() + self.variation.clock_skew
-    }
-
-    fn fill_random(&self, bytes: &mut [u8]) {
-        digest::fill_random(bytes);
     }
 }

@@ -1,5 +1,6 @@
 //! Reads, writes and deletes a release's objects, and keeps the object cache in step with the server's replies.
 
+mod fields;
 mod parallel;
 #[cfg(test)]
 mod tests;
@@ -9,17 +10,18 @@ use std::time::Duration;
 use bytes::Bytes;
 use serde_json::{Value, json};
 
-pub use parallel::{Attempt, in_groups, retry_on_conflict};
+pub use parallel::{Attempt, read_all, retry_on_conflict, try_all};
 
 use super::error::Error;
+use super::history;
 use super::options::ReleaseOptions;
-use super::ownership::{DeletePolicy, ObjectRole, Unowned};
+use super::ownership::{self, Deletable, DeletePolicy, ObjectRole, Unowned};
 use super::patch::MergeInput;
-use crate::cluster::object_cache::{CacheEntry, CachedObject, TrackedObjects, Tracking};
-use crate::cluster::summary::{Fingerprint, Metadata, RawObject, Summary, release_key};
-use crate::cluster::{Api, ApiContext, Cluster, ObjectRef, Preconditions, Propagation, Write};
-use crate::json;
+use crate::cluster::object_cache::{TrackedObjects, Tracking};
+use crate::cluster::summary::{Fingerprint, Metadata, RawObject, Summary};
+use crate::cluster::{Api, ApiContext, ApiError, Cluster, ObjectRef, Propagation, Write};
 use crate::manifest::Object;
+use crate::{json, storage};
 
 /// How often to check on something that no watch reports.
 pub const POLL_INTERVAL: Duration = Duration::from_secs(2);
@@ -43,6 +45,23 @@ pub struct ApplyOptions {
     pub strategy: Strategy,
     pub existence: Existence,
     pub unowned: Unowned,
+    /// Whether an object whose update is invalid is deleted and created again.
+    pub may_recreate: bool,
+}
+
+/// What the server has after an `apply`.
+#[derive(Clone, Copy, Debug)]
+pub struct Applied {
+    pub fingerprint: Fingerprint,
+    /// See `fields::were_pruned`.
+    pub has_pruned_fields: bool,
+}
+
+impl Applied {
+    pub fn new(object: &ObjectRef, sent: &Value, stored: &LiveObject) -> Result<Self, Error> {
+        let has_pruned_fields = !object.resource.is_built_in() && fields::were_pruned(sent, &stored.to_json()?);
+        Ok(Self { fingerprint: stored.summary.fingerprint, has_pruned_fields })
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -68,7 +87,7 @@ pub enum Deleted {
 }
 
 pub struct Objects<'a> {
-    options: &'a ReleaseOptions<'a>,
+    pub options: &'a ReleaseOptions<'a>,
     /// The cluster, with the operator's own client.
     pub cluster: &'a Cluster,
     /// The client with the release's rights.
@@ -84,7 +103,10 @@ impl<'a> Objects<'a> {
     /// Adds the objects to the cache, and waits until their watches have started, so that no later change is missed.
     pub async fn track(&mut self, objects: &[Object], tracking: Tracking) {
         let catalog = self.cluster.discovery.catalog();
-        for Object { reference: ObjectRef { resource, namespace, id, .. }, .. } in objects {
+        for object in objects {
+            let ObjectRef { resource, namespace, id, .. } = &object.reference;
+            // Only a watch can show how such a Job ended.
+            let tracking = if object.deletes_itself() { Tracking::Watch } else { tracking };
             // A kind that the release has yet to define cannot be watched.
             let is_served = catalog.serves(&resource.api_version, &resource.kind);
             self.cache.track(resource, namespace, *id, if is_served { tracking } else { Tracking::RepliesOnly });
@@ -99,6 +121,27 @@ impl<'a> Objects<'a> {
 
     pub async fn get(&self, object: &ObjectRef) -> Result<Option<LiveObject>, Error> {
         self.get_with(&self.api, object).await
+    }
+
+    /// Like `get`, for an object whose kind or version the release may have yet to define.
+    pub async fn find(&self, object: &ObjectRef) -> Result<Option<LiveObject>, Error> {
+        match self.cluster.discovery.catalog().find_stored(&object.resource.api_version, &object.resource.kind)? {
+            Some(resource) => self.get(&ObjectRef { resource, ..object.clone() }).await,
+            None => Ok(None),
+        }
+    }
+
+    /// Like `Ownership::check_may_write`. With `adopt`, it also allows what a release that no longer exists has left.
+    pub async fn check_may_write(&self, object: &ObjectRef, live: &Metadata, unowned: Unowned) -> Result<(), Error> {
+        let result = self.options.ownership.check_may_write(object, live, unowned);
+        if result.is_err()
+            && self.options.settings.adopt
+            && let Some(release) = ownership::left_behind_by(live)
+            && history::live_revisions(&storage::read_history(&self.cluster.api, &release).await?).is_empty()
+        {
+            return Ok(());
+        }
+        result
     }
 
     pub async fn create(&self, object: &ObjectRef, tree: &Value, write: Write) -> Result<LiveObject, Error> {
@@ -130,10 +173,9 @@ impl<'a> Objects<'a> {
         Ok(self.options.builder().merged(input, live, &schema))
     }
 
-    /// Creates the object or updates the live one, and returns the fingerprint of what the server stored.
-    pub async fn apply(&self, input: &MergeInput<'_>, options: ApplyOptions) -> Result<Fingerprint, Error> {
-        let stored = retry_on_conflict(|attempt| self.try_apply(input, options, attempt)).await?;
-        Ok(stored.summary.fingerprint)
+    /// Creates the object, or updates the live one.
+    pub async fn apply(&self, input: &MergeInput<'_>, options: ApplyOptions) -> Result<Applied, Error> {
+        retry_on_conflict(|attempt| self.try_apply(input, options, attempt)).await
     }
 
     /// Deletes the object if `Ownership::may_delete` allows it. Otherwise it only loses our ownerReference.
@@ -141,10 +183,11 @@ impl<'a> Objects<'a> {
         retry_on_conflict(|attempt| self.try_delete(object, policy, attempt)).await
     }
 
-    /// Deletes exactly the object that was read, whoever owns it. The caller has decided that it may.
-    pub async fn delete_by_uid(&self, object: &ObjectRef, live: &LiveObject) -> Result<(), Error> {
-        let preconditions = Preconditions { uid: Some(live.metadata.uid.clone()), resource_version: None };
-        Ok(self.api.delete(object, preconditions, Propagation::Background).await.object_context("delete", object)?)
+    /// This is the only place where an object of a release is deleted.
+    pub async fn delete_proven(&self, proof: Deletable<'_>) -> Result<(), Error> {
+        let (object, preconditions) = proof.into_parts();
+        let reply = self.api.delete(object, preconditions, Propagation::Background).await;
+        self.unless_kind_is_gone("delete", object, reply).await.map(drop)
     }
 
     /// Removes our ownerReference with the operator's own rights, so that it works whatever the release's have become.
@@ -167,66 +210,99 @@ impl<'a> Objects<'a> {
         input: &MergeInput<'_>,
         options: ApplyOptions,
         attempt: Attempt,
-    ) -> Result<LiveObject, Error> {
+    ) -> Result<Applied, Error> {
         let Object { reference, document } = input.object;
         let is_known_absent = options.existence == Existence::Absent && attempt == Attempt::First;
         let live = if is_known_absent { None } else { self.get(reference).await? };
+        let builder = self.options.builder();
         let Some(live) = live else {
-            let tree = self.options.builder().created(input.object, ObjectRole::of(document));
-            return self.create(reference, &tree, options.write).await;
+            let tree = builder.created(input.object, ObjectRole::of(document));
+            return Applied::new(reference, &tree, &self.create(reference, &tree, options.write).await?);
         };
-        self.options.ownership.check_may_write(reference, &live.metadata, options.unowned)?;
+        self.check_may_write(reference, &live.metadata, options.unowned).await?;
         let tree = live.to_json()?;
         let merged = self.merged(input, &tree).await?;
         if merged == tree {
-            return Ok(live);
+            return Ok(Applied { fingerprint: live.summary.fingerprint, has_pruned_fields: false });
         }
-        match options.strategy {
-            Strategy::Merge => self.patch(reference, &tree, &merged, options.write).await,
-            Strategy::Replace => {
-                let body = json::bytes(&self.options.builder().replacement(input, &tree));
-                let reply =
-                    self.api.replace(reference, body, options.write).await.object_context("replace", reference)?;
-                self.on_reply(reference, reply, options.write)
+        let (sent, stored) = match options.strategy {
+            Strategy::Merge => {
+                let stored = self.patch(reference, &tree, &merged, options.write).await;
+                (merged, stored)
             }
+            Strategy::Replace => {
+                let sent = builder.replacement(input, &tree);
+                let reply = self.api.replace(reference, json::bytes(&sent), options.write).await;
+                let reply = reply.object_context("replace", reference).map_err(Error::from);
+                (sent, reply.and_then(|reply| self.on_reply(reference, reply, options.write)))
+            }
+        };
+        match stored {
+            Err(error) if error.is(422) && options.may_recreate => {
+                self.recreate(input.object, &live, options.write).await?.ok_or(error)
+            }
+            stored => Applied::new(reference, &sent, &stored?),
         }
+    }
+
+    /// Replaces an object that cannot be updated. `None` if it must stay, or if a new one would be invalid too.
+    async fn recreate(&self, object: &Object, live: &LiveObject, write: Write) -> Result<Option<Applied>, Error> {
+        let Object { reference, document } = object;
+        let Some(proof) = self.options.ownership.may_delete(reference, &live.metadata, DeletePolicy::Delete, || false)
+        else {
+            return Ok(None);
+        };
+        // The server validates an object before it finds that the name is taken.
+        let tree = self.options.builder().created(object, ObjectRole::of(document));
+        match self.create(reference, &tree, Write::DryRun).await {
+            Err(error) if error.is(409) => {}
+            Err(error) if error.class().is_transient() => return Err(error),
+            _ => return Ok(None),
+        }
+        if write == Write::DryRun {
+            return Ok(Some(Applied { fingerprint: live.summary.fingerprint, has_pruned_fields: false }));
+        }
+        self.delete_proven(proof).await?;
+        Applied::new(reference, &tree, &self.create(reference, &tree, write).await?).map(Some)
     }
 
     async fn try_delete(&self, object: &ObjectRef, policy: DeletePolicy, attempt: Attempt) -> Result<Deleted, Error> {
+        let ownership = &self.options.ownership;
         let may_use_cache = attempt == Attempt::First && policy == DeletePolicy::Delete;
-        let resource_version = match self.cached_version_if_ours(object) {
-            Some(resource_version) if may_use_cache => resource_version.to_string(),
+        let proof = match ownership.may_delete_cached(object, &self.cache.current(object.id)) {
+            Some(proof) if may_use_cache => proof,
             _ => {
                 let Some(LiveObject { metadata, .. }) = self.get(object).await? else { return Ok(Deleted::No) };
-                if !self
-                    .options
-                    .ownership
-                    .may_delete(object, &metadata, policy, || self.options.check_policy(object).is_ok())
-                {
+                let is_allowed = || self.options.check_policy(object).is_ok();
+                let Some(proof) = ownership.may_delete(object, &metadata, policy, is_allowed) else {
                     self.remove_owner_ref_with(&self.api, object, &metadata).await?;
                     return Ok(Deleted::No);
-                }
+                };
                 if metadata.deletion_timestamp.is_some() {
                     return Ok(Deleted::Yes);
                 }
-                metadata.resource_version
+                proof
             }
         };
-        // The precondition makes sure that the object still has the metadata that this decision rests on.
-        let preconditions = Preconditions { uid: None, resource_version: Some(resource_version) };
-        self.api.delete(object, preconditions, Propagation::Background).await.object_context("delete", object)?;
+        self.delete_proven(proof).await?;
         Ok(Deleted::Yes)
     }
 
-    /// The object's resource version, if a live watch shows that it is this release's and is not to be kept.
-    fn cached_version_if_ours(&self, object: &ObjectRef) -> Option<u64> {
-        let CacheEntry { object: CachedObject::Present(summary), resource_version } = self.cache.current(object.id)
-        else {
-            return None;
-        };
-        let release = self.options.location();
-        let is_ours = summary.release == release_key(&release.namespace, &release.name);
-        (is_ours && !summary.keep && resource_version > 0).then_some(resource_version)
+    /// `None` if the object's path is not served because its whole kind is gone. If only that version is, the error
+    /// stands, and the next try uses the version that discovery has now.
+    async fn unless_kind_is_gone<T>(
+        &self,
+        verb: &str,
+        object: &ObjectRef,
+        reply: Result<T, ApiError>,
+    ) -> Result<Option<T>, Error> {
+        if let Err(ApiError::NotServed(resource)) = &reply {
+            let catalog = self.cluster.discovery.refresh(Duration::ZERO).await.context("read", "discovery")?;
+            if catalog.find_stored(&resource.api_version, &resource.kind)?.is_none() {
+                return Ok(None);
+            }
+        }
+        Ok(Some(reply.object_context(verb, object)?))
     }
 
     async fn remove_owner_ref_with(&self, api: &Api, object: &ObjectRef, metadata: &Metadata) -> Result<(), Error> {
@@ -238,14 +314,14 @@ impl<'a> Objects<'a> {
         }
         let patch = json!({"metadata": {"ownerReferences": others, "resourceVersion": metadata.resource_version}});
         match api.patch(object, &patch, Write::Real).await {
-            Err(error) if error.is(404) => Ok(()),
+            Err(error) if error.is(404) => Err(Error::DeletedMeanwhile(object.to_string())),
             reply => Ok(reply.map(drop).object_context("take the ownerReference off", object)?),
         }
     }
 
     async fn get_with(&self, api: &Api, object: &ObjectRef) -> Result<Option<LiveObject>, Error> {
         let version_before = self.cache.last_seen(object.id).resource_version;
-        let Some(body) = api.get(object).await.object_context("read", object)? else {
+        let Some(body) = self.unless_kind_is_gone("read", object, api.get(object).await).await?.flatten() else {
             self.cache.cache_not_found(object.id, version_before);
             return Ok(None);
         };

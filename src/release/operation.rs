@@ -13,6 +13,24 @@ use crate::cluster::{ObjectId, Write};
 use crate::manifest::Object;
 use crate::storage::{Baseline, Expected, HookEvent, HookState, LastRun, Operation, Progress, Record, RevisionState};
 
+/// The built-in kinds that have immutable fields, and whose deletion loses nothing.
+const DISPOSABLE_KINDS: [&str; 14] = [
+    "CSIDriver",
+    "ClusterRoleBinding",
+    "ConfigMap",
+    "DaemonSet",
+    "Deployment",
+    "IngressClass",
+    "Job",
+    "Pod",
+    "PriorityClass",
+    "ReplicaSet",
+    "RoleBinding",
+    "Service",
+    "StatefulSet",
+    "StorageClass",
+];
+
 pub struct PendingOperation {
     /// Its `state` is the one that was last stored. `sync_state` brings it up to date.
     pub record: Record,
@@ -26,6 +44,8 @@ pub struct PendingOperation {
     pub absent: HashSet<ObjectId>,
     /// Whether pre-upgrade hooks or CRDs are applied before the objects. A dry run cannot take those into account.
     pub has_prerequisites: bool,
+    /// Whether no revision has ever been deployed, so that only earlier tries have made the release's objects.
+    pub is_first_install: bool,
 }
 
 /// The other revisions whose objects may exist.
@@ -55,6 +75,11 @@ impl LiveRevisions {
         objects.iter().find(|object| object.id() == id)
     }
 
+    pub fn deployed_ids(&self) -> impl Iterator<Item = ObjectId> {
+        let deployed = self.revisions.iter().filter(|(revision, _)| self.deployed == Some(*revision));
+        deployed.flat_map(|(_, objects)| objects).map(Object::id)
+    }
+
     pub fn fallback(&self) -> Fallback {
         match (self.deployed, &self.baseline) {
             (None, _) => Fallback::NothingDeployed,
@@ -68,11 +93,26 @@ impl PendingOperation {
     pub fn new(record: Record, objects: Vec<Object>, earlier: LiveRevisions) -> Self {
         let mut state = record.state.clone().unwrap_or_default();
         let progress = *state.progress.take().unwrap_or_default();
-        Self { record, state, progress, objects, earlier, absent: HashSet::new(), has_prerequisites: false }
+        Self {
+            record,
+            state,
+            progress,
+            objects,
+            earlier,
+            absent: HashSet::new(),
+            has_prerequisites: false,
+            is_first_install: false,
+        }
     }
 
     pub fn has_hook(&self, event: HookEvent) -> bool {
         self.record.content().hooks.iter().any(|hook| hook.runs_on(event))
+    }
+
+    /// Whether an earlier revision has an object that this one lacks.
+    pub fn drops_objects(&self) -> bool {
+        let wanted: HashSet<ObjectId> = self.objects.iter().map(Object::id).collect();
+        self.earlier.objects().any(|earlier| !wanted.contains(&earlier.id()))
     }
 
     pub fn merge_input<'a>(&'a self, object: &'a Object) -> MergeInput<'a> {
@@ -98,6 +138,9 @@ impl PendingOperation {
             strategy: if is_forced { Strategy::Replace } else { Strategy::Merge },
             existence: if self.absent.contains(&object.id()) { Existence::Absent } else { Existence::Unknown },
             unowned: if self.is_deployed(object, options) { Unowned::Adopt } else { options.unowned() },
+            may_recreate: self.is_first_install
+                && holds_no_data(object)
+                && !self.progress.preexisting.contains(&object.id()),
         }
     }
 
@@ -110,6 +153,7 @@ impl PendingOperation {
         };
         baseline.drift_config_digest == options.drift_config_digest
             && baseline.get(object.id()) == Some(Expected::Present(live))
+            && !baseline.pruned.contains(&object.id())
             && deployed.document.has_same_text(&object.document)
             && !self.merge_input(object).gains_or_loses_autoscaler()
     }
@@ -138,6 +182,51 @@ impl PendingOperation {
             if let Some(hook) = self.record.content_mut().hooks.get_mut(run.index) {
                 hook.last_run = LastRun { started_at: run.started.to_string(), completed_at, phase: phase.into() };
             }
+        }
+    }
+}
+
+fn holds_no_data(object: &Object) -> bool {
+    let resource = &object.reference.resource;
+    let deletes_its_claims =
+        || object.document.to_json()["spec"]["persistentVolumeClaimRetentionPolicy"]["whenDeleted"] == "Delete";
+    resource.is_built_in() && DISPOSABLE_KINDS.contains(&resource.kind.as_str()) && !deletes_its_claims()
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::testing::{self, named_object, object};
+    use crate::watches::Settings;
+
+    #[test]
+    fn only_a_first_install_recreates_and_only_its_own_objects_without_data() {
+        let stateful_set = |when_deleted| {
+            let spec = json!({"persistentVolumeClaimRetentionPolicy": {"whenDeleted": when_deleted}});
+            object(json!({"apiVersion": "apps/v1", "kind": "StatefulSet", "metadata": {"name": "a"}, "spec": spec}))
+        };
+        let custom = object(json!({"apiVersion": "example.com/v1", "kind": "Service", "metadata": {"name": "a"}}));
+        let cases = [
+            ("a Job", true, named_object("Job", "a"), true),
+            ("a Job of a release that has been deployed", false, named_object("Job", "a"), false),
+            ("an adopted Job", true, named_object("Job", "adopted"), false),
+            ("a claim", true, named_object("PersistentVolumeClaim", "a"), false),
+            ("a Secret", true, named_object("Secret", "a"), false),
+            ("a StatefulSet", true, stateful_set("Retain"), true),
+            ("a StatefulSet that takes its claims along", true, stateful_set("Delete"), false),
+            ("a custom kind with a built-in name", true, custom, false),
+        ];
+        let watch = testing::watch(json!({}));
+        let settings = Settings::default();
+        let options =
+            ReleaseOptions::new(&watch, &settings, testing::location(), testing::ownership().owner, "uid".into());
+        for (name, is_first_install, object, expected) in cases {
+            let mut operation = PendingOperation::new(testing::record("", &[]), Vec::new(), LiveRevisions::default());
+            operation.is_first_install = is_first_install;
+            operation.progress.preexisting = vec![named_object("Job", "adopted").id()];
+            assert_eq!(operation.apply_options(&object, &options, Write::Real).may_recreate, expected, "{name}");
         }
     }
 }

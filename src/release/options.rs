@@ -35,8 +35,14 @@ impl<'a> ReleaseOptions<'a> {
         uid: String,
     ) -> Self {
         let drift_config_digest = patch::drift_config_digest(watch, &uid, settings);
-        let ownership =
-            Ownership { chart_label: watch.chart.label.clone(), release, owner, uid, orphan: settings.orphan };
+        let ownership = Ownership {
+            chart_label: watch.chart.label.clone(),
+            release,
+            owner,
+            uid,
+            orphan: settings.orphan,
+            blocks_owner_deletion: watch.service_account.is_none(),
+        };
         Self { watch, settings, ownership, drift_config_digest }
     }
 

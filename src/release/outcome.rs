@@ -6,6 +6,7 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use crate::cluster::health::HealthStatus;
+use crate::resource::ReadyReason;
 use crate::storage::{Failure, Inputs};
 
 /// Where a reconcile has left a release.
@@ -59,6 +60,10 @@ pub enum WaitReason {
     Health,
     Hook,
     Uninstalling,
+    /// An object of an earlier release of the same name is still being deleted.
+    Deletion,
+    /// A webhook or an old record was deleted, and the server's admission has yet to notice.
+    Admission,
     /// A Secret or ConfigMap that an annotation names does not exist.
     SourceMissing,
     DependencyNotReady,
@@ -68,17 +73,19 @@ pub enum WaitReason {
 
 impl WaitReason {
     /// The reason of the `Ready` condition.
-    pub fn as_str(self) -> &'static str {
+    pub fn ready_reason(self) -> ReadyReason {
         match self {
-            Self::ReleaseBusy => "ReleaseBusy",
-            Self::Rollout => "WaitingForRollout",
-            Self::Crds => "WaitingForCRDs",
-            Self::Health => "WaitingForHealth",
-            Self::Hook => "WaitingForHook",
-            Self::Uninstalling => "Uninstalling",
-            Self::SourceMissing => "SourceMissing",
-            Self::DependencyNotReady => "DependencyNotReady",
-            Self::DependencyInvalid => "DependencyInvalid",
+            Self::ReleaseBusy => ReadyReason::ReleaseBusy,
+            Self::Rollout => ReadyReason::WaitingForRollout,
+            Self::Crds => ReadyReason::WaitingForCRDs,
+            Self::Health => ReadyReason::WaitingForHealth,
+            Self::Hook => ReadyReason::WaitingForHook,
+            Self::Uninstalling => ReadyReason::Uninstalling,
+            Self::Deletion => ReadyReason::WaitingForDeletion,
+            Self::Admission => ReadyReason::WaitingForAdmission,
+            Self::SourceMissing => ReadyReason::SourceMissing,
+            Self::DependencyNotReady => ReadyReason::DependencyNotReady,
+            Self::DependencyInvalid => ReadyReason::DependencyInvalid,
         }
     }
 }

@@ -8,8 +8,11 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use serde_json::Value;
 
 use super::error::Error;
-use crate::cluster::summary::{Metadata, RELEASE_NAME, RELEASE_NAMESPACE, RESOURCE_POLICY, is_keep};
-use crate::cluster::{ApiResource, ObjectRef};
+use crate::cluster::object_cache::{CacheEntry, CachedObject};
+use crate::cluster::summary::{
+    Completion, Metadata, RELEASE_NAME, RELEASE_NAMESPACE, RESOURCE_POLICY, is_keep, release_key,
+};
+use crate::cluster::{ApiResource, ObjectRef, Preconditions, is_dns_label, is_dns_subdomain};
 use crate::digest::Digest;
 use crate::json;
 use crate::manifest::{Document, Object};
@@ -22,6 +25,10 @@ const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
 /// These two annotations name the custom resource where an ownerReference cannot.
 const OWNER: &str = "operator-sdk/primary-resource";
 const OWNER_TYPE: &str = "operator-sdk/primary-resource-type";
+/// Names the release on a namespace that `createNamespace` made, so that the chart's own Namespace can take that over.
+pub const CREATED_FOR: &str = "helm-operator.rs/created-for";
+/// Charts name their release in one of these labels. Helm itself puts no mark on a hook.
+const INSTANCE_LABELS: [&str; 2] = ["app.kubernetes.io/instance", "release"];
 
 /// The identity of one release and its custom resource.
 #[derive(Clone)]
@@ -33,6 +40,37 @@ pub struct Ownership {
     pub uid: String,
     /// The annotation `orphan`. Objects then get no ownerReference, so that the garbage collector leaves them.
     pub orphan: bool,
+    /// Whether ownerReferences get `blockOwnerDeletion`. OpenShift allows that only to those who may update the custom
+    /// resource's finalizers, which a tenant's service account may not.
+    pub blocks_owner_deletion: bool,
+}
+
+/// Proof that the release may delete an object. Only `Ownership` makes one, and `Objects` deletes nothing without it.
+pub struct Deletable<'a> {
+    object: &'a ObjectRef,
+    /// Makes sure that the server deletes the object that the decision was about.
+    preconditions: Preconditions,
+}
+
+impl<'a> Deletable<'a> {
+    fn at_version(object: &'a ObjectRef, resource_version: String) -> Self {
+        Self { object, preconditions: Preconditions { uid: None, resource_version: Some(resource_version) } }
+    }
+
+    pub fn into_parts(self) -> (&'a ObjectRef, Preconditions) {
+        (self.object, self.preconditions)
+    }
+}
+
+/// Whose an existing object is, for a hook that has its name.
+#[derive(Debug, PartialEq, Eq)]
+pub enum HookOwner {
+    /// It is an earlier hook, or an object, of this release.
+    Us,
+    /// It is a hook of another release, in words.
+    AnotherRelease(String),
+    /// It is no hook, and not ours. The text says why.
+    Foreign(String),
 }
 
 /// What an object is to its release, which decides the metadata that it gets.
@@ -128,7 +166,8 @@ impl Ownership {
             set("annotations", RELEASE_NAME, &self.release.name);
             set("annotations", RELEASE_NAMESPACE, &self.release.namespace);
         }
-        if !is_collectable {
+        // A hook has no other mark, so it needs these whenever it gets no ownerReference.
+        if !is_collectable || (role == ObjectRole::Hook && self.orphan) {
             set("annotations", OWNER, &self.owner_name());
             set("annotations", OWNER_TYPE, &self.owner_type());
         }
@@ -159,6 +198,9 @@ impl Ownership {
     }
 
     pub fn owned_by(&self, object: &Metadata) -> OwnedBy {
+        if object.label("owner") == "helm" && object.name.starts_with("sh.helm.release.") {
+            return OwnedBy::Other(format!("the records of the release {}", object.label("name")));
+        }
         let release_namespace = object.annotation(RELEASE_NAMESPACE);
         let release_name = object.annotation(RELEASE_NAME);
         let names_our_release = release_namespace == self.release.namespace && release_name == self.release.name;
@@ -174,6 +216,12 @@ impl Ownership {
             _ if names_our_release => OwnedBy::Nobody,
             NamedOwner::Other if !object.annotation(OWNER).is_empty() => {
                 OwnedBy::Other(format!("{} {}", object.annotation(OWNER_TYPE), object.annotation(OWNER)))
+            }
+            NamedOwner::Other
+                if is_hook(object)
+                    && let Some(owner) = object.owner_references.first() =>
+            {
+                OwnedBy::Other(format!("{} {}", owner.kind, owner.name))
             }
             NamedOwner::None if object.label(CHART_LABEL) == self.chart_label => OwnedBy::ChartLabel,
             NamedOwner::None | NamedOwner::Other => OwnedBy::Nobody,
@@ -194,38 +242,106 @@ impl Ownership {
         }
     }
 
+    pub fn hook_owner(&self, object: &Metadata) -> HookOwner {
+        let name = &self.release.name;
+        let names_another = |instance: &&str| {
+            let is_ours = instance == name
+                || instance.starts_with(&format!("{name}-"))
+                || instance.ends_with(&format!("-{name}"));
+            !instance.is_empty() && !is_ours
+        };
+        match self.owned_by(object) {
+            OwnedBy::Release | OwnedBy::Resource => HookOwner::Us,
+            OwnedBy::Other(owner) if is_hook(object) => HookOwner::AnotherRelease(owner),
+            OwnedBy::Other(owner) => HookOwner::Foreign(format!("it belongs to {owner}")),
+            OwnedBy::ChartLabel | OwnedBy::Nobody if is_hook(object) => {
+                match INSTANCE_LABELS.map(|label| object.label(label)).into_iter().find(names_another) {
+                    Some(other) => HookOwner::AnotherRelease(format!("the release {other}")),
+                    None => HookOwner::Us,
+                }
+            }
+            OwnedBy::ChartLabel | OwnedBy::Nobody => {
+                HookOwner::Foreign(format!("it lacks the marks of the release {}", self.release))
+            }
+        }
+    }
+
+    /// The annotations that make an object ours, if it is the copy of one that this release has in `source_namespace`.
+    pub fn annotations_for_copy(&self, object: &Metadata, source_namespace: &str) -> json::Object {
+        let mut annotations = json::Object::new();
+        if object.annotation(RELEASE_NAMESPACE) == source_namespace
+            && object.annotation(RELEASE_NAME) == self.release.name
+        {
+            annotations.insert(RELEASE_NAMESPACE.into(), self.release.namespace.as_str().into());
+        }
+        if object.annotation(OWNER) == format!("{source_namespace}/{}", self.owner.name)
+            && object.annotation(OWNER_TYPE) == self.owner_type()
+        {
+            annotations.insert(OWNER.into(), self.owner_name().into());
+        }
+        annotations
+    }
+
     /// Fails unless the release may write to this existing object.
     pub fn check_may_write(&self, object: &ObjectRef, metadata: &Metadata, unowned: Unowned) -> Result<(), Error> {
         let why = match self.owned_by(metadata) {
             OwnedBy::Release | OwnedBy::Resource => return Ok(()),
             OwnedBy::ChartLabel | OwnedBy::Nobody if unowned == Unowned::Adopt => return Ok(()),
+            OwnedBy::Nobody if metadata.annotation(CREATED_FOR) == self.release.to_string() => return Ok(()),
             OwnedBy::ChartLabel | OwnedBy::Nobody => {
                 format!("it lacks Helm's marks for the release {}. Add them, or set {PREFIX}adopt", self.release)
             }
-            OwnedBy::Other(owner) => format!("it belongs to {owner}"),
+            OwnedBy::Other(owner) => format!("it belongs to {owner}. Give one of the two another name, or delete it"),
         };
         Err(Error::OwnershipConflict { object: object.to_string(), why })
     }
 
-    /// Whether the release may delete this existing object. `is_allowed` says whether the watch's `policy` covers it.
-    pub fn may_delete(
+    /// `Some` if the release may delete this existing object. `is_allowed` says whether the watch's `policy` covers it.
+    pub fn may_delete<'o>(
         &self,
-        object: &ObjectRef,
+        object: &'o ObjectRef,
         metadata: &Metadata,
         policy: DeletePolicy,
         is_allowed: impl FnOnce() -> bool,
-    ) -> bool {
+    ) -> Option<Deletable<'o>> {
         if policy == DeletePolicy::Leave || is_keep(metadata.annotation(RESOURCE_POLICY)) {
-            return false;
+            return None;
         }
         // A CRD from `crds/` never has Helm's annotations. Deleting it would delete every object of its kind.
         let is_crd = object.resource.kind == "CustomResourceDefinition";
-        match self.owned_by(metadata) {
+        let is_ours = match self.owned_by(metadata) {
             OwnedBy::Release => policy == DeletePolicy::Delete || self.named_owner(metadata) != NamedOwner::Other,
             OwnedBy::Resource => !is_crd,
             OwnedBy::ChartLabel => !is_crd && policy == DeletePolicy::Delete && is_allowed(),
             OwnedBy::Nobody | OwnedBy::Other(_) => false,
-        }
+        };
+        is_ours.then(|| Deletable::at_version(object, metadata.resource_version.clone()))
+    }
+
+    /// `Some` if the cache shows that the object is this release's and is not to be kept.
+    pub fn may_delete_cached<'o>(&self, object: &'o ObjectRef, cached: &CacheEntry) -> Option<Deletable<'o>> {
+        let CachedObject::Present(summary) = &cached.object else { return None };
+        let is_ours = summary.release == release_key(&self.release.namespace, &self.release.name);
+        (is_ours && !summary.keep && cached.resource_version > 0)
+            .then(|| Deletable::at_version(object, cached.resource_version.to_string()))
+    }
+
+    /// `Some` if a hook may delete this object. Of another release's, that is only a Job or a Pod that has ended: it holds
+    /// no data, and two releases of a chart could otherwise never share a namespace.
+    pub fn may_delete_for_hook<'o>(
+        &self,
+        object: &'o ObjectRef,
+        metadata: &Metadata,
+        completion: Completion,
+    ) -> Option<Deletable<'o>> {
+        let is_allowed = match self.hook_owner(metadata) {
+            HookOwner::Us => true,
+            HookOwner::AnotherRelease(_) => completion.has_ended(),
+            HookOwner::Foreign(_) => false,
+        };
+        // The version is left out, because a running Job's changes all the time.
+        let preconditions = Preconditions { uid: Some(metadata.uid.clone()), resource_version: None };
+        is_allowed.then_some(Deletable { object, preconditions })
     }
 
     fn owner_reference(&self, others: &[Value]) -> OwnerReference {
@@ -237,7 +353,7 @@ impl Ownership {
             uid: self.uid.clone(),
             // An object may have only one controller.
             controller: Some(!others.iter().any(|reference| reference["controller"] == true)),
-            block_owner_deletion: Some(true),
+            block_owner_deletion: self.blocks_owner_deletion.then_some(true),
         }
     }
 
@@ -257,4 +373,19 @@ impl Ownership {
     fn owner_type(&self) -> String {
         format!("{}.{}", self.owner.resource.kind, self.owner.resource.group()).trim_end_matches('.').to_owned()
     }
+}
+
+fn is_hook(object: &Metadata) -> bool {
+    !object.annotation("helm.sh/hook").is_empty()
+}
+
+/// The other release that has left this object behind: as `keep` asked, or because it was not pruned.
+///
+/// Helm's annotations alone would not do. Flux stores a release's records in another namespace than the one that they
+/// name, so its objects would all look left behind.
+pub fn left_behind_by(object: &Metadata) -> Option<Location> {
+    let [namespace, name] = [RELEASE_NAMESPACE, RELEASE_NAME].map(|key| object.annotation(key).to_owned());
+    let was_left = is_keep(object.annotation(RESOURCE_POLICY)) || !object.label(CHART_LABEL).is_empty();
+    let is_named = is_dns_label(&namespace) && is_dns_subdomain(&name);
+    (was_left && is_named && object.owner_references.is_empty()).then_some(Location { cluster: None, namespace, name })
 }

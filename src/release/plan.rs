@@ -77,10 +77,9 @@ pub enum ReleaseState {
     UpgradeFailed {
         last_deployed: u32,
     },
-    /// The install of the wanted inputs has failed. If `is_random`, its manifest has generated values.
+    /// The install of the wanted inputs has failed.
     InstallFailed {
         revision: u32,
-        is_random: bool,
         failure: Failure,
         retry: NewRevision,
     },
@@ -131,9 +130,29 @@ pub enum Action {
 pub struct NewRevision {
     /// `Install` unless a revision is deployed, and then `Upgrade`.
     pub operation: Operation,
-    /// A revision whose manifest is used instead of a new render, so that its generated passwords stay.
-    pub reuse: Option<u32>,
+    pub generated: GeneratedValues,
     pub reason: Reason,
+}
+
+/// What a new revision does about the passwords and the other values that the chart generates.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum GeneratedValues {
+    /// They stay as this revision has them or, where it does not say, as the live objects do.
+    Keep(Option<u32>),
+    /// They are drawn anew, unless they are all that differs from this deployed revision.
+    NewIfChanged(u32),
+    New,
+}
+
+impl GeneratedValues {
+    /// The revision whose record is needed.
+    pub fn revision(self) -> Option<u32> {
+        match self {
+            Self::Keep(revision) => revision,
+            Self::NewIfChanged(revision) => Some(revision),
+            Self::New => None,
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -176,13 +195,12 @@ pub fn classify(observed: &Observed, wanted: &Wanted) -> ReleaseState {
     }
     let Some(latest) = history.last() else { return ReleaseState::Absent };
     let revision = latest.revision;
-    let out_of_sync = |reuse| ReleaseState::OutOfSync(observed.new_revision(wanted, reuse));
     if observed.differs == Some(revision) {
-        return out_of_sync(None);
+        return ReleaseState::OutOfSync(observed.new_revision(wanted));
     }
     match (observed.verified_state(revision), latest.status) {
         (None, ReleaseStatus::Deployed) => ReleaseState::Unmanaged { revision },
-        (None, _) => out_of_sync(observed.reusable_deployed(wanted)),
+        (None, _) => ReleaseState::OutOfSync(observed.new_revision(wanted)),
         (Some(state), ReleaseStatus::Deployed) => classify_deployed(observed, wanted, revision, state),
         (Some(state), _) => classify_undeployed(observed, wanted, latest, state),
     }
@@ -193,9 +211,9 @@ fn classify_deployed(observed: &Observed, wanted: &Wanted, revision: u32, state:
     if !history::history_fixes(observed.history, wanted.max_history).is_empty() {
         ReleaseState::HistoryOutdated
     } else if let Some(failure) = failure_of(state, wanted.inputs) {
-        ReleaseState::Failed { failure: failure.clone(), retry: observed.retry_of(failure, wanted) }
+        ReleaseState::Failed { failure: failure.clone(), retry: observed.new_revision(wanted) }
     } else if state.inputs.content != wanted.inputs.content {
-        ReleaseState::OutOfSync(observed.new_revision(wanted, None))
+        ReleaseState::OutOfSync(observed.new_revision(wanted))
     } else if state.failure.is_some() {
         ReleaseState::FailureReverted { revision }
     } else if state.inputs.watch != wanted.inputs.watch {
@@ -221,26 +239,24 @@ fn classify_undeployed(
         return ReleaseState::Pending { revision };
     }
     let Some(failure) = failure.filter(|_| latest.status == ReleaseStatus::Failed) else {
-        let reuse = observed.reusable(revision, wanted).or(observed.reusable_deployed(wanted));
-        return ReleaseState::OutOfSync(observed.new_revision(wanted, reuse));
+        return ReleaseState::OutOfSync(observed.new_revision(wanted));
     };
-    let retry = observed.retry_of(failure, wanted);
+    let retry = observed.new_revision(wanted);
     let failure = failure.clone();
     match (state.operation, observed.verified_deployed()) {
         (Operation::Upgrade, Some(last_deployed)) => ReleaseState::UpgradeFailed { last_deployed },
-        (Operation::Install, _) => {
-            let is_random = observed.reusable(revision, wanted).is_some();
-            ReleaseState::InstallFailed { revision, is_random, failure, retry }
-        }
+        (Operation::Install, _) => ReleaseState::InstallFailed { revision, failure, retry },
         _ => ReleaseState::Failed { failure, retry },
     }
 }
 
 pub fn next(state: ReleaseState, trigger: Trigger) -> Action {
     match state {
-        ReleaseState::Absent => {
-            Action::Install(NewRevision { operation: Operation::Install, reuse: None, reason: Reason::NoRelease })
-        }
+        ReleaseState::Absent => Action::Install(NewRevision {
+            operation: Operation::Install,
+            generated: GeneratedValues::Keep(None),
+            reason: Reason::NoRelease,
+        }),
         ReleaseState::OwnedByOther => Action::Blocked(BlockReason::OwnedByOther),
         ReleaseState::Locked { remaining } => Action::Blocked(BlockReason::Locked { remaining }),
         ReleaseState::Suspended => Action::Blocked(BlockReason::Suspended),
@@ -255,10 +271,7 @@ pub fn next(state: ReleaseState, trigger: Trigger) -> Action {
         {
             Action::Blocked(BlockReason::Failed(failure))
         }
-        // A new render would change generated passwords, so only a chart without any gets one.
-        ReleaseState::InstallFailed { revision, is_random, .. } if is_random || !trigger.rerenders() => {
-            Action::RetryInstall(revision)
-        }
+        ReleaseState::InstallFailed { revision, .. } if !trigger.rerenders() => Action::RetryInstall(revision),
         ReleaseState::InstallFailed { retry, .. } | ReleaseState::Failed { retry, .. } => retry.into_action(),
         ReleaseState::HistoryOutdated => Action::CleanHistory,
         ReleaseState::FailureReverted { revision } => Action::PruneFailedUpgrade(revision),
@@ -277,11 +290,15 @@ pub fn may_retry(failure: &Failure, trigger: Trigger) -> bool {
     }
 }
 
-/// The state of the latest revision, if that was rendered from `inputs` and is neither in progress nor failed. Only then
-/// is it worth asking whether the cluster has changed since.
+/// The state of the last render of `inputs`, if that is deployed or has failed. Only then is it worth asking whether the
+/// cluster has changed since.
 pub fn settled_state(history: &[RevisionMeta], inputs: Inputs) -> Option<&RevisionState> {
-    let state = history.last()?.state.as_deref()?;
-    (state.inputs == inputs && state.progress.is_none() && state.failure.is_none()).then_some(state)
+    let latest = history.last().filter(|latest| !latest.status.is_in_progress())?;
+    let state = latest.state.as_deref()?;
+    match failure_of(state, inputs) {
+        Some(failure) => history.iter().find(|meta| meta.revision == failure.revision)?.state.as_deref(),
+        None => (state.inputs == inputs && state.progress.is_none() && state.failure.is_none()).then_some(state),
+    }
 }
 
 /// The failure that `state` holds, if it happened with `inputs`. A failure with other inputs does not count.
@@ -318,25 +335,38 @@ impl Observed<'_> {
         self.verified_state(revision).is_some().then_some(revision)
     }
 
-    /// Returns `revision` if its manifest must be reused: it was rendered from the wanted inputs, and has generated
-    /// values that a new render would change. Any other chart is rendered again, so that its lookups are current.
-    fn reusable(&self, revision: u32, wanted: &Wanted) -> Option<u32> {
-        let state = self.verified_state(revision)?;
-        (state.inputs.content == wanted.inputs.content && state.is_random()).then_some(revision)
+    fn new_revision(&self, wanted: &Wanted) -> NewRevision {
+        let reason = reason(self.history, wanted.inputs);
+        match history::deployed(self.history) {
+            Some(deployed) => NewRevision {
+                operation: Operation::Upgrade,
+                generated: self.generated_values(deployed, wanted),
+                reason,
+            },
+            // Whatever an earlier try has created may be running with its passwords.
+            None => {
+                let earlier = history::live_revisions(self.history).pop();
+                NewRevision { operation: Operation::Install, generated: GeneratedValues::Keep(earlier), reason }
+            }
+        }
     }
 
-    fn reusable_deployed(&self, wanted: &Wanted) -> Option<u32> {
-        self.reusable(self.verified_deployed()?, wanted)
-    }
-
-    fn retry_of(&self, failure: &Failure, wanted: &Wanted) -> NewRevision {
-        self.new_revision(wanted, self.reusable(failure.revision, wanted))
-    }
-
-    fn new_revision(&self, wanted: &Wanted, reuse: Option<u32>) -> NewRevision {
-        let is_deployed = history::deployed(self.history).is_some();
-        let operation = if is_deployed { Operation::Upgrade } else { Operation::Install };
-        NewRevision { operation, reuse, reason: reason(self.history, wanted.inputs) }
+    fn generated_values(&self, deployed: &RevisionMeta, wanted: &Wanted) -> GeneratedValues {
+        let needed = history::needed_revisions(self.history);
+        let has_wanted_inputs = |meta: &&RevisionMeta| {
+            needed.contains(&meta.revision)
+                && meta.state.as_ref().is_some_and(|state| state.inputs.content == wanted.inputs.content)
+        };
+        // An earlier try of the same upgrade has drawn its values already.
+        if let Some(same) = [deployed].into_iter().chain(self.history.iter().rev()).find(has_wanted_inputs) {
+            return GeneratedValues::Keep(Some(same.revision));
+        }
+        let may_be_random = deployed.state.as_ref().is_none_or(|state| state.is_random());
+        if may_be_random && self.differs != Some(deployed.revision) {
+            GeneratedValues::NewIfChanged(deployed.revision)
+        } else {
+            GeneratedValues::New
+        }
     }
 
     fn lock_remaining(&self) -> Option<Duration> {

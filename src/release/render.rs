@@ -2,21 +2,22 @@
 
 use std::collections::HashSet;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use helm_chart::{Capabilities, Consulted, Release, Rendered};
 use serde_json::Value;
 use tokio::time::Instant;
 
-use super::compare::{self, Decision, Hooks, Render, Stored, Variation};
 use super::desired::Desired;
 use super::error::{Error, ErrorClass};
-use super::lookup::{ClusterHost, LookupClient, LookupLog, Lookups};
+use super::generated::Drawn;
+use super::host::{ClusterHost, LookupLog, Variation};
+use super::lookup::{LookupClient, Lookups};
 use super::options::ReleaseOptions;
 use super::target::TargetCluster;
-use crate::cluster::{Api, ApiContext, ApiResource, Catalog, ObjectId};
+use crate::cluster::{Api, ApiContext, ApiResource, Catalog, ObjectId, Unavailable};
 use crate::manifest::{self, Document, Object};
 use crate::redact::Redactor;
-use crate::resource::Status;
 use crate::storage::{
     Content, Operation, Record, RecordedLookup, RenderDependencies, RevisionState, StoredHook, is_test_only,
 };
@@ -35,20 +36,19 @@ pub struct RenderedRelease {
     /// The objects from `crds/` that must be applied first.
     pub crds: Vec<Object>,
     /// The objects that the chart looked up by name.
-    looked_up: Vec<ObjectId>,
+    pub looked_up: Vec<ObjectId>,
+    pub drawn: Drawn,
+    /// The objects that have just been found not to exist, and need not be read again.
+    pub absent: Vec<ObjectId>,
+    /// An API that was down while the chart read the list of all APIs. The render may lack objects because of that.
+    pub missed_api: Option<Unavailable>,
 }
 
-impl RenderedRelease {
-    /// Whether the render used randomness or the clock.
-    pub fn is_random(&self) -> bool {
-        self.dependencies.as_ref().is_some_and(|dependencies| dependencies.random)
-    }
-}
-
+#[derive(Clone)]
 pub struct RenderOptions {
     revision: u32,
     is_install: bool,
-    variation: Variation,
+    pub variation: Variation,
 }
 
 impl RenderOptions {
@@ -66,6 +66,7 @@ impl RenderOptions {
 struct Output {
     rendered: Rendered,
     lookups: LookupLog,
+    drawn: Drawn,
     /// The documents from `crds/` that must be applied.
     crds: Vec<Document>,
 }
@@ -77,13 +78,14 @@ pub struct Renderer<'a> {
     lookups: LookupClient,
     /// Discovery that was read after this time is fresh enough, so a backlog of reconciles shares one read.
     requested_at: Instant,
+    has_looked_up: AtomicBool,
 }
 
 impl<'a> Renderer<'a> {
     /// `api` is the client for the chart's lookups.
     pub fn new(options: &'a ReleaseOptions<'a>, target: &'a TargetCluster, api: Api, requested_at: Instant) -> Self {
         let lookups = LookupClient::new(target, api, options.watch, options.tenant_namespace());
-        Self { options, target, lookups, requested_at }
+        Self { options, target, lookups, requested_at, has_looked_up: AtomicBool::new(false) }
     }
 
     pub fn catalog(&self) -> Arc<Catalog> {
@@ -95,6 +97,11 @@ impl<'a> Renderer<'a> {
         self.lookups.has_cluster_changed(state, lookups).await
     }
 
+    /// Whether a render of this reconcile has called `lookup`, even one that failed.
+    pub fn has_looked_up(&self) -> bool {
+        self.has_looked_up.load(Ordering::Relaxed)
+    }
+
     /// Renders the chart, and checks the result against the watch's policy.
     pub async fn render(
         &self,
@@ -102,7 +109,11 @@ impl<'a> Renderer<'a> {
         options: &RenderOptions,
         redactor: &mut Redactor,
     ) -> Result<RenderedRelease, Error> {
-        let (Output { rendered, lookups, crds }, catalog) = self.run_with_fresh_catalog(desired, options).await?;
+        let (output, catalog) = self.run_with_fresh_catalog(desired, options, redactor).await?;
+        let Output { rendered, lookups, drawn, crds } = output;
+        for name in rendered.consulted.api_versions.keys() {
+            catalog.has_api(name)?;
+        }
         let content = Content {
             name: desired.location.name.clone(),
             namespace: desired.location.namespace.clone(),
@@ -112,19 +123,27 @@ impl<'a> Renderer<'a> {
             manifest: rendered.manifest,
             hooks: rendered.hooks.into_iter().map(StoredHook::from).collect(),
             notes: rendered.notes,
+            draws: drawn.to_store(),
             rest: Default::default(),
         };
-        let (content, documents) =
-            offload(move || manifest::parse(&content.manifest, "the chart").map(|documents| (content, documents)))
-                .await?;
+        let (content, documents) = offload(move || {
+            let documents = manifest::parse(&content.manifest, "the chart");
+            (content, documents)
+        })
+        .await;
+        let documents = documents.inspect_err(|_| register_failed_render(redactor, desired, &lookups, &drawn))?;
         register_secrets(redactor, &content, &documents);
         let (objects, crds) = self.resolve_release(&content, &documents, &crds).await?;
+        let hooks = if lookups.results.is_empty() { Vec::new() } else { self.hook_ids(&content) };
         Ok(RenderedRelease {
             looked_up: lookups.results.iter().filter_map(|(key, _)| key.object_id(&catalog)).collect(),
-            dependencies: dependencies(&rendered.consulted, lookups, &catalog, &objects),
+            dependencies: dependencies(&rendered.consulted, lookups, &catalog, &objects, &hooks),
+            missed_api: catalog.check_complete().err().filter(|_| rendered.consulted.all_api_versions),
+            absent: Vec::new(),
             content,
             objects,
             crds,
+            drawn,
         })
     }
 
@@ -140,76 +159,76 @@ impl<'a> Renderer<'a> {
         register_secrets(redactor, &content, &documents);
         let (objects, crds) = self.resolve_release(&content, &documents, &[]).await?;
         let dependencies = record.state.as_ref().and_then(|state| state.dependencies.clone());
-        Ok(RenderedRelease { content, dependencies, objects, crds, looked_up: Vec::new() })
+        Ok(RenderedRelease {
+            content,
+            dependencies,
+            objects,
+            crds,
+            looked_up: Vec::new(),
+            drawn: Drawn::default(),
+            absent: Vec::new(),
+            missed_api: None,
+        })
     }
 
-    /// Runs the renders that `compare` asks for. `None` if the deployed revision needs an upgrade. Otherwise, the render
-    /// that it matches, and the hooks to keep.
-    pub async fn compare(
-        &self,
-        desired: &Desired,
-        record: &Record,
-        status: &Status,
-        redactor: &mut Redactor,
-    ) -> Result<Option<(RenderedRelease, Hooks)>, Error> {
-        let is_verified = status.is_verified(record);
-        let has_wanted_values = record.has_values(&desired.values);
-        let mut stored_objects = None;
-        let mut done: Vec<(Variation, RenderedRelease)> = Vec::new();
-        loop {
-            let renders: Vec<Render> =
-                done.iter().map(|(variation, rendered)| as_render(variation, rendered)).collect();
-            let objects = stored_objects.as_deref().unwrap_or_default();
-            let stored = Stored { content: record.content(), is_verified, has_wanted_values, objects };
-            let options = match compare::compare(&stored, &renders) {
-                Decision::Keep { render, hooks } => return Ok(Some((done.swap_remove(render).1, hooks))),
-                Decision::Upgrade => return Ok(None),
-                Decision::RenderAgain(variation) => RenderOptions { variation, ..RenderOptions::like(record) },
-            };
-            let rendered = match self.render(desired, &options, redactor).await {
-                // Some charts fail on an upgrade if `lookup` does not find their password.
-                Err(Error::Render(_)) if !options.variation.hidden.is_empty() => return Ok(None),
-                result => result?,
-            };
-            // The stored manifest is parsed only if `compare` can need its objects.
-            if stored_objects.is_none()
-                && !rendered.looked_up.is_empty()
-                && rendered.content.manifest != record.content().manifest
-            {
-                stored_objects =
-                    Some(self.objects_of(record, redactor).await?.iter().map(Object::id).collect::<Vec<_>>());
-            }
-            done.push((options.variation, rendered));
-        }
-    }
-
-    /// The objects of a stored revision whose kinds are still served.
+    /// The objects of a stored revision whose kinds still exist. It fails if the cluster cannot tell that of one.
     pub async fn objects_of(&self, record: &Record, redactor: &mut Redactor) -> Result<Vec<Object>, Error> {
-        let content = record.content().clone();
-        let documents = offload(move || manifest::parse_lossy(&content.manifest)).await;
-        register_secrets(redactor, record.content(), &documents);
-        self.resolve_stored(&documents).await
+        self.resolve_stored(&documents_of(record, redactor).await).await
     }
 
-    /// Like `manifest::resolve_stored`, but reads discovery again before it takes a kind to be gone.
+    /// Like `objects_of`, but it leaves out the objects of an API that is down. So it does not show that any is gone.
+    pub async fn served_objects_of(&self, record: &Record, redactor: &mut Redactor) -> Result<Vec<Object>, Error> {
+        let documents = documents_of(record, redactor).await;
+        let catalog = self.catalog_for(&documents).await?;
+        Ok(manifest::resolve_stored(&documents, &catalog, &self.options.location().namespace))
+    }
+
+    /// Like `manifest::resolve_stored`, but it leaves out only documents whose kinds the cluster says are gone.
     pub async fn resolve_stored(&self, documents: &[Document]) -> Result<Vec<Object>, Error> {
-        let mut catalog = self.catalog();
-        if documents.iter().any(|document| !catalog.serves(&document.api_version, &document.kind)) {
-            catalog = self.fresh_catalog().await?;
+        let catalog = self.catalog_for(documents).await?;
+        for document in documents {
+            catalog.find_stored(&document.api_version, &document.kind)?;
         }
         Ok(manifest::resolve_stored(documents, &catalog, &self.options.location().namespace))
     }
 
+    /// The ids of a revision's objects and hooks.
+    pub fn ids_of(&self, content: &Content) -> Vec<ObjectId> {
+        let objects = manifest::resolve_stored(
+            &manifest::parse_lossy(&content.manifest),
+            &self.catalog(),
+            &self.options.location().namespace,
+        );
+        objects.iter().map(Object::id).chain(self.hook_ids(content)).collect()
+    }
+
+    fn hook_ids(&self, content: &Content) -> Vec<ObjectId> {
+        let hooks: Vec<Document> =
+            content.hooks.iter().flat_map(|hook| manifest::parse_lossy(&hook.manifest)).collect();
+        manifest::resolve_stored(&hooks, &self.catalog(), &self.options.location().namespace)
+            .iter()
+            .map(Object::id)
+            .collect()
+    }
+
+    /// Reads discovery again if the cached catalog lacks a kind of these documents.
+    async fn catalog_for(&self, documents: &[Document]) -> Result<Arc<Catalog>, Error> {
+        let cached = self.catalog();
+        if documents.iter().all(|document| cached.serves(&document.api_version, &document.kind)) {
+            return Ok(cached);
+        }
+        self.fresh_catalog().await
+    }
+
     /// Resolves documents that are about to be applied. `defined` holds the kinds that the release itself will define.
     pub async fn resolve(&self, documents: &[Document], defined: &[Arc<ApiResource>]) -> Result<Vec<Object>, Error> {
-        let mut catalog = self.catalog();
+        let catalog = self.catalog_for(documents).await?;
         let mut objects = Vec::with_capacity(documents.len());
         for document in documents {
-            if !catalog.serves(&document.api_version, &document.kind) {
-                catalog = self.fresh_catalog().await?;
-            }
-            let resource =
-                manifest::find_resource(document, &catalog, defined).ok_or_else(|| Error::unserved(document))?;
+            let Some(resource) = manifest::find_resource(document, &catalog, defined) else {
+                catalog.has_api(&format!("{}/{}", document.api_version, document.kind))?;
+                return Err(Error::unserved(document));
+            };
             objects.push(document.resolve(resource, &self.options.location().namespace));
         }
         Ok(objects)
@@ -247,9 +266,10 @@ impl<'a> Renderer<'a> {
         &self,
         desired: &Desired,
         options: &RenderOptions,
+        redactor: &mut Redactor,
     ) -> Result<(Output, Arc<Catalog>), Error> {
         let cached = self.catalog();
-        let result = self.run_assuming_crds(desired, options, &cached).await;
+        let result = self.run_assuming_crds(desired, options, &cached, redactor).await;
         let may_have_missed_an_api = match &result {
             Ok(Output { rendered: Rendered { consulted, .. }, .. }) => {
                 consulted.all_api_versions || consulted.api_versions.values().any(|is_served| !is_served)
@@ -263,7 +283,7 @@ impl<'a> Renderer<'a> {
         if fresh.apis == cached.apis {
             return Ok((result?, fresh));
         }
-        Ok((self.run_assuming_crds(desired, options, &fresh).await?, fresh))
+        Ok((self.run_assuming_crds(desired, options, &fresh, redactor).await?, fresh))
     }
 
     /// Helm creates `crds/` and then renders. This renders as if that had happened, so that an error changes nothing.
@@ -272,6 +292,7 @@ impl<'a> Renderer<'a> {
         desired: &Desired,
         options: &RenderOptions,
         catalog: &Catalog,
+        redactor: &mut Redactor,
     ) -> Result<Output, Error> {
         let policy = self.options.watch.crds;
         let will_be_created =
@@ -280,14 +301,15 @@ impl<'a> Renderer<'a> {
         loop {
             let capabilities =
                 if assumed.is_empty() { catalog.capabilities.clone() } else { catalog.capabilities_with(&assumed) };
-            let (rendered, lookups) = self.run_templates(desired, options, capabilities).await?;
+            let (result, lookups, drawn) = self.run_templates(desired, options, capabilities).await;
+            let rendered = result.inspect_err(|_| register_failed_render(redactor, desired, &lookups, &drawn))?;
             let crds = desired.chart.crds.to_apply(&rendered.crds, policy, catalog)?;
             // The first guess includes the CRDs of subcharts that turn out to be disabled.
             let guessed = assumed.len();
             assumed.retain(|kind| crds.iter().any(|crd| crd.defines.contains(kind)));
             let has_read_apis = rendered.consulted.all_api_versions || !rendered.consulted.api_versions.is_empty();
             if assumed.len() == guessed || !has_read_apis {
-                return Ok(Output { rendered, lookups, crds });
+                return Ok(Output { rendered, lookups, drawn, crds });
             }
         }
     }
@@ -297,22 +319,23 @@ impl<'a> Renderer<'a> {
         desired: &Desired,
         options: &RenderOptions,
         capabilities: Capabilities,
-    ) -> Result<(Rendered, LookupLog), Error> {
+    ) -> (Result<Rendered, Error>, LookupLog, Drawn) {
         let _permit = self.target.render_permits.acquire().await;
-        let host = ClusterHost::new(self.lookups.clone(), options.variation.clone());
+        let host = ClusterHost::new(self.lookups.clone(), &options.variation);
         let release = Release { revision: options.revision, is_install: options.is_install, ..desired.first_release() };
         let desired = desired.clone();
         let started = Instant::now();
-        let (result, mut log) =
-            offload(move || (desired.render(&release, &capabilities, &host), host.into_log())).await;
+        let (result, (mut log, drawn)) =
+            offload(move || (desired.render(&release, &capabilities, &host), host.finish())).await;
         let labels = [("kind", self.options.watch.kind.clone())];
         METRICS.render_time.get_or_create(&labels).observe(started.elapsed().as_secs_f64());
-        match (result, log.error.take()) {
-            (Ok(rendered), _) => Ok((rendered, log)),
+        self.has_looked_up.fetch_or(log.calls > 0, Ordering::Relaxed);
+        let result = result.map_err(|error| match log.error.take() {
             // A lookup that failed because of the cluster must be retried sooner than a broken template.
-            (Err(_), Some(lookup)) if lookup.class() != ErrorClass::InvalidInput => Err(lookup),
-            (Err(error), _) => Err(error.into()),
-        }
+            Some(lookup) if lookup.class() != ErrorClass::InvalidInput => lookup,
+            _ => error.into(),
+        });
+        (result, log, drawn)
     }
 
     async fn fresh_catalog(&self) -> Result<Arc<Catalog>, Error> {
@@ -320,8 +343,11 @@ impl<'a> Renderer<'a> {
     }
 }
 
-fn as_render<'r>(variation: &'r Variation, rendered: &'r RenderedRelease) -> Render<'r> {
-    Render { content: &rendered.content, variation, is_random: rendered.is_random(), looked_up: &rendered.looked_up }
+async fn documents_of(record: &Record, redactor: &mut Redactor) -> Vec<Document> {
+    let content = record.content().clone();
+    let documents = offload(move || manifest::parse_lossy(&content.manifest)).await;
+    register_secrets(redactor, record.content(), &documents);
+    documents
 }
 
 /// Tells the redactor about the Secrets in a revision's manifest and hooks. `documents` is the manifest, parsed.
@@ -330,23 +356,37 @@ pub fn register_secrets(redactor: &mut Redactor, content: &Content, documents: &
     let hooks: Vec<Document> = hooks.flat_map(|hook| manifest::parse_lossy(&hook.manifest)).collect();
     if documents.iter().chain(&hooks).any(Document::is_secret) {
         let values: Value = serde_json::from_str(content.config.get()).unwrap_or_default();
-        redactor.register_secrets(documents.iter().chain(&hooks), &values);
+        let generated = Value::from_iter(content.draws.iter().map(|draw| draw.value.as_str()));
+        redactor.register_secrets(documents.iter().chain(&hooks), &Value::Array(vec![values, generated]));
     }
 }
 
-/// `None` if the render depended only on the chart and the values. `objects` are those that it produced.
+/// A render that fails has no Secrets to show which values are secret, and its error may quote any that it had.
+fn register_failed_render(redactor: &mut Redactor, desired: &Desired, lookups: &LookupLog, drawn: &Drawn) {
+    let generated = drawn.calls().iter().filter(|call| call.draw.function != "now" && call.draw.function != "randInt");
+    redactor.register_all(&Value::from_iter(generated.map(|call| call.draw.value.as_str())));
+    for secret in &lookups.secrets {
+        redactor.register_secret(secret, &Value::Null);
+    }
+    redactor.register_credentials(&desired.values);
+}
+
+/// `None` if the render depended only on the chart and the values. `objects` and `hooks` are those that it produced.
 fn dependencies(
     consulted: &Consulted,
     lookups: LookupLog,
     catalog: &Catalog,
     objects: &[Object],
+    hooks: &[ObjectId],
 ) -> Option<Box<RenderDependencies>> {
-    if consulted.randomness || consulted.clock {
-        return Some(Box::new(RenderDependencies { random: true, ..RenderDependencies::default() }));
-    }
     let own: HashSet<ObjectId> = objects.iter().map(Object::id).collect();
-    let outside =
-        lookups.results.into_iter().filter(|(key, _)| !key.object_id(catalog).is_some_and(|id| own.contains(&id)));
+    let awaited = objects.iter().filter_map(|object| {
+        let (_, result) = lookups.results.iter().find(|(key, _)| key.covers(&object.reference))?;
+        Some((object.id(), result.awaited(object.id())?))
+    });
+    let awaited = awaited.take(MAX_RECORDED_LOOKUPS).collect();
+    let is_own = |id| own.contains(&id) || hooks.contains(&id);
+    let outside = lookups.results.into_iter().filter(|(key, _)| !key.object_id(catalog).is_some_and(is_own));
     let dependencies = RenderDependencies {
         kube_version: consulted.kube_version.then(|| catalog.kube_version.clone()),
         apis: consulted.api_versions.iter().map(|(name, is_served)| (name.clone(), *is_served)).collect(),
@@ -355,7 +395,8 @@ fn dependencies(
             .take(MAX_RECORDED_LOOKUPS)
             .map(|(key, result)| RecordedLookup { key, result: result.digest(&own) })
             .collect(),
-        random: false,
+        awaited,
+        random: consulted.randomness || consulted.clock,
     };
     (dependencies != RenderDependencies::default()).then(|| Box::new(dependencies))
 }

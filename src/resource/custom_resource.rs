@@ -4,6 +4,7 @@ use bytes::Bytes;
 use serde_json::{Value, json};
 
 use super::snapshot::{FINALIZER, Snapshot};
+use crate::cluster::summary::Metadata;
 use crate::cluster::{Api, ApiError, ObjectRef, Preconditions, Propagation, Write};
 
 /// A custom resource during one reconcile.
@@ -58,7 +59,7 @@ impl CustomResource {
         self.api.delete(&self.reference, preconditions, Propagation::Orphan).await
     }
 
-    /// Reads the resource again, to see the finalizers that the server has added.
+    /// Reads the resource again, to see the finalizers and the status that others have written.
     pub async fn reload(&mut self) -> Result<(), ApiError> {
         match self.api.get(&self.reference).await? {
             Some(body) => self.update_from(body),
@@ -68,8 +69,9 @@ impl CustomResource {
 
     /// Sends a merge patch for the status. Only `StatusWriter` calls this.
     pub(super) async fn patch_status(&mut self, changes: Value) -> Result<(), ApiError> {
-        // The UID keeps the patch off a new resource of the same name. An edit of the spec is not a conflict.
-        let patch = json!({"metadata": {"uid": self.observed.metadata.uid}, "status": changes});
+        // The version makes sure that the changes are to the status as it is, with the conditions of other controllers.
+        let Metadata { uid, resource_version, .. } = &self.observed.metadata;
+        let patch = json!({"metadata": {"uid": uid, "resourceVersion": resource_version}, "status": changes});
         let reply = self.api.patch_status(&self.reference, &patch).await?;
         self.update_from(reply)
     }
@@ -84,6 +86,10 @@ impl CustomResource {
     /// The generation and the spec stay as they were read, because the reconcile is about those.
     fn update_from(&mut self, reply: Bytes) -> Result<(), ApiError> {
         let Snapshot { metadata, status, .. } = Snapshot::parse(&reply)?;
+        // A new resource of the same name is left out. Later writes then fail on the old version.
+        if metadata.uid != self.observed.metadata.uid {
+            return Ok(());
+        }
         self.observed.metadata.resource_version = metadata.resource_version;
         self.observed.metadata.finalizers = metadata.finalizers;
         self.observed.status = status;

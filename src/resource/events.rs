@@ -42,6 +42,8 @@ pub enum ReleaseEvent<'a> {
     /// A record does not have the manifest digest that the status has for it.
     RecordNotTrusted(String),
     PruneFailed(String),
+    /// The server accepted an object, with a warning.
+    ServerWarning(&'a str),
     DriftRepaired(&'a [String]),
     PostDeleteHookFailed(String),
     Uninstalled {
@@ -76,7 +78,7 @@ impl Recorder {
 
     pub async fn emit(&self, event: ReleaseEvent<'_>) {
         let kind = &self.resource.resource.kind;
-        event.log();
+        event.log(&self.redactor);
         event.count(kind);
         let Explanation { reason, message } = event.explain(&self.redactor);
         let event = Event {
@@ -105,6 +107,7 @@ impl ReleaseEvent<'_> {
             | Self::OperationFailed { .. }
             | Self::RecordNotTrusted(_)
             | Self::PruneFailed(_)
+            | Self::ServerWarning(_)
             | Self::PostDeleteHookFailed(_)
             | Self::ReconcileFailed(_) => EventType::Warning,
         }
@@ -132,7 +135,10 @@ impl ReleaseEvent<'_> {
             ),
             Self::RecordNotTrusted(message) => ("RecordNotTrusted", message.clone()),
             Self::PruneFailed(error) => ("PruneFailed", redactor.text(error)),
-            Self::DriftRepaired(repairs) => ("DriftRepaired", format!("Repaired drift: {}", repairs.join("; "))),
+            Self::ServerWarning(warning) => ("ServerWarning", redactor.text(warning)),
+            Self::DriftRepaired(repairs) => {
+                ("DriftRepaired", format!("Repaired drift: {}", redactor.text(&repairs.join("; "))))
+            }
             Self::PostDeleteHookFailed(error) => ("UninstallFailed", redactor.text(error)),
             Self::Uninstalled { release, .. } => {
                 ("Uninstalled", format!("Uninstalled release {release}: the resource was deleted"))
@@ -143,7 +149,7 @@ impl ReleaseEvent<'_> {
         Explanation { reason, message }
     }
 
-    fn log(&self) {
+    fn log(&self, redactor: &Redactor) {
         match self {
             Self::InvalidAnnotation(warning) => tracing::warn!(warning, "Ignoring an annotation"),
             Self::Deployed { operation, revision, .. } => {
@@ -153,7 +159,10 @@ impl ReleaseEvent<'_> {
                 tracing::error!(revision, error = message, "Release failed")
             }
             Self::Adopted { revision, .. } => tracing::info!(revision, "Adopted release"),
-            Self::DriftRepaired(repairs) => tracing::info!(repaired = repairs.join("; "), "Reconciled release"),
+            Self::DriftRepaired(repairs) => {
+                tracing::info!(repaired = redactor.text(&repairs.join("; ")), "Reconciled release")
+            }
+            Self::ServerWarning(warning) => tracing::warn!(warning = redactor.text(warning), "The API server warns"),
             Self::Uninstalled { .. } => tracing::info!("Uninstalled release"),
             Self::Orphaned { .. } => tracing::info!("Orphaned release"),
             Self::ReconcileFailed(why) => tracing::error!(error = why.message, "Failed to reconcile release"),

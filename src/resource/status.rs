@@ -2,18 +2,22 @@
 //!
 //! The fields of `Status` and `ReleaseRef` are private to this file, so `StatusWriter` is the only code that changes them.
 
+mod lenient;
 mod parts;
+mod reason;
 #[cfg(test)]
 mod tests;
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
-use serde::{Deserialize, Deserializer, Serialize};
+use serde::{Deserialize, Serialize};
 
 pub use parts::{
-    Condition, ConditionType, Conditions, Deployed, DeployedRelease, Explanation, ExternalObject, Readiness, Synced,
+    Condition, ConditionType, Conditions, DRIFTED, Deployed, DeployedRelease, Explanation, ExternalObject, Readiness,
+    Synced,
 };
+pub use reason::ReadyReason;
 
 use super::CustomResource;
 use crate::clock;
@@ -21,22 +25,26 @@ use crate::cluster::health::Health;
 use crate::cluster::{ApiContext, ApiError, Catalog, ObjectRef, RequestError};
 use crate::digest::Digest;
 use crate::json;
+use crate::manifest::Document;
 use crate::storage::{Location, Record};
+
+/// How often a save reads the resource again after somebody else has changed it.
+const MAX_CONFLICTS: u32 = 3;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Status {
-    #[serde(deserialize_with = "null_as_empty", skip_serializing_if = "Vec::is_empty")]
+    #[serde(deserialize_with = "parts::read_conditions", skip_serializing_if = "Vec::is_empty")]
     conditions: Vec<Condition>,
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(deserialize_with = "lenient::or_default", skip_serializing_if = "Option::is_none")]
     deployed_release: Option<DeployedRelease>,
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(deserialize_with = "lenient::or_default", skip_serializing_if = "Option::is_none")]
     observed_generation: Option<i64>,
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(deserialize_with = "lenient::or_default", skip_serializing_if = "Option::is_none")]
     health: Option<Health>,
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(deserialize_with = "lenient::or_default", skip_serializing_if = "Option::is_none")]
     last_handled_reconcile_at: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(deserialize_with = "lenient::or_default", skip_serializing_if = "Option::is_none")]
     release: Option<ReleaseRef>,
 }
 
@@ -44,22 +52,25 @@ pub struct Status {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 struct ReleaseRef {
-    #[serde(flatten)]
+    #[serde(flatten, deserialize_with = "lenient::or_default")]
     location: Location,
     /// The address of a remote cluster, as its Secret gave it.
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(deserialize_with = "lenient::or_default", skip_serializing_if = "Option::is_none")]
     server: Option<String>,
     /// The manifest digest of each live revision. Anyone who can edit Secrets can forge a record, but not this.
-    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    #[serde(deserialize_with = "lenient::entries", skip_serializing_if = "BTreeMap::is_empty")]
     revisions: BTreeMap<String, Digest>,
-    #[serde(rename = "objects", skip_serializing_if = "BTreeSet::is_empty")]
+    #[serde(rename = "objects", deserialize_with = "lenient::items", skip_serializing_if = "BTreeSet::is_empty")]
     external_objects: BTreeSet<ExternalObject>,
     /// The digest of the watch in whose rollout this release holds a slot.
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(deserialize_with = "lenient::or_default", skip_serializing_if = "Option::is_none")]
     rollout: Option<Digest>,
     /// A digest of what `deployedRelease` was built from, so that the record is read only when that changes.
-    #[serde(rename = "described", skip_serializing_if = "Option::is_none")]
+    #[serde(rename = "described", deserialize_with = "lenient::or_default", skip_serializing_if = "Option::is_none")]
     status_digest: Option<Digest>,
+    /// The resource's generation that is deployed. It is set only while `Synced` cannot show that, in a rollout's queue.
+    #[serde(deserialize_with = "lenient::or_default", skip_serializing_if = "Option::is_none")]
+    generation: Option<i64>,
 }
 
 impl Status {
@@ -121,6 +132,18 @@ impl Status {
         listed.filter_map(|object| object.resolve(catalog)).collect()
     }
 
+    pub fn external_documents(&self) -> Vec<Document> {
+        self.release.iter().flat_map(|release| &release.external_objects).map(ExternalObject::to_document).collect()
+    }
+
+    /// Whether the deployed revision was made for this generation of the resource, though perhaps from an older chart.
+    pub fn is_deployed(&self, generation: i64) -> bool {
+        let is_synced =
+            self.condition(ConditionType::Synced).is_some_and(|synced| synced.is_true() || synced.reason == DRIFTED);
+        (is_synced && self.observed_generation == Some(generation))
+            || self.release.as_ref().is_some_and(|release| release.generation == Some(generation))
+    }
+
     /// The digest of the watch in whose rollout the release holds a slot.
     pub fn rollout_slot(&self) -> Option<Digest> {
         self.release.as_ref()?.rollout
@@ -147,7 +170,8 @@ impl Status {
     }
 
     /// Sets every field that kstatus reads together, so that no reader sees a new part beside an old one.
-    fn set_readiness(&mut self, generation: i64, readiness: Readiness, health: Health, why: &Explanation) {
+    fn set_readiness(&mut self, generation: i64, readiness: Readiness, health: Health, why: &Explanation<ReadyReason>) {
+        let why = &why.clone().into();
         let generation = Some(generation);
         self.observed_generation = generation;
         self.health = Some(health);
@@ -165,20 +189,30 @@ impl Status {
         self.set_or_remove(ConditionType::Stalled, (readiness == Readiness::Stalled).then_some(why), generation);
     }
 
+    /// Takes the conditions that other controllers have set from `stored`. A patch replaces the whole list.
+    fn take_others_conditions(&mut self, stored: &Self) {
+        let theirs = |status: &Self| {
+            status.conditions.iter().filter(|condition| !condition.is_ours()).cloned().collect::<Vec<_>>()
+        };
+        if theirs(self) != theirs(stored) {
+            self.conditions.retain(Condition::is_ours);
+            self.conditions.extend(theirs(stored));
+        }
+    }
+
     /// Gives each newly set condition a transition time: its previous one, unless its status has changed.
     fn fill_transition_times(&mut self, before: &Self, now: Timestamp) {
-        for condition in self.conditions.iter_mut().filter(|condition| condition.last_transition_time.is_none()) {
+        for condition in self
+            .conditions
+            .iter_mut()
+            .filter(|condition| condition.is_ours() && condition.last_transition_time.is_none())
+        {
             condition.last_transition_time = match before.conditions.iter().find(|old| old.r#type == condition.r#type) {
                 Some(old) if old.status == condition.status => old.last_transition_time.clone(),
                 _ => Some(format!("{now:.0}")),
             };
         }
     }
-}
-
-/// The Go operator writes `conditions: null` when there are none.
-fn null_as_empty<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<Condition>, D::Error> {
-    Option::deserialize(deserializer).map(Option::unwrap_or_default)
 }
 
 /// The fields that the operator needs and a CRD's schema has pruned from the status. They are kept in memory instead.
@@ -228,10 +262,10 @@ impl StatusWriter {
     }
 
     /// Says that an operation has begun. The next `checkpoint` writes this, before any object changes.
-    pub fn begin_operation(&mut self, why: &Explanation) {
+    pub fn begin_operation(&mut self, why: Explanation<ReadyReason>) {
         let generation = self.generation();
-        self.status.set_readiness(generation, Readiness::Reconciling, Health::Progressing, why);
-        self.status.set(Condition::false_because(ConditionType::Synced, why).at_generation(Some(generation)));
+        self.status.set_readiness(generation, Readiness::Reconciling, Health::Progressing, &why);
+        self.status.set(Condition::false_because(ConditionType::Synced, &why.into()).at_generation(Some(generation)));
     }
 
     /// Adds the finalizer, and saves the record's digest and its external objects. This must come before the record or
@@ -249,6 +283,10 @@ impl StatusWriter {
     /// Keeps the manifest digests of only these revisions. The plan treats the others as unmanaged.
     pub fn retain_revisions(&mut self, keep: impl Fn(u32) -> bool) {
         self.release_mut().revisions.retain(|revision, _| revision.parse().is_ok_and(&keep));
+    }
+
+    pub fn add_external_objects(&mut self, external: Vec<ExternalObject>) {
+        self.release_mut().external_objects.extend(external);
     }
 
     pub fn retain_external_objects(&mut self, keep: impl FnMut(&ExternalObject) -> bool) {
@@ -269,7 +307,7 @@ impl StatusWriter {
         self.status.deployed_release = Some(deployed.release);
         self.status.set(Condition::initialized());
         self.status.set(Condition::true_because(ConditionType::Deployed, &deployed.why));
-        self.release_mut().status_digest = Some(deployed.status_digest);
+        self.release_mut().status_digest = deployed.status_digest;
     }
 
     /// Says, in the Go operator's words, that `uninstall-wait` is waiting for objects to go.
@@ -286,7 +324,7 @@ impl StatusWriter {
         for stale in [ConditionType::ReleaseFailed, ConditionType::Irreconcilable, ConditionType::Synced] {
             self.status.set_or_remove(stale, None, None);
         }
-        let why = Explanation::new("Uninstalled", "the resource is being deleted");
+        let why = Explanation::new(ReadyReason::Uninstalled, "the resource is being deleted");
         self.status.set_readiness(self.generation(), Readiness::Paused, Health::Progressing, &why);
     }
 
@@ -302,17 +340,30 @@ impl StatusWriter {
             Synced::False(why) => Condition::false_because(ConditionType::Synced, why),
         };
         self.status.set(synced.at_generation(Some(generation)));
+        if let Some(release) = &mut self.status.release {
+            release.generation = conditions.is_queued_while_deployed.then_some(generation);
+        }
     }
 
     /// Writes what has changed, if anything has.
     pub async fn save(&mut self) -> Result<(), ApiError> {
-        let stored = &self.resource.observed().status;
-        self.status.fill_transition_times(stored, clock::now());
-        if self.status == *stored {
-            return Ok(());
+        let mut conflicts = 0;
+        loop {
+            let stored = &self.resource.observed().status;
+            self.status.take_others_conditions(stored);
+            self.status.fill_transition_times(stored, clock::now());
+            if self.status == *stored {
+                return Ok(());
+            }
+            let changes = json::merge_patch(&json::tree(stored), &json::tree(&self.status));
+            match self.resource.patch_status(changes).await {
+                Err(error) if error.is(409) && conflicts < MAX_CONFLICTS => {
+                    conflicts += 1;
+                    self.resource.reload().await?;
+                }
+                result => return result,
+            }
         }
-        let changes = json::merge_patch(&json::tree(stored), &json::tree(&self.status));
-        self.resource.patch_status(changes).await
     }
 
     /// After `save`, the fields that the server did not store. `None` if it stored `status.release`.

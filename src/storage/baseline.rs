@@ -1,9 +1,11 @@
 //! The fingerprints of a revision's objects when they last matched its manifest. Drift detection starts from these.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 
 use crate::cluster::object_cache::CachedObject;
-use crate::cluster::summary::Fingerprint;
+use crate::cluster::summary::{Completion, Fingerprint};
 use crate::cluster::{ObjectId, ObjectRef};
 use crate::digest::Digest;
 
@@ -16,6 +18,12 @@ pub struct Baseline {
     pub drift_config_digest: Digest,
     #[serde(rename = "kinds")]
     groups: Vec<Group>,
+    /// The objects from which a CRD's schema has pruned a field.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub pruned: BTreeSet<ObjectId>,
+    /// The Jobs with `ttlSecondsAfterFinished` that have not been seen to complete.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub unfinished: BTreeSet<ObjectId>,
 }
 
 /// What the baseline expects of one object.
@@ -91,7 +99,7 @@ impl Group {
 
 impl Baseline {
     pub fn new(drift_config_digest: Digest) -> Self {
-        Self { drift_config_digest, groups: Vec::new() }
+        Self { drift_config_digest, ..Self::default() }
     }
 
     pub fn set(&mut self, object: &ObjectRef, expected: Expected) {
@@ -118,6 +126,19 @@ impl Baseline {
         self.groups.iter().flat_map(Group::ids)
     }
 
+    pub fn ids_of_kind(&self, kind: &str) -> impl Iterator<Item = ObjectId> {
+        self.groups.iter().filter(move |group| group.kind() == kind).flat_map(Group::ids)
+    }
+
+    pub fn set_pruned(&mut self, id: ObjectId, has_pruned_fields: bool) {
+        set_member(&mut self.pruned, id, has_pruned_fields);
+    }
+
+    /// Notes whether a Job that deletes itself has been seen to complete.
+    pub fn set_completion(&mut self, id: ObjectId, completion: Completion) {
+        set_member(&mut self.unfinished, id, completion != Completion::Succeeded);
+    }
+
     pub fn groups(&self) -> &[Group] {
         &self.groups
     }
@@ -132,5 +153,13 @@ impl Baseline {
         for Group(_, entries) in &mut self.groups {
             entries.shrink_to_fit();
         }
+    }
+}
+
+fn set_member(set: &mut BTreeSet<ObjectId>, id: ObjectId, is_member: bool) {
+    if is_member {
+        set.insert(id);
+    } else {
+        set.remove(&id);
     }
 }

@@ -25,6 +25,8 @@ use crate::sync::lock;
 
 const GZIP_HEADER: [u8; 10] = [0x1f, 0x8b, 8, 0, 0, 0, 0, 0, 0, 0xff];
 const INFO_START: &[u8] = b",\"first_deployed\":";
+/// Helm ignores this field, and drops it when it rewrites the record.
+const DRAWS: &str = "helm_operator_draws";
 /// Far above any real record, and low enough that a forged one cannot exhaust memory.
 const MAX_UNPACKED: u64 = 32 << 20;
 
@@ -125,6 +127,9 @@ fn middle(content: &Content) -> Vec<u8> {
     field(&mut out, "config", &content.config);
     field(&mut out, "manifest", &content.manifest);
     field(&mut out, "hooks", &content.hooks);
+    if !content.draws.is_empty() {
+        field(&mut out, DRAWS, &content.draws);
+    }
     for (name, value) in &content.rest {
         field(&mut out, name, value);
     }
@@ -180,6 +185,7 @@ fn parse(text: &[u8]) -> Result<(Content, Info), Unreadable> {
         manifest: take(&mut fields, "manifest")?,
         hooks: take(&mut fields, "hooks")?,
         notes,
+        draws: take(&mut fields, DRAWS).unwrap_or_default(),
         rest: fields.into_iter().map(|(name, value)| (name, value.to_owned())).collect(),
     };
     Ok((content, info))

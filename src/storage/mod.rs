@@ -4,6 +4,7 @@ mod baseline;
 mod cache;
 mod codec;
 mod dependencies;
+mod draw;
 mod hook;
 mod location;
 mod meta;
@@ -20,7 +21,8 @@ use serde_json::json;
 
 pub use baseline::{Baseline, Expected};
 pub use cache::{Consistency, OnDisconnect, RecordCache, RecordSubscription};
-pub use dependencies::{LookupKey, RecordedLookup, RenderDependencies};
+pub use dependencies::{Awaited, LookupKey, RecordedLookup, RenderDependencies};
+pub use draw::Draw;
 pub use hook::{HookDeletePolicy, HookEvent, LastRun, StoredHook, is_test_only};
 pub use location::Location;
 pub use meta::{RecordOwner, ReleaseStatus, RevisionMeta, owner_id};

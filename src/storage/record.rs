@@ -10,6 +10,7 @@ use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use super::codec::{self, Unreadable};
+use super::draw::Draw;
 use super::hook::{LastRun, StoredHook};
 use super::location::secret_name;
 use super::meta::{OWNER_LABEL, ReleaseStatus};
@@ -62,6 +63,8 @@ pub struct Content {
     pub manifest: String,
     pub hooks: Vec<StoredHook>,
     pub notes: String,
+    /// Empty if the render drew nothing, or if whoever wrote the record did not keep its draws.
+    pub draws: Vec<Draw>,
     /// Fields of other Helm versions.
     pub rest: BTreeMap<String, Box<RawValue>>,
 }
@@ -167,11 +170,8 @@ impl Record {
         was_installed || self.revision() == 1
     }
 
-    pub fn has_values(&self, values: &json::Object) -> bool {
-        match serde_json::from_str(self.content.config.get()) {
-            Ok(Value::Object(stored)) => stored == *values,
-            _ => values.is_empty(),
-        }
+    pub fn values(&self) -> json::Object {
+        serde_json::from_str(self.content.config.get()).unwrap_or_default()
     }
 
     pub fn manifest_digest(&self) -> Option<Digest> {
@@ -197,7 +197,15 @@ impl Record {
         let quick = self.packed.take().unwrap_or_else(|| codec::pack(&self.content));
         let packed = if size(&quick) > MAX_SIZE { codec::pack_tightly(&self.content) } else { quick };
         let size = size(self.packed.insert(packed));
-        if size > MAX_SIZE { Err(TooLarge(size)) } else { Ok(()) }
+        if size <= MAX_SIZE {
+            return Ok(());
+        }
+        if self.content.draws.is_empty() {
+            return Err(TooLarge(size));
+        }
+        // A record without draws is handled as one of Helm's is, which is better than no release.
+        self.content_mut().draws.clear();
+        self.compress()
     }
 
     /// The JSON of the Secret. It has no ownerReference, so that a foreground delete cannot collect it before the uninstall.

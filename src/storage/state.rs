@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::baseline::Baseline;
-use super::dependencies::RenderDependencies;
+use super::dependencies::{self, RenderDependencies};
 use super::hook::HookEvent;
 use crate::clock;
 use crate::cluster::summary::Metadata;
@@ -27,7 +27,7 @@ pub struct RevisionState {
     /// Goes into the manifest digest. It is new for each revision.
     pub salt: Digest,
     /// `None` if the render depended only on the chart and the values.
-    #[serde(rename = "consulted", skip_serializing_if = "Option::is_none")]
+    #[serde(rename = "consulted", with = "dependencies::stored", skip_serializing_if = "Option::is_none")]
     pub dependencies: Option<Box<RenderDependencies>>,
     /// Whether the revision has values from `values-from`. The annotation may have been removed since.
     #[serde(rename = "sourced", skip_serializing_if = "std::ops::Not::not")]
@@ -145,6 +145,9 @@ pub struct HookRun {
     pub index: usize,
     pub started: Timestamp,
     pub state: HookState,
+    /// Whether another release had the name that the hook's `generateName` gives, so that it got one of its own.
+    #[serde(default, rename = "renamed", skip_serializing_if = "std::ops::Not::not")]
+    pub is_renamed: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -269,6 +272,15 @@ mod tests {
         let [_, (_, written)] = state.annotations();
         let tree = |text: &str| serde_json::from_str::<serde_json::Value>(text).unwrap();
         assert_eq!(tree(&written), tree(stored));
+    }
+
+    #[test]
+    fn an_older_version_does_not_see_what_a_random_render_asked_of_the_cluster() {
+        let dependencies = RenderDependencies { random: true, kube_version: Some("v1".into()), ..Default::default() };
+        let state = RevisionState { dependencies: Some(Box::new(dependencies)), ..RevisionState::default() };
+        let stored = json::tree(&state);
+        assert_eq!(stored["consulted"], json!({"random": true, "besidesRandom": {"random": true, "version": "v1"}}));
+        assert_eq!(RevisionState::deserialize(stored).unwrap(), state);
     }
 
     #[test]

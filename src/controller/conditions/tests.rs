@@ -14,7 +14,7 @@ use crate::testing::{failure, inputs};
 
 /// The resource wants the inputs `b`.
 fn report(outcome: Outcome, drift: Option<DriftReport>) -> Report {
-    Report { result: Ok(outcome), drift, failure: None, wanted: Some(inputs("b")) }
+    Report { drift, wanted: Some(inputs("b")), ..Report::from(Ok(outcome)) }
 }
 
 /// The objects of a deployed revision with the inputs `name`.
@@ -41,6 +41,10 @@ fn drifted(repair_failure: Option<&str>) -> Report {
 
 fn waiting(reason: WaitReason, health: Health) -> Report {
     report(Outcome::Waiting(Wait::until_event(reason, "waiting")), Some(objects("a", health)))
+}
+
+fn queued(health: Health) -> Report {
+    Report { is_generation_deployed: true, ..waiting(WaitReason::Rollout, health) }
 }
 
 fn failed(tries: u32) -> Report {
@@ -75,6 +79,8 @@ fn a_resource_is_ready_only_if_its_wanted_revision_is_deployed_and_healthy() {
         ("a failed repair", drifted(Some("forbidden")), Reconciling, Degraded, "RepairFailed"),
         ("a healthy revision of other inputs", old_revision, Reconciling, Progressing, "Progressing"),
         ("waiting", waiting(WaitReason::Rollout, Healthy), Reconciling, Progressing, "WaitingForRollout"),
+        ("queued, with its generation deployed", queued(Healthy), Readiness::Ready, Healthy, "Healthy"),
+        ("queued, and degraded", queued(Degraded), Stalled, Degraded, "Degraded"),
         ("waiting while degraded", waiting(WaitReason::Hook, Degraded), Reconciling, Degraded, "WaitingForHook"),
         ("a dependency cycle", waiting(WaitReason::DependencyInvalid, Healthy), Stalled, Degraded, "DependencyInvalid"),
         ("rolled back", failed(1), Reconciling, Degraded, "UpgradeError"),
@@ -85,7 +91,7 @@ fn a_resource_is_ready_only_if_its_wanted_revision_is_deployed_and_healthy() {
     for (name, report, readiness, health, reason) in cases {
         let conditions = conditions_of(&report);
         assert_eq!(
-            (conditions.readiness, conditions.health, conditions.ready.reason),
+            (conditions.readiness, conditions.health, conditions.ready.reason.as_str()),
             (readiness, health, reason),
             "{name}"
         );
@@ -99,6 +105,7 @@ fn synced_is_about_the_manifest_and_not_about_health() {
         (deployed(Degraded), Synced::True),
         (drifted(None), not_synced("Drifted", "it is missing")),
         (waiting(WaitReason::Hook, Healthy), not_synced("WaitingForHook", "waiting")),
+        (queued(Healthy), not_synced("WaitingForRollout", "waiting")),
         (failed(1), not_synced("UpgradeError", "it broke")),
     ];
     for (report, expected) in cases {

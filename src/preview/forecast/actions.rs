@@ -5,7 +5,6 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 
 use super::Forecast;
-use crate::cluster::Api;
 use crate::manifest::Object;
 use crate::redact::Redactor;
 use crate::release::action::drift::checks_every_object;
@@ -15,8 +14,8 @@ use crate::release::action::step::revision::{Candidate, new_state};
 use crate::release::history::{self, HistoryFix};
 use crate::release::plan::{self, Action, BlockReason, NewRevision, Observed, Trigger};
 use crate::release::{
-    Desired, Error, LiveRevisions, Lookups, PendingOperation, ReleaseOptions, RenderOptions, RenderedRelease, Renderer,
-    compare, first_trigger,
+    Desired, Error, LiveRevisions, Lookups, NextContent, NextRevision, Objects, PendingOperation, ReleaseOptions,
+    RenderedRelease, Renderer, first_trigger, replay,
 };
 use crate::resource::Status;
 use crate::storage::{self, Record, ReleaseStatus, RevisionMeta};
@@ -47,6 +46,7 @@ pub struct Kept {
 pub struct Planner<'a> {
     options: &'a ReleaseOptions<'a>,
     renderer: &'a Renderer<'a>,
+    objects: &'a Objects<'a>,
     status: &'a Status,
     desired: &'a Desired,
     history: Vec<RevisionMeta>,
@@ -61,9 +61,10 @@ impl<'a> Planner<'a> {
         options: &'a ReleaseOptions<'a>,
         renderer: &'a Renderer<'a>,
         status: &'a Status,
-        api: &Api,
+        objects: &'a Objects<'a>,
         desired: &'a Desired,
     ) -> Result<Self, Error> {
+        let api = &objects.api;
         let history = storage::read_history(api, options.location()).await?;
         let mut needed = history::needed_revisions(&history);
         needed.extend(history.last().map(|latest| latest.revision));
@@ -75,7 +76,7 @@ impl<'a> Planner<'a> {
         }
         let is_requested = options.settings.requests_reconcile(status.last_handled_reconcile_at());
         let trigger = if is_requested { Trigger::ReconcileAt } else { Trigger::Event };
-        Ok(Self { options, renderer, status, desired, history, records, trigger })
+        Ok(Self { options, renderer, objects, status, desired, history, records, trigger })
     }
 
     pub fn records(&self) -> Vec<&Record> {
@@ -157,8 +158,8 @@ impl<'a> Planner<'a> {
     /// `None` if the revision needs an upgrade.
     async fn compare_render(&self, revision: u32, redactor: &mut Redactor) -> Result<Option<Effect>, Error> {
         let Some(record) = self.records.get(&revision) else { return Ok(None) };
-        match self.renderer.compare(self.desired, record, self.status, redactor).await? {
-            Some((rendered, _)) => Ok(Some(self.keep_matching(record, rendered, redactor).await?)),
+        match replay::compare(self.renderer, self.desired, record, self.status, redactor).await? {
+            Some(same) => Ok(Some(self.keep_matching(record, same.rendered, redactor).await?)),
             None => Ok(None),
         }
     }
@@ -166,18 +167,23 @@ impl<'a> Planner<'a> {
     async fn new_revision(&self, new: NewRevision, redactor: &mut Redactor) -> Result<Effect, Error> {
         let revision = history::next_revision(&self.history);
         let earlier = self.live_revisions(revision, redactor).await?;
-        let rendered = match new.reuse {
-            Some(stored) => self.renderer.reuse(self.record(stored)?, revision, redactor).await?,
-            None => {
-                self.renderer.render(self.desired, &RenderOptions::for_new(revision, new.operation), redactor).await?
-            }
-        };
         let latest = self.history.last().and_then(|latest| self.records.get(&latest.revision));
-        if let Some(latest) = latest
-            && compare::is_no_op_upgrade(latest, self.status, &rendered.content)
-        {
-            return self.keep_matching(latest, rendered, redactor).await;
-        }
+        let next = NextRevision {
+            renderer: self.renderer,
+            objects: self.objects,
+            status: self.status,
+            history: &self.history,
+            desired: self.desired,
+            new,
+            earlier: new.generated.revision().and_then(|revision| self.records.get(&revision)),
+            latest,
+        };
+        let rendered = match (next.render(redactor).await?, latest) {
+            (NextContent::Unchanged(same), Some(latest)) => {
+                return self.keep_matching(latest, same.rendered, redactor).await;
+            }
+            (content, _) => content.into_rendered(),
+        };
         let candidate = Candidate { rendered, latest: latest.cloned() };
         let state = new_state(self.options, &self.history, self.trigger, self.desired, new, &candidate);
         let RenderedRelease { content, objects, crds, .. } = candidate.rendered;

@@ -4,7 +4,6 @@ use super::actions::{Effect, Kept};
 use super::{Forecast, read};
 use crate::cluster::{ApiContext, Write};
 use crate::manifest::Object;
-use crate::release::action::drift::deletes_itself;
 use crate::release::action::step::preflight;
 use crate::release::action::step::prune::{Disposition, disposition, unwanted_objects};
 use crate::release::patch::{MergeInput, upgraded_crd};
@@ -82,7 +81,7 @@ impl Changes<'_> {
     }
 
     async fn apply(&mut self, operation: &PendingOperation, object: &Object) -> Result<(), Error> {
-        let Some(live) = self.objects.get(&object.reference).await? else {
+        let Some(live) = self.objects.find(&object.reference).await? else {
             self.create(object);
             return Ok(());
         };
@@ -90,7 +89,7 @@ impl Changes<'_> {
             return Ok(());
         }
         let apply = operation.apply_options(object, self.options, Write::Real);
-        self.options.ownership.check_may_write(&object.reference, &live.metadata, apply.unowned)?;
+        self.objects.check_may_write(&object.reference, &live.metadata, apply.unowned).await?;
         let input = operation.merge_input(object);
         let before = live.to_json()?;
         let merged = self.objects.merged(&input, &before).await?;
@@ -103,7 +102,7 @@ impl Changes<'_> {
     async fn correct_drift(&mut self, input: &MergeInput<'_>, expected: Option<Expected>) -> Result<(), Error> {
         let reference = &input.object.reference;
         let Some(live) = self.objects.get(reference).await? else {
-            if self.options.repairs_drift() && !deletes_itself(input.object) {
+            if self.options.repairs_drift() && !input.object.deletes_itself() {
                 self.create(input.object);
             }
             return Ok(());
@@ -135,7 +134,7 @@ impl Changes<'_> {
             let Disposition::Remove(policy) = disposition(operation, self.options.watch, &object) else { continue };
             let Some(live) = self.objects.get(&object).await? else { continue };
             let is_allowed = || self.options.check_policy(&object).is_ok();
-            if self.options.ownership.may_delete(&object, &live.metadata, policy, is_allowed) {
+            if self.options.ownership.may_delete(&object, &live.metadata, policy, is_allowed).is_some() {
                 self.forecast.add_change(&object, Some(live.to_json()?), None);
             }
         }

@@ -6,6 +6,7 @@ use crate::release::context::Context;
 use crate::release::desired::Desired;
 use crate::release::error::Error;
 use crate::release::outcome::Flow;
+use crate::release::replay;
 
 pub enum Comparison {
     Matches(Flow),
@@ -15,10 +16,8 @@ pub enum Comparison {
 
 pub async fn compare_render(ctx: &mut Context<'_>, desired: &Desired, revision: u32) -> Result<Comparison, Error> {
     let Some(record) = ctx.storage.load_if_readable(revision).await? else { return Ok(Comparison::Differs) };
-    match ctx.renderer.compare(desired, &record, ctx.status.current(), &mut ctx.events.redactor).await? {
-        Some((rendered, hooks)) => {
-            Ok(Comparison::Matches(keep::keep_revision(ctx, desired, record, rendered, hooks).await?))
-        }
+    match replay::compare(&ctx.renderer, desired, &record, ctx.status.current(), &mut ctx.events.redactor).await? {
+        Some(same) => Ok(Comparison::Matches(keep::keep_revision(ctx, desired, record, same).await?)),
         None => Ok(Comparison::Differs),
     }
 }

@@ -10,16 +10,17 @@ use std::sync::Arc;
 
 use tokio::time::Instant;
 
-use super::step::{owned, records};
+use super::step::{owned, records, takeover};
 use crate::cluster::health::{Health, HealthStatus};
-use crate::cluster::object_cache::TrackedObjects;
-use crate::cluster::{ApiContext, ObjectId, Write};
+use crate::cluster::{ApiContext, Catalog, ObjectId, Write};
 use crate::json;
 use crate::manifest::Object;
 use crate::release::cache::{changed_objects, track_baseline, worst_health};
+use crate::release::claims::{self, Claims};
 use crate::release::context::Context;
 use crate::release::error::Error;
-use crate::release::objects::{LiveObject, in_groups, retry_on_conflict};
+use crate::release::lookup::Lookups;
+use crate::release::objects::{Applied, LiveObject, retry_on_conflict, try_all};
 use crate::release::options::ReleaseOptions;
 use crate::release::outcome::DriftReport;
 use crate::release::ownership::{ObjectRole, Unowned};
@@ -31,10 +32,31 @@ use crate::resource::ReleaseEvent;
 use crate::storage::{Baseline, Expected, Record, RecordOwner, RevisionMeta, RevisionState};
 use findings::{Finding, Tally};
 
+/// What to do about an object that is missing.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum OnMissing {
+    Recreate,
+    /// The server has rejected the wanted upgrade, and the user may have deleted the object to let that by. Drift
+    /// correction then ends with `Error::UpgradeMayBeUnblocked`.
+    RetryUpgrade,
+}
+
+/// One round of checks.
+#[derive(Clone, Copy)]
+struct Check<'a> {
+    /// All objects of the deployed revision.
+    objects: &'a [Object],
+    before: &'a Baseline,
+    on_missing: OnMissing,
+}
+
 /// `None` if there is no deployed revision that the operator wrote, or an operation is in progress.
-pub async fn correct_drift(ctx: &mut Context<'_>) -> Result<Option<DriftReport>, Error> {
+pub async fn correct_drift(ctx: &mut Context<'_>, on_missing: OnMissing) -> Result<Option<DriftReport>, Error> {
     let history = records::refresh(ctx).await?;
-    let Some((revision, state)) = revision_to_check(ctx, &history) else { return Ok(None) };
+    let Some((revision, state)) = revision_to_check(ctx, &history) else {
+        Box::pin(takeover::describe_unverified(ctx, &history)).await?;
+        return Ok(None);
+    };
     let resource = &mut ctx.status.resource;
     resource.add_finalizer().await.object_context("add the finalizer to", resource.reference())?;
     track_baseline(ctx.objects.cache, &state.baseline, &ctx.renderer.catalog(), ctx.options.tracking());
@@ -45,32 +67,36 @@ pub async fn correct_drift(ctx: &mut Context<'_>) -> Result<Option<DriftReport>,
     let changed = changed_and_due(ctx, &baseline, &mut report);
     let checks_all = checks_every_object(ctx.options, &baseline, ctx.request.trigger);
     let is_described = deployed::is_described(ctx.options, ctx.status.current(), revision, &state);
-    if checks_all || !changed.is_empty() || !is_described {
+    if checks_all || !changed.is_empty() || !is_described || health_needs_manifest(ctx, &baseline) {
         let record = records::load_verified(ctx, revision).await?;
-        let objects = ctx.renderer.objects_of(&record, &mut ctx.events.redactor).await?;
+        let objects = ctx.renderer.served_objects_of(&record, &mut ctx.events.redactor).await?;
         if !is_described {
             records::set_deployed(ctx, &record);
         }
         let to_check: Vec<&Object> =
             objects.iter().filter(|object| checks_all || changed.contains(&object.id())).collect();
-        baseline = Box::pin(correct_objects(ctx, record, &objects, &to_check, &baseline, &mut report)).await?;
+        let check = Check { objects: &objects, before: &baseline, on_missing };
+        baseline = Box::pin(correct_objects(ctx, record, check, &to_check, &mut report)).await?;
+        Box::pin(ctx.drift.claims.check(&ctx.objects, &objects.iter().collect::<Vec<_>>())).await?;
     }
 
     let own: HashSet<ObjectId> = baseline.ids().collect();
     ctx.objects.cache.retain(|id| own.contains(&id));
-    report.health = health(ctx.objects.cache, &baseline, &report.drift);
+    report.health = health(ctx, &baseline, &report.drift);
     Ok(Some(report))
+}
+
+/// Whether the manifest is needed to name an unbound claim, or to mask the Secrets that another controller may quote.
+fn health_needs_manifest(ctx: &Context<'_>, baseline: &Baseline) -> bool {
+    let claims: Vec<ObjectId> = baseline.ids_of_kind(claims::KIND).collect();
+    let quotes_a_condition = || health(ctx, baseline, &[]).message().matches(": ").count() > 1;
+    !ctx.drift.claims.unchecked(ctx.objects.cache, &claims, baseline.ids()).is_empty()
+        || (baseline.ids_of_kind("Secret").next().is_some() && quotes_a_condition())
 }
 
 /// Whether objects that still match the baseline are checked too.
 pub fn checks_every_object(options: &ReleaseOptions, baseline: &Baseline, trigger: Trigger) -> bool {
     baseline.drift_config_digest != options.drift_config_digest || trigger == Trigger::ReconcileAt
-}
-
-/// Whether the object is a Job that Kubernetes deletes when it has finished. Creating it again would rerun it for ever.
-pub fn deletes_itself(object: &Object) -> bool {
-    object.reference.resource.is("batch", "Job")
-        && !object.document.to_json()["spec"]["ttlSecondsAfterFinished"].is_null()
 }
 
 fn revision_to_check(ctx: &Context<'_>, history: &[RevisionMeta]) -> Option<(u32, Arc<RevisionState>)> {
@@ -88,9 +114,13 @@ fn changed_and_due(ctx: &mut Context<'_>, baseline: &Baseline, report: &mut Drif
     let now = Instant::now();
     if ctx.request.trigger == Trigger::ReconcileAt {
         ctx.drift.backoff = RepairBackoff::default();
+        ctx.drift.claims = Claims::default();
     }
     ctx.drift.backoff.expire(now);
     let mut changed = changed_objects(ctx.objects.cache, baseline);
+    if ctx.request.lookups == Lookups::Repeat && ctx.options.repairs_drift() {
+        changed.extend(&baseline.pruned);
+    }
     for id in baseline.ids() {
         if let Some(repair) = ctx.drift.backoff.active(id, now)
             && changed.remove(&id)
@@ -101,34 +131,42 @@ fn changed_and_due(ctx: &mut Context<'_>, baseline: &Baseline, report: &mut Drif
     changed
 }
 
-/// Checks and repairs `to_check`, which are some of the record's `objects`. Returns the new baseline.
+/// Checks and repairs `to_check`, which are some of the record's objects. Returns the new baseline.
 async fn correct_objects(
     ctx: &mut Context<'_>,
     mut record: Record,
-    objects: &[Object],
+    check: Check<'_>,
     to_check: &[&Object],
-    before: &Baseline,
     report: &mut DriftReport,
 ) -> Result<Baseline, Error> {
-    ctx.objects.track(objects, ctx.options.tracking()).await;
-    let mut tally = Tally::new(before, objects, ctx.options.drift_config_digest, report);
+    ctx.objects.track(check.objects, ctx.options.tracking()).await;
+    let mut tally = Tally::new(check.before, check.objects, ctx.options.drift_config_digest, report);
     let catalog = ctx.renderer.catalog();
-    let is_served = |api_version: &str, kind: &str| catalog.find_any(api_version, kind).is_some();
-    tally.keep_unserved_kinds(is_served, &mut ctx.drift.backoff, Instant::now());
+    tally.keep_unserved_kinds(
+        |api_version, kind| why_unserved(&catalog, api_version, kind),
+        &mut ctx.drift.backoff,
+        Instant::now(),
+    );
     // `orphan` is part of the drift configuration, and hooks' objects are not in the baseline.
     if tally.has_new_config() && ctx.options.settings.orphan {
         owned::remove_hook_owner_refs(ctx, &record).await?;
     }
 
-    let found =
-        in_groups(to_check, |a, b| a.document.kind == b.document.kind, |object| check_object(ctx, object, objects))
-            .await?;
-    for (object, finding) in to_check.iter().zip(found) {
+    let tried =
+        try_all(to_check, |a, b| a.document.kind == b.document.kind, |object| check_object(ctx, object, check)).await;
+    for (object, finding) in tried.done {
+        if object.deletes_itself() {
+            tally.add_job(object.id(), &finding, ctx.objects.cache.last_seen(object.id()).object.completion());
+        }
         tally.add(&object.reference, finding, &mut ctx.drift.backoff, Instant::now());
     }
     let Tally { baseline, is_worth_storing, repairs, .. } = tally;
     if !repairs.is_empty() {
         ctx.events.emit(ReleaseEvent::DriftRepaired(&repairs)).await;
+    }
+    // What was repaired is reported even so. The old baseline stays, so the next try checks the others again.
+    if let Some(error) = tried.error {
+        return Err(error);
     }
     let Some(state) = record.state.as_mut() else { return Ok(baseline) };
     let has_changed = state.baseline != baseline;
@@ -142,9 +180,17 @@ async fn correct_objects(
     Ok(baseline)
 }
 
-async fn check_object(ctx: &Context<'_>, object: &Object, all: &[Object]) -> Result<Finding, Error> {
-    let input = MergeInput::unchanged(object, all);
-    match retry_on_conflict(|_| correct_object(ctx, &input)).await {
+fn why_unserved(catalog: &Catalog, api_version: &str, kind: &str) -> Option<Error> {
+    match catalog.find_stored(api_version, kind) {
+        Ok(Some(_)) => None,
+        Ok(None) => Some(Error::Unserved { api_version: api_version.into(), kind: kind.into() }),
+        Err(unavailable) => Some(unavailable.into()),
+    }
+}
+
+async fn check_object(ctx: &Context<'_>, object: &Object, check: Check<'_>) -> Result<Finding, Error> {
+    let input = MergeInput::unchanged(object, check.objects);
+    match retry_on_conflict(|_| correct_object(ctx, &input, check)).await {
         Err(error) if !error.class().is_transient() => {
             Ok(Finding::Failed(ctx.events.redactor.text(&error.to_string())))
         }
@@ -152,19 +198,28 @@ async fn check_object(ctx: &Context<'_>, object: &Object, all: &[Object]) -> Res
     }
 }
 
-async fn correct_object(ctx: &Context<'_>, input: &MergeInput<'_>) -> Result<Finding, Error> {
+async fn correct_object(ctx: &Context<'_>, input: &MergeInput<'_>, check: Check<'_>) -> Result<Finding, Error> {
     let Object { reference, document } = input.object;
     ctx.options.check_policy(reference)?;
-    match ctx.objects.get(reference).await? {
-        Some(live) => correct_live_object(ctx, input, live).await,
-        None if deletes_itself(input.object) => Ok(Finding::InSync(Expected::Absent)),
-        None if !ctx.options.repairs_drift() => Ok(Finding::Drifted(format!("{reference} is missing"))),
-        None => {
-            let tree = ctx.options.builder().created(input.object, ObjectRole::of(document));
-            let created = ctx.objects.create(reference, &tree, Write::Real).await?;
-            Ok(Finding::Repaired(created.summary.fingerprint, format!("{reference} was deleted")))
+    if let Some(live) = ctx.objects.get(reference).await? {
+        return correct_live_object(ctx, input, live).await;
+    }
+    if input.object.deletes_itself() {
+        let completion = ctx.objects.cache.last_seen(reference.id).object.completion();
+        let is_unfinished = check.before.unfinished.contains(&reference.id);
+        if let Some(finding) = findings::of_vanished_job(reference, completion, is_unfinished, ctx.request.trigger) {
+            return Ok(finding);
         }
     }
+    if !ctx.options.repairs_drift() {
+        return Ok(Finding::Drifted(format!("{reference} is missing")));
+    }
+    if check.on_missing == OnMissing::RetryUpgrade {
+        return Err(Error::UpgradeMayBeUnblocked(reference.to_string()));
+    }
+    let tree = ctx.options.builder().created(input.object, ObjectRole::of(document));
+    let created = ctx.objects.create(reference, &tree, Write::Real).await?;
+    Ok(Finding::Repaired(Applied::new(reference, &tree, &created)?, format!("{reference} was deleted")))
 }
 
 async fn correct_live_object(
@@ -184,32 +239,35 @@ async fn correct_live_object(
     }
     let fingerprint = live.summary.fingerprint;
     let merged = ctx.objects.merged(input, &tree).await?;
-    let needs_patch = merged != tree;
-    if needs_patch {
+    let mut patched = None;
+    if merged != tree {
         // Only the server knows whether the patch changes anything: it may drop our value, or a webhook may rewrite it.
         let write = if ctx.options.repairs_drift() { Write::Real } else { Write::DryRun };
         let stored = ctx.objects.patch(reference, &tree, &merged, write).await?;
-        if stored.summary.fingerprint != fingerprint {
+        let applied = Applied::new(reference, &merged, &stored)?;
+        if applied.fingerprint != fingerprint {
             let what = format!("{reference} was changed at {}", json::differences(&tree, &stored.to_json()?));
             return Ok(match write {
-                Write::Real => Finding::Repaired(stored.summary.fingerprint, what),
+                Write::Real => Finding::Repaired(applied, what),
                 Write::DryRun => Finding::Drifted(what),
             });
         }
+        patched = Some(applied);
     }
-    Ok(if !had_ownership {
-        Finding::MetadataRestored(fingerprint)
-    } else if needs_patch {
-        Finding::InSyncAfterPatch(fingerprint)
-    } else {
-        Finding::InSync(Expected::Present(fingerprint))
+    Ok(match patched {
+        _ if !had_ownership => {
+            Finding::MetadataRestored(patched.unwrap_or(Applied { fingerprint, has_pruned_fields: false }))
+        }
+        Some(applied) => Finding::InSyncAfterPatch(applied),
+        None => Finding::InSync(Expected::Present(fingerprint)),
     })
 }
 
-fn health(cache: &TrackedObjects, baseline: &Baseline, drift: &[String]) -> HealthStatus {
+fn health(ctx: &Context<'_>, baseline: &Baseline, drift: &[String]) -> HealthStatus {
+    let cache = &ctx.objects.cache;
     let is_missing = |(id, expected)| expected != Expected::Absent && cache.last_seen(id).object.is_gone();
     if !baseline.entries().any(is_missing) {
-        return worst_health(cache, baseline.ids());
+        return worst_health(cache, &ctx.drift.claims, baseline.ids());
     }
     let message = if drift.is_empty() { "an object is missing".into() } else { drift.join("; ") };
     HealthStatus::new(Health::Degraded, json::shorten(message, 1000))

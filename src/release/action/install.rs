@@ -1,5 +1,6 @@
 //! Installs a release that has no deployed revision. A failed install is not rolled back: what it created stays.
 
+use super::step::revision::Candidate;
 use super::step::{preflight, records, revision, run};
 use crate::release::context::Context;
 use crate::release::desired::Desired;
@@ -13,7 +14,9 @@ pub async fn install(ctx: &mut Context<'_>, desired: &Desired, new: NewRevision)
     if let Some(wait) = revision::wait_for_turn(ctx) {
         return Ok(wait.into());
     }
-    let candidate = revision::render(ctx, desired, new).await?;
+    let latest = records::load_latest(ctx).await?;
+    let rendered = revision::render(ctx, desired, new, latest.as_ref()).await?.into_rendered();
+    let candidate = Candidate { rendered, latest };
     let (operation, crds) = revision::prepare(ctx, desired, new, candidate).await?;
     if let Some(wait) = revision::create_prerequisites(ctx, &crds).await? {
         return Ok(wait.into());

@@ -6,7 +6,6 @@ use super::step::{records, run};
 use crate::digest::Digest;
 use crate::release::context::Context;
 use crate::release::error::Error;
-use crate::release::operation::PendingOperation;
 use crate::release::outcome::Flow;
 use crate::storage::{Baseline, Operation, Progress, Record, RevisionState};
 
@@ -17,8 +16,7 @@ pub async fn rollback(ctx: &mut Context<'_>, to: u32) -> Result<Flow, Error> {
     let record = rollback_record(&target, &failed, ctx.options.drift_config_digest);
     let objects = ctx.renderer.objects_of(&target, &mut ctx.events.redactor).await?;
     ctx.objects.track(&objects, ctx.options.tracking()).await;
-    let earlier = records::load_live_revisions(ctx, record.revision()).await?;
-    let mut operation = PendingOperation::new(record, objects, earlier);
+    let mut operation = records::new_operation(ctx, record, objects).await?;
     records::write_pending(ctx, &mut operation).await?;
     run::run_steps(ctx, operation).await
 }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::step::{finish, hooks, namespace, owned, prune, records};
+use super::step::{finish, hooks, namespace, obstacles, owned, prune, records};
 use crate::clock;
 use crate::cluster::ObjectRef;
 use crate::cluster::object_cache::Tracking;
@@ -14,19 +14,36 @@ use crate::release::context::Context;
 use crate::release::desired::Desired;
 use crate::release::error::Error;
 use crate::release::history;
-use crate::release::objects::{Deleted, in_groups};
+use crate::release::objects::{Deleted, try_all};
 use crate::release::operation::{LiveRevisions, PendingOperation};
 use crate::release::outcome::{Outcome, Wait, WaitReason};
 use crate::release::ownership::DeletePolicy;
 use crate::release::plan::{self, Trigger};
 use crate::release::render::{RenderOptions, register_secrets};
 use crate::resource::ReleaseEvent;
-use crate::storage::{HookEvent, Operation, Progress, Record, RevisionMeta, Step, StoredHook};
+use crate::storage::{HookEvent, Operation, Progress, Record, RevisionMeta, RevisionState, Step, StoredHook};
 
 /// `uninstall-wait` has no timeout. The objects are read again this often, in case a watch event is missed.
 const UNINSTALL_WAIT_RECHECK: Duration = Duration::from_secs(600);
 
 pub async fn uninstall(
+    ctx: &mut Context<'_>,
+    history: &[RevisionMeta],
+    desired: Option<&Desired>,
+) -> Result<Outcome, Error> {
+    let result = remove_everything(ctx, history, desired).await;
+    if let Err(Error::Api(request)) = &result
+        && request.source.webhook().is_some()
+    {
+        let objects = owned::owned_objects(ctx).await?;
+        if let Some(wait) = obstacles::uninstall_webhook(ctx, &objects, &request.source).await? {
+            return Ok(Outcome::Waiting(wait));
+        }
+    }
+    result
+}
+
+async fn remove_everything(
     ctx: &mut Context<'_>,
     history: &[RevisionMeta],
     desired: Option<&Desired>,
@@ -46,6 +63,7 @@ pub async fn uninstall(
     {
         return Ok(Outcome::Waiting(wait));
     }
+    clean_up_hooks(ctx, history).await?;
 
     // The record that holds the hooks' progress is deleted last, so that a crash does not run them again.
     let last = with_hooks.map(|operation| operation.record.revision());
@@ -56,6 +74,23 @@ pub async fn uninstall(
     }
     ctx.events.emit(ReleaseEvent::Uninstalled { release: ctx.options.location(), started: deleted_at(ctx) }).await;
     Ok(Outcome::Uninstalled)
+}
+
+/// Deletes the hooks' objects that an unfinished install, upgrade or rollback has left.
+async fn clean_up_hooks(ctx: &mut Context<'_>, history: &[RevisionMeta]) -> Result<(), Error> {
+    let is_unfinished = |state: &RevisionState| state.progress.is_some() && state.operation != Operation::Uninstall;
+    for meta in history {
+        if meta.state.as_deref().is_some_and(is_unfinished)
+            && let Some(record) = ctx.storage.load_if_readable(meta.revision).await?
+        {
+            match hooks::clean_up_unfinished(ctx, &record).await {
+                // The release may have failed because it lacks this very right.
+                Err(error) if error.is(403) => {}
+                result => result?,
+            }
+        }
+    }
+    Ok(())
 }
 
 fn deleted_at(ctx: &Context<'_>) -> Timestamp {
@@ -182,14 +217,10 @@ async fn delete_objects(ctx: &mut Context<'_>) -> Result<Option<Wait>, Error> {
         ctx.objects.track(&objects, Tracking::Watch).await;
     }
     for (done, wave) in waves.iter().rev().enumerate() {
-        let deleted = in_groups(
-            wave,
-            |a, b| a.reference.resource.kind == b.reference.resource.kind,
-            |object| delete_object(ctx, object, policy),
-        )
-        .await?;
+        let is_same_kind = |a: &&Object, b: &&Object| a.reference.resource.kind == b.reference.resource.kind;
+        let deleted = try_all(wave, is_same_kind, |object| delete_object(ctx, object, policy)).await.into_result()?;
         let Some(limit) = wait_limit(ctx, done, waves.len()) else { continue };
-        for (object, deleted) in wave.iter().zip(deleted) {
+        for (object, deleted) in deleted {
             if deleted == Deleted::Yes && ctx.objects.get(&object.reference).await?.is_some() {
                 if ctx.options.settings.uninstall_wait {
                     ctx.status.set_waiting_for_deletion();

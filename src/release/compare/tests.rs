@@ -1,127 +1,52 @@
 use serde_json::json;
 
-use super::Decision::Upgrade;
 use super::*;
 use crate::testing::{content, hook};
 
-const SECRET: ObjectId = ObjectId(1);
-const OTHERS_OBJECT: ObjectId = ObjectId(2);
-
-/// A chart, as what it renders for a variation. A generated value is `x` in one render and `y` in the other.
-struct Chart {
-    render: fn(&Variation) -> Content,
-    is_random: bool,
-    looked_up: &'static [ObjectId],
-}
-
-fn fixed(render: fn(&Variation) -> Content) -> Chart {
-    Chart { render, is_random: false, looked_up: &[] }
-}
-
-fn random(render: fn(&Variation) -> Content) -> Chart {
-    Chart { is_random: true, ..fixed(render) }
-}
-
-fn generated(variation: &Variation) -> &'static str {
-    if variation.clock_skew.is_zero() { "x" } else { "y" }
-}
-
-fn manifest(text: &str) -> Content {
-    content(text, &[])
-}
-
-fn with_hook(text: &str, event: &str) -> Content {
-    content("a: 1", &[hook(json!({"manifest": text, "events": [event]}))])
-}
-
-fn verified(content: &Content) -> Stored<'_> {
-    Stored { content, is_verified: true, has_wanted_values: true, objects: &[SECRET] }
-}
-
-fn keep(render: usize, hooks: Hooks) -> Decision {
-    Decision::Keep { render, hooks }
-}
-
-/// Runs each render that `compare` asks for. Returns its decision, and how many renders that took.
-fn decide(stored: &Stored, chart: &Chart) -> (Decision, usize) {
-    let mut rendered: Vec<(Variation, Content)> = Vec::new();
-    loop {
-        let renders: Vec<Render> = rendered
-            .iter()
-            .map(|(variation, content)| Render {
-                content,
-                variation,
-                is_random: chart.is_random,
-                looked_up: chart.looked_up,
-            })
-            .collect();
-        match compare(stored, &renders) {
-            Decision::RenderAgain(variation) => rendered.push((variation.clone(), (chart.render)(&variation))),
-            decision => return (decision, rendered.len()),
-        }
-    }
+fn keep(stored: &Content, renders: &[Content], is_verified: bool) -> Option<Hooks> {
+    Likeness::of(stored, &renders.iter().collect::<Vec<_>>()).keep(is_verified)
 }
 
 #[test]
-fn a_revision_is_kept_if_only_generated_values_differ() {
-    let password = || random(|variation| manifest(&format!("{{a: 1, password: {}}}", generated(variation))));
-    let cases = [
-        ("the same bytes", "a: 1", fixed(|_| manifest("a: 1")), keep(0, Hooks::Stored), 1),
-        ("another value", "a: 2", fixed(|_| manifest("a: 1")), Upgrade, 1),
-        ("another format", "{a: 1}", fixed(|_| manifest("a: 1")), Upgrade, 1),
-        ("a random chart that renders the same", "a: 1", random(|_| manifest("a: 1")), keep(0, Hooks::Stored), 1),
-        ("another password", "{a: 1, password: old}", password(), keep(0, Hooks::Stored), 2),
-        ("another password and value", "{a: 2, password: old}", password(), Upgrade, 2),
-        ("no password", "{a: 1}", password(), Upgrade, 2),
-        ("a map for the password", "{a: 1, password: {b: c}}", password(), Upgrade, 2),
-        ("another document", "{a: 1, password: old}\n---\n{b: 1}", password(), Upgrade, 2),
+fn a_revision_is_kept_if_its_objects_differ_only_where_the_renders_do() {
+    let passwords = ["{a: 1, password: x}", "{a: 1, password: z}"];
+    let helm_3 = "---\n# Source: a\nkind: Job\n---\n# Source: b\nkind: MutatingWebhookConfiguration\n";
+    let helm_4 = "---\n# Source: b\nkind: MutatingWebhookConfiguration\n\n---\n# Source: a\nkind: Job\n\n";
+    let cases: [(_, _, &[&str], _); 14] = [
+        ("the same bytes", "a: 1", &["a: 1"], true),
+        ("another value", "a: 2", &["a: 1"], false),
+        ("another format, and a comment", "{a: 1} # old", &["a: 1"], true),
+        ("the spacing and the order of Helm 4", helm_4, &[helm_3], true),
+        ("text that is not YAML", "{a: 1", &["a: 1"], false),
+        ("another password, and one render", "{a: 1, password: old}", &passwords[..1], false),
+        ("another password", "{a: 1, password: old}", &passwords, true),
+        ("another password and value", "{a: 2, password: old}", &passwords, false),
+        ("no password", "{a: 1}", &passwords, false),
+        ("a map for the password", "{a: 1, password: {b: c}}", &passwords, false),
+        ("another document", "{a: 1, password: old}\n---\n{b: 1}", &passwords, false),
+        ("two renders agree by chance", "zone: 0", &["zone: 1", "zone: 1"], false),
+        ("and a third shows that", "zone: 0", &["zone: 1", "zone: 1", "zone: 2"], true),
+        ("chance decides about a field", "{a: 1, b: old}", &["{b: x}", "{a: 1, b: x}", "{a: 1, b: z}"], true),
     ];
-    for (name, stored, chart, decision, renders) in cases {
-        assert_eq!(decide(&verified(&manifest(stored)), &chart), (decision, renders), "{name}");
+    for (name, stored, renders, is_kept) in cases {
+        let renders: Vec<Content> = renders.iter().map(|render| content(render, &[])).collect();
+        assert_eq!(keep(&content(stored, &[]), &renders, true).is_some(), is_kept, "{name}");
     }
-}
-
-#[test]
-fn nothing_counts_as_generated_once_the_values_have_changed() {
-    let stored = manifest("password: chosen-by-the-user");
-    let stored = Stored { has_wanted_values: false, ..verified(&stored) };
-    let chart = random(|variation| manifest(&format!("password: {}", generated(variation))));
-    assert_eq!(decide(&stored, &chart), (Upgrade, 1));
 }
 
 #[test]
 fn a_changed_hook_upgrades_our_own_revision_but_not_an_adopted_one() {
-    let content = with_hook("token: old", "pre-upgrade");
+    let with_hook = |text: &str, event: &str| content("a: 1", &[hook(json!({"manifest": text, "events": [event]}))]);
+    let token = |token: &str| with_hook(&format!("token: {token}"), "pre-upgrade");
     let cases = [
-        ("the same hook", fixed(|_| with_hook("token: old", "pre-upgrade")), Hooks::Stored),
-        (
-            "a generated token",
-            random(|variation| with_hook(&format!("token: {}", generated(variation)), "pre-upgrade")),
-            Hooks::Stored,
-        ),
-        ("another text", fixed(|_| with_hook("token: new", "pre-upgrade")), Hooks::Rendered),
-        ("another event", fixed(|_| with_hook("token: old", "post-upgrade")), Hooks::Rendered),
-        ("no hook", fixed(|_| manifest("a: 1")), Hooks::Rendered),
+        ("the same hook", vec![token("old")], Hooks::Stored),
+        ("a generated token", vec![token("x"), token("z")], Hooks::Stored),
+        ("another text", vec![token("new")], Hooks::Rendered),
+        ("another event", vec![with_hook("token: old", "post-upgrade")], Hooks::Rendered),
+        ("no hook", vec![content("a: 1", &[])], Hooks::Rendered),
     ];
-    for (name, chart, hooks) in cases {
-        let ours = if hooks == Hooks::Stored { keep(0, hooks) } else { Upgrade };
-        assert_eq!(decide(&verified(&content), &chart).0, ours, "{name}");
-        assert_eq!(decide(&Stored { is_verified: false, ..verified(&content) }, &chart).0, keep(0, hooks), "{name}");
-    }
-}
-
-#[test]
-fn a_secret_that_is_rendered_only_while_it_is_absent_is_kept() {
-    let once = |variation: &Variation| match variation.hidden[..] {
-        [SECRET] => manifest(&format!("password: {}", generated(variation))),
-        _ => manifest(""),
-    };
-    let cases = [
-        ("it is the release's own", "password: old", &[SECRET], (keep(2, Hooks::Stored), 4)),
-        ("the chart has changed as well", "{password: old, a: 1}", &[SECRET], (Upgrade, 4)),
-        ("the chart looks up another object", "password: old", &[OTHERS_OBJECT], (Upgrade, 2)),
-    ];
-    for (name, stored, looked_up, expected) in cases {
-        assert_eq!(decide(&verified(&manifest(stored)), &Chart { looked_up, ..random(once) }), expected, "{name}");
+    for (name, renders, hooks) in cases {
+        assert_eq!(keep(&token("old"), &renders, true), (hooks == Hooks::Stored).then_some(hooks), "{name}");
+        assert_eq!(keep(&token("old"), &renders, false), Some(hooks), "{name}");
     }
 }

@@ -38,12 +38,13 @@ fn owned_by(release: &str, resource_version: &str) -> Value {
     }})
 }
 
-async fn create(objects: &Objects<'_>, object: &Object) -> Result<Fingerprint, Error> {
+async fn create(objects: &Objects<'_>, object: &Object) -> Result<Applied, Error> {
     let options = ApplyOptions {
         write: Write::Real,
         strategy: Strategy::Merge,
         existence: Existence::Absent,
         unowned: Unowned::Refuse,
+        may_recreate: false,
     };
     objects.apply(&MergeInput::new(object, &[], [].iter()), options).await
 }

@@ -103,14 +103,14 @@ fn an_object_is_deleted_only_with_proof_that_it_is_ours() {
     ];
     for (name, object, parts, expected) in cases {
         let mut deleting = vec![Delete, DeleteUnlessOtherOwner, Leave];
-        deleting.retain(|policy| ownership().may_delete(&object, &metadata(&parts), *policy, || true));
+        deleting.retain(|policy| ownership().may_delete(&object, &metadata(&parts), *policy, || true).is_some());
         assert_eq!(deleting, expected, "{name}");
     }
 }
 
 #[test]
 fn the_chart_label_alone_does_not_reach_past_the_watchs_policy() {
-    assert!(!ownership().may_delete(&config_map(), &metadata(&[chart_label()]), Delete, || false));
+    assert!(ownership().may_delete(&config_map(), &metadata(&[chart_label()]), Delete, || false).is_none());
 }
 
 #[test]
@@ -189,5 +189,78 @@ fn the_status_lists_what_deleting_the_resources_namespace_would_leave() {
     for (name, ownership, expected) in cases {
         let expected: Vec<ExternalObject> = objects[expected].iter().map(|object| (&object.reference).into()).collect();
         assert_eq!(ownership.external_objects(&objects), expected, "{name}");
+    }
+}
+
+#[test]
+fn a_hook_deletes_only_what_is_its_releases_or_has_ended() {
+    let hook = || json!({"annotations": {"helm.sh/hook": "pre-install"}});
+    let instance = |name: &str| json!({"labels": {"app.kubernetes.io/instance": name}});
+    let record = json!({"name": "sh.helm.release.v1.other.v1", "labels": {"owner": "helm", "name": "other"}});
+    // The columns say whether it may be deleted while it runs, and once it has ended.
+    let cases = [
+        ("our earlier hook", vec![hook(), referencing("db")], true, true),
+        ("our object", vec![helm_annotations("db"), helm_label()], true, true),
+        ("a hook that Helm left", vec![hook()], true, true),
+        ("a hook that Helm left, with our name", vec![hook(), instance("db-primary")], true, true),
+        ("a hook that Helm left for another release", vec![hook(), instance("other")], false, true),
+        ("another resource's hook", vec![hook(), chart_label(), referencing("other")], false, true),
+        ("another resource's hook, elsewhere", vec![hook(), owner_annotations("other")], false, true),
+        ("an unmarked object", vec![], false, false),
+        ("an object with the chart label", vec![chart_label()], false, false),
+        ("another release's object", vec![helm_annotations("other"), helm_label()], false, false),
+        ("another release's record", vec![record], false, false),
+    ];
+    for (name, parts, while_running, once_ended) in cases {
+        let may_delete =
+            |completion| ownership().may_delete_for_hook(&config_map(), &metadata(&parts), completion).is_some();
+        assert_eq!([Completion::Unfinished, Completion::Failed].map(may_delete), [while_running, once_ended], "{name}");
+    }
+}
+
+#[test]
+fn adopt_never_takes_a_record_or_another_resources_hook() {
+    let record = json!({"name": "sh.helm.release.v1.other.v1", "labels": {"owner": "helm"}});
+    let hook = json!({"annotations": {"helm.sh/hook": "pre-install"}});
+    for parts in [vec![record], vec![hook, referencing("other")]] {
+        assert!(ownership().check_may_write(&config_map(), &metadata(&parts), Unowned::Adopt).is_err(), "{parts:?}");
+    }
+}
+
+#[test]
+fn only_its_own_release_takes_over_a_namespace_that_the_operator_created() {
+    for (release, expected) in [("shop/db", true), ("shop/other", false)] {
+        let namespace = metadata(&[json!({"annotations": {CREATED_FOR: release}})]);
+        assert_eq!(ownership().check_may_write(&config_map(), &namespace, Unowned::Refuse).is_ok(), expected);
+    }
+}
+
+#[test]
+fn an_object_is_left_behind_only_if_it_was_kept_or_an_operator_made_it() {
+    let keep = || json!({"annotations": {RESOURCE_POLICY: "keep"}});
+    let cases = [
+        ("kept", vec![helm_annotations("old"), keep()], true),
+        ("not pruned", vec![helm_annotations("old"), chart_label()], true),
+        ("still its resource's", vec![helm_annotations("old"), chart_label(), referencing("old")], false),
+        ("perhaps of Flux", vec![helm_annotations("old"), helm_label()], false),
+        ("with a name that would change a selector", vec![helm_annotations("old,a=b"), keep()], false),
+    ];
+    for (name, parts, expected) in cases {
+        assert_eq!(left_behind_by(&metadata(&parts)).is_some(), expected, "{name}");
+    }
+}
+
+#[test]
+fn only_the_copy_of_our_own_object_gets_our_annotations() {
+    let from = |namespace: &str, name: &str| json!({"annotations": {RELEASE_NAME: name, RELEASE_NAMESPACE: namespace}});
+    let kept = json!({"annotations": {OWNER: "old/db", OWNER_TYPE: "App.example.com"}});
+    let cases = [
+        (vec![from("old", "db")], json!({RELEASE_NAMESPACE: "shop"})),
+        (vec![from("old", "db"), kept], json!({RELEASE_NAMESPACE: "shop", OWNER: "shop/db"})),
+        (vec![from("old", "other")], json!({})),
+        (vec![from("third", "db")], json!({})),
+    ];
+    for (parts, expected) in cases {
+        assert_eq!(Value::from(ownership().annotations_for_copy(&metadata(&parts), "old")), expected);
     }
 }

@@ -28,10 +28,13 @@ pub fn may_move(resource: &Snapshot, installed: &Location, wanted: &Location) ->
 }
 
 /// A release's part in the rollout that `maxConcurrentUpgrades` limits.
-#[derive(Clone, Copy)]
 pub enum RolloutSlot {
     None,
-    Queued { limit: usize },
+    /// `holders` names the releases that it waits for.
+    Queued {
+        limit: usize,
+        holders: String,
+    },
     Held,
 }
 
@@ -41,13 +44,14 @@ pub fn wait_before_render(unready_dependency: Option<&Wait>, slot: RolloutSlot) 
         // `depends-on` is skipped while holding a slot. The dependency may be waiting for that slot, which would deadlock.
         (RolloutSlot::Held, _) | (RolloutSlot::None, None) => None,
         (_, Some(dependency)) => Some(dependency.clone()),
-        (RolloutSlot::Queued { limit }, None) => Some(wait_for_slot(limit)),
+        (RolloutSlot::Queued { limit, holders }, None) => Some(wait_for_slot(limit, &holders)),
     }
 }
 
-pub fn wait_for_slot(limit: usize) -> Wait {
+pub fn wait_for_slot(limit: usize, holders: &str) -> Wait {
     let message = format!(
-        "waiting for its turn to upgrade: maxConcurrentUpgrades is {limit}, and as many releases are not healthy yet"
+        "waiting for its turn to upgrade: maxConcurrentUpgrades is {limit}, and it waits for {holders} to be Ready. \
+         Mend or suspend a release that stays unhealthy"
     );
     Wait::until_event(WaitReason::Rollout, message)
 }
@@ -107,10 +111,14 @@ mod tests {
         let dependency = Wait::until_event(WaitReason::DependencyNotReady, "");
         let cases = [
             (None, RolloutSlot::None, None),
-            (None, RolloutSlot::Queued { limit: 1 }, Some(WaitReason::Rollout)),
+            (None, RolloutSlot::Queued { limit: 1, holders: String::new() }, Some(WaitReason::Rollout)),
             (None, RolloutSlot::Held, None),
             (Some(&dependency), RolloutSlot::None, Some(WaitReason::DependencyNotReady)),
-            (Some(&dependency), RolloutSlot::Queued { limit: 1 }, Some(WaitReason::DependencyNotReady)),
+            (
+                Some(&dependency),
+                RolloutSlot::Queued { limit: 1, holders: String::new() },
+                Some(WaitReason::DependencyNotReady),
+            ),
             (Some(&dependency), RolloutSlot::Held, None),
         ];
         for (row, (dependency, slot, expected)) in cases.into_iter().enumerate() {

@@ -1,6 +1,7 @@
 //! Each row gives a history, the wanted inputs and a trigger, and expects an action. Inputs are named `a`, `b` and `c`.
 
 use super::Action::{Blocked, CleanHistory, CompareRender, PruneFailedUpgrade, Resume, RetryInstall, Rollback};
+use super::GeneratedValues::*;
 use super::Reason::*;
 use super::Trigger::*;
 use super::*;
@@ -30,12 +31,12 @@ fn with_new_watch(name: &str) -> Wanted {
     Wanted { inputs: Inputs { watch: Digest::of(["new"]), ..inputs(name) }, ..want(name) }
 }
 
-fn install(reuse: Option<u32>, reason: Reason) -> Action {
-    Action::Install(NewRevision { operation: Operation::Install, reuse, reason })
+fn install(generated: GeneratedValues, reason: Reason) -> Action {
+    Action::Install(NewRevision { operation: Operation::Install, generated, reason })
 }
 
-fn upgrade(reuse: Option<u32>, reason: Reason) -> Action {
-    Action::Upgrade(NewRevision { operation: Operation::Upgrade, reuse, reason })
+fn upgrade(generated: GeneratedValues, reason: Reason) -> Action {
+    Action::Upgrade(NewRevision { operation: Operation::Upgrade, generated, reason })
 }
 
 fn blocked_by(failure: &Failure) -> Action {
@@ -66,11 +67,18 @@ fn a_release_is_upgraded_when_its_inputs_change() {
     check(
         &[1, 2],
         [
-            ("no record", vec![], want("a"), Event, install(None, NoRelease)),
+            ("no record", vec![], want("a"), Event, install(Keep(None), NoRelease)),
             ("in sync", vec![deployed_a()], want("a"), Event, Action::None),
             ("in sync, with generated values", vec![random(deployed_a())], want("a"), Event, Action::None),
-            ("new values", vec![deployed_a()], want("b"), Event, upgrade(None, ValuesChanged)),
-            ("a new chart", vec![deployed_a()], with_new_watch("b"), Event, upgrade(None, WatchChanged)),
+            ("new values", vec![deployed_a()], want("b"), Event, upgrade(New, ValuesChanged)),
+            (
+                "new values, perhaps unused",
+                vec![random(deployed_a())],
+                want("b"),
+                Event,
+                upgrade(NewIfChanged(1), ValuesChanged),
+            ),
+            ("a new chart", vec![deployed_a()], with_new_watch("b"), Event, upgrade(New, WatchChanged)),
             ("a new watch with the same values", vec![deployed_a()], with_new_watch("a"), Event, CompareRender(1)),
             ("reconcile-at", vec![deployed_a()], want("a"), ReconcileAt, CompareRender(1)),
             ("a lookup changed", vec![deployed_a()], want("a"), ClusterChanged, CompareRender(1)),
@@ -86,14 +94,14 @@ fn an_interrupted_revision_is_resumed_if_it_is_still_wanted() {
         [
             ("an install", vec![ours(PendingInstall, Operation::Install, "a")], want("a"), DuringBackoff, Resume(1)),
             ("an upgrade", vec![deployed_a(), pending_b()], want("b"), Event, Resume(2)),
-            ("edited again", vec![deployed_a(), pending_b()], want("c"), Event, upgrade(None, ValuesChanged)),
-            ("reverted", vec![deployed_a(), pending_b()], want("a"), Event, upgrade(None, UnfinishedRevision)),
+            ("edited again", vec![deployed_a(), pending_b()], want("c"), Event, upgrade(New, ValuesChanged)),
+            ("reverted", vec![deployed_a(), pending_b()], want("a"), Event, upgrade(Keep(Some(1)), UnfinishedRevision)),
             (
                 "reverted to generated values",
                 vec![random(deployed_a()), pending_b()],
                 want("a"),
                 Event,
-                upgrade(Some(1), UnfinishedRevision),
+                upgrade(Keep(Some(1)), UnfinishedRevision),
             ),
             ("crashed before superseding", vec![deployed_a(), deployed_b], want("b"), Event, CleanHistory),
         ],
@@ -110,7 +118,7 @@ fn a_failed_upgrade_is_rolled_back_at_once() {
         [
             ("even during the backoff", failed(), want("b"), DuringBackoff, Rollback { to: 1 }),
             ("even after the last try", vec![deployed_a(), failed_b(&hook)], want("b"), Event, Rollback { to: 1 }),
-            ("unless there are new inputs to try", failed(), want("c"), Event, upgrade(None, ValuesChanged)),
+            ("unless there are new inputs to try", failed(), want("c"), Event, upgrade(New, ValuesChanged)),
             ("an interrupted rollback", rolled_back(PendingRollback, &rejected), want("b"), Event, Resume(3)),
             ("a failed rollback is not rolled back", rolled_back(Failed, &hook), want("b"), Event, blocked_by(&hook)),
         ],
@@ -119,7 +127,7 @@ fn a_failed_upgrade_is_rolled_back_at_once() {
         &[2],
         [
             ("never to an unverified revision", failed(), want("b"), DuringBackoff, blocked_by(&rejected)),
-            ("which is only retried", failed(), want("b"), Event, upgrade(Some(2), EarlierTryFailed)),
+            ("which is only retried", failed(), want("b"), Event, upgrade(Keep(Some(2)), EarlierTryFailed)),
         ],
     );
 }
@@ -130,7 +138,7 @@ fn a_rolled_back_upgrade_is_retried_with_the_same_generated_values() {
     let second_hook = failure(Hook, 2);
     let last_hook = failure(Hook, 3);
     let after = |failure| rolled_back(Deployed, failure);
-    let retry = || upgrade(Some(2), EarlierTryFailed);
+    let retry = || upgrade(Keep(Some(2)), EarlierTryFailed);
     check(
         &[1, 2, 3],
         [
@@ -140,7 +148,7 @@ fn a_rolled_back_upgrade_is_retried_with_the_same_generated_values() {
             ("no try is left", after(&last_hook), want("b"), Event, blocked_by(&last_hook)),
             ("reconcile-at", after(&last_hook), want("b"), ReconcileAt, retry()),
             ("reverted", after(&last_hook), want("a"), Event, PruneFailedUpgrade(3)),
-            ("new inputs", after(&last_hook), want("c"), Event, upgrade(None, ValuesChanged)),
+            ("new inputs", after(&last_hook), want("c"), Event, upgrade(New, ValuesChanged)),
         ],
     );
 }
@@ -154,9 +162,21 @@ fn a_failed_install_is_retried_in_its_own_record() {
         [
             ("backing off", vec![failed()], want("b"), DuringBackoff, blocked_by(&rejected)),
             ("due", vec![failed()], want("b"), Event, RetryInstall(1)),
-            ("reconcile-at renders again", vec![failed()], want("b"), ReconcileAt, install(None, EarlierTryFailed)),
-            ("but keeps generated values", vec![random(failed())], want("b"), ReconcileAt, RetryInstall(1)),
-            ("corrected values", vec![failed()], want("c"), Event, install(None, NothingDeployed)),
+            (
+                "reconcile-at renders again",
+                vec![failed()],
+                want("b"),
+                ReconcileAt,
+                install(Keep(Some(1)), EarlierTryFailed),
+            ),
+            (
+                "so does a new lookup",
+                vec![failed()],
+                want("b"),
+                ClusterChanged,
+                install(Keep(Some(1)), EarlierTryFailed),
+            ),
+            ("corrected values", vec![failed()], want("c"), Event, install(Keep(Some(1)), NothingDeployed)),
         ],
     );
 }
@@ -169,14 +189,14 @@ fn a_record_that_the_status_does_not_verify_is_never_applied() {
         [
             ("deployed by Helm", vec![theirs(Deployed)], want("a"), Event, CompareRender(1)),
             ("deployed, with our labels", vec![deployed_a()], want("a"), Event, CompareRender(1)),
-            ("pending, with our labels", vec![pending], want("a"), Event, install(None, NothingDeployed)),
-            ("uninstalled by Helm", vec![theirs(Uninstalled)], want("a"), Event, install(None, NothingDeployed)),
+            ("pending, with our labels", vec![pending], want("a"), Event, install(Keep(Some(1)), NothingDeployed)),
+            ("uninstalled by Helm", vec![theirs(Uninstalled)], want("a"), Event, install(Keep(None), NothingDeployed)),
             (
                 "a failed upgrade by Helm",
                 vec![theirs(Deployed), theirs(Failed)],
                 want("a"),
                 Event,
-                upgrade(None, UnmanagedReleaseDiffers),
+                upgrade(NewIfChanged(1), UnmanagedReleaseDiffers),
             ),
         ],
     );
@@ -195,8 +215,14 @@ fn a_release_is_left_alone_while_it_is_suspended_or_somebody_elses() {
             ("suspended before the install", vec![], suspended, Event, Blocked(BlockReason::Suspended)),
             ("another resource's", vec![deployed_a()], other_resource, Event, Blocked(BlockReason::OwnedByOther)),
             ("Helm is at work", helm_at(NOW - 5), want("a"), Event, locked),
-            ("Helm has died", helm_at(NOW - 15), want("a"), Event, upgrade(None, UnfinishedRevision)),
-            ("Helm's clock is wrong", helm_at(NOW + 3600), want("a"), Event, upgrade(None, UnfinishedRevision)),
+            ("Helm has died", helm_at(NOW - 15), want("a"), Event, upgrade(Keep(Some(1)), UnfinishedRevision)),
+            (
+                "Helm's clock is wrong",
+                helm_at(NOW + 3600),
+                want("a"),
+                Event,
+                upgrade(Keep(Some(1)), UnfinishedRevision),
+            ),
         ],
     );
 }
@@ -205,13 +231,29 @@ fn a_release_is_left_alone_while_it_is_suspended_or_somebody_elses() {
 fn a_revision_that_differs_from_its_render_is_upgraded() {
     let from_another_watch = edit(deployed_a(), |state| state.inputs.watch = Digest::of(["old"]));
     let cases = [
-        (theirs(Deployed), UnmanagedReleaseDiffers),
-        (from_another_watch, WatchChanged),
-        (deployed_a(), RenderChanged),
+        (theirs(Deployed), New, UnmanagedReleaseDiffers),
+        (from_another_watch, Keep(Some(1)), WatchChanged),
+        (deployed_a(), Keep(Some(1)), RenderChanged),
     ];
-    for (meta, reason) in cases {
+    for (meta, generated, reason) in cases {
         let observed =
             Observed { history: &numbered(vec![meta]), recorded_revisions: &[1], differs: Some(1), now: NOW };
-        assert_eq!(plan(&observed, &want("a"), DuringBackoff), upgrade(None, reason));
+        assert_eq!(plan(&observed, &want("a"), DuringBackoff), upgrade(generated, reason));
+    }
+}
+
+#[test]
+fn the_cluster_is_asked_about_the_last_render_of_the_wanted_inputs_even_if_it_failed() {
+    let hook = failure(Hook, 3);
+    let cases = [
+        ("deployed", vec![deployed_a()], "a", Some("a")),
+        ("edited", vec![deployed_a()], "b", None),
+        ("pending", vec![deployed_a(), pending_b()], "b", None),
+        ("rolled back", rolled_back(Deployed, &hook), "b", Some("b")),
+        ("being rolled back", rolled_back(PendingRollback, &hook), "b", None),
+    ];
+    for (name, history, wanted, expected) in cases {
+        let rendered_from = settled_state(&numbered(history), inputs(wanted)).map(|state| state.inputs);
+        assert_eq!(rendered_from, expected.map(inputs), "{name}");
     }
 }

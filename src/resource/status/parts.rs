@@ -1,14 +1,18 @@
 //! The plain values that a status is made of.
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 
+use super::{ReadyReason, lenient};
 use crate::cluster::health::Health;
 use crate::cluster::{Catalog, ObjectRef};
 use crate::digest::Digest;
 use crate::json;
+use crate::manifest::Document;
 
 /// Kubernetes' own condition type allows 32,768 bytes.
 const MAX_MESSAGE: usize = 32_000;
+/// The reason of `Synced` while the wanted revision is deployed and an object differs from it.
+pub const DRIFTED: &str = "Drifted";
 
 /// The first four are the Go operator's. `Ready`, `Reconciling` and `Stalled` are those of kstatus.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -24,6 +28,17 @@ pub enum ConditionType {
 }
 
 impl ConditionType {
+    const ALL: [Self; 8] = [
+        Self::Initialized,
+        Self::Deployed,
+        Self::ReleaseFailed,
+        Self::Irreconcilable,
+        Self::Ready,
+        Self::Reconciling,
+        Self::Stalled,
+        Self::Synced,
+    ];
+
     pub(super) fn as_str(self) -> &'static str {
         match self {
             Self::Initialized => "Initialized",
@@ -41,7 +56,9 @@ impl ConditionType {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Condition {
+    #[serde(skip_serializing_if = "String::is_empty")]
     pub(super) r#type: String,
+    #[serde(skip_serializing_if = "String::is_empty")]
     pub(super) status: String,
     #[serde(skip_serializing_if = "String::is_empty")]
     pub reason: String,
@@ -56,7 +73,29 @@ pub struct Condition {
     rest: json::Object,
 }
 
+/// A condition that cannot be read keeps all of its fields in `rest`, unless it is one that the operator will set anew.
+pub(super) fn read_conditions<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<Condition>, D::Error> {
+    let read = |rest: json::Object| {
+        let name = rest.get("type").map_or("", json::text);
+        match Condition::deserialize(&rest) {
+            Ok(condition) => Some(condition),
+            Err(_) if is_our_type(name) => None,
+            Err(_) => Some(Condition { rest, ..Condition::default() }),
+        }
+    };
+    let conditions: Vec<json::Object> = lenient::items(deserializer)?;
+    Ok(conditions.into_iter().filter_map(read).collect())
+}
+
+fn is_our_type(name: &str) -> bool {
+    ConditionType::ALL.iter().any(|ours| ours.as_str() == name)
+}
+
 impl Condition {
+    pub(super) fn is_ours(&self) -> bool {
+        is_our_type(&self.r#type)
+    }
+
     pub fn is_true(&self) -> bool {
         self.status == "True"
     }
@@ -86,14 +125,20 @@ impl Condition {
 
 /// The reason and the message of a condition or an Event.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Explanation {
-    pub reason: &'static str,
+pub struct Explanation<Reason = &'static str> {
+    pub reason: Reason,
     pub message: String,
 }
 
-impl Explanation {
-    pub fn new(reason: &'static str, message: impl Into<String>) -> Self {
+impl<Reason> Explanation<Reason> {
+    pub fn new(reason: Reason, message: impl Into<String>) -> Self {
         Self { reason, message: message.into() }
+    }
+}
+
+impl From<Explanation<ReadyReason>> for Explanation {
+    fn from(Explanation { reason, message }: Explanation<ReadyReason>) -> Self {
+        Self { reason: reason.as_str(), message }
     }
 }
 
@@ -107,8 +152,10 @@ pub struct Conditions {
     pub readiness: Readiness,
     pub health: Health,
     /// Explains `Ready`, and `Reconciling` or `Stalled` if one is set.
-    pub ready: Explanation,
+    pub ready: Explanation<ReadyReason>,
     pub synced: Synced,
+    /// Whether this generation is deployed, and only waits for its turn to get a new chart.
+    pub is_queued_while_deployed: bool,
 }
 
 /// The state of a generation, as kstatus sees it.
@@ -134,23 +181,25 @@ pub struct Deployed {
     pub release: DeployedRelease,
     /// Explains the `Deployed` condition. Its message is the chart's notes.
     pub why: Explanation,
-    pub status_digest: Digest,
+    /// `None` for a record that another program wrote.
+    pub status_digest: Option<Digest>,
 }
 
 /// `status.deployedRelease`. The Go operator writes only the name and the manifest.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct DeployedRelease {
+    #[serde(deserialize_with = "lenient::or_default")]
     pub name: String,
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(deserialize_with = "lenient::or_default", skip_serializing_if = "Option::is_none")]
     pub manifest: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(deserialize_with = "lenient::or_default", skip_serializing_if = "Option::is_none")]
     pub revision: Option<u32>,
-    #[serde(skip_serializing_if = "String::is_empty")]
+    #[serde(deserialize_with = "lenient::or_default", skip_serializing_if = "String::is_empty")]
     pub namespace: String,
-    #[serde(skip_serializing_if = "String::is_empty")]
+    #[serde(deserialize_with = "lenient::or_default", skip_serializing_if = "String::is_empty")]
     pub chart_version: String,
-    #[serde(skip_serializing_if = "String::is_empty")]
+    #[serde(deserialize_with = "lenient::or_default", skip_serializing_if = "String::is_empty")]
     pub app_version: String,
 }
 
@@ -167,6 +216,10 @@ pub struct ExternalObject {
 }
 
 impl ExternalObject {
+    pub(super) fn to_document(&self) -> Document {
+        Document::naming(&self.api_version, &self.kind, &self.namespace, &self.name)
+    }
+
     /// `None` if its kind is no longer served.
     pub(super) fn resolve(&self, catalog: &Catalog) -> Option<ObjectRef> {
         Some(ObjectRef::new(catalog.find_any(&self.api_version, &self.kind)?, &self.namespace, &self.name))

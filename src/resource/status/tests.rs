@@ -68,7 +68,10 @@ async fn a_checkpoint_adds_the_finalizer_and_then_records_the_digest() {
 
         let request = server.expect(&format!("PATCH {PATH}/status")).await;
         let release = json!({"namespace": "shop", "name": "db", "revisions": {"1": record.manifest_digest()}});
-        assert_eq!(request.body, json!({"metadata": {"uid": "uid"}, "status": {"release": release}}));
+        assert_eq!(
+            request.body,
+            json!({"metadata": {"uid": "uid", "resourceVersion": "5"}, "status": {"release": release}})
+        );
         request.reply(resource(&finalizers, &json!({"release": release})));
     });
     result.unwrap();
@@ -101,4 +104,39 @@ async fn fields_that_the_crd_prunes_reach_the_next_reconcile() {
 
     let (next, _) = read(pruned, writer.pruned_fields().as_ref()).await;
     assert_eq!(next.current(), writer.current());
+}
+
+#[test]
+fn a_field_that_cannot_be_read_costs_no_other() {
+    let digest = "00000000000000000000000000000001";
+    let object = json!({"apiVersion": "v1", "kind": "ConfigMap", "namespace": "other", "name": "a"});
+    let theirs = json!({"type": "Theirs", "status": true});
+    let stored = json!({
+        "conditions": [theirs, {"type": "Ready", "status": 1}, "text"],
+        "deployedRelease": {"name": "db", "revision": "two"},
+        "observedGeneration": "2", "health": "Fine", "lastHandledReconcileAt": 7,
+        "release": {"namespace": "shop", "name": "db", "revisions": {"1": 1, "2": digest}, "objects": [object, {}], "rollout": "?"},
+    });
+    let expected = json!({
+        "conditions": [theirs],
+        "deployedRelease": {"name": "db"},
+        "release": {"namespace": "shop", "name": "db", "revisions": {"2": digest}, "objects": [object]},
+    });
+    assert_eq!(json::tree(&Status::deserialize(&stored).unwrap()), expected);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_condition_that_another_controller_sets_meanwhile_stays() {
+    let (mut writer, mut server) = read(resource(&[], &json!({})), None).await;
+    let theirs = json!({"type": "Theirs", "status": "True"});
+    writer.set_waiting_for_deletion();
+    let (result, ()) = tokio::join!(writer.save(), async {
+        server.expect(&format!("PATCH {PATH}/status")).await.fail(409);
+        server.expect(&format!("GET {PATH}")).await.reply(resource(&[], &json!({"conditions": [theirs]})));
+        let request = server.expect(&format!("PATCH {PATH}/status")).await;
+        let conditions = &request.body["status"]["conditions"];
+        assert_eq!((&conditions[0]["type"], &conditions[1]), (&json!("Deployed"), &theirs));
+        request.echo("7");
+    });
+    result.unwrap();
 }

@@ -2,27 +2,51 @@
 
 use tokio::time::Instant;
 
-use crate::cluster::ObjectRef;
-use crate::cluster::summary::Fingerprint;
+use crate::cluster::summary::Completion;
+use crate::cluster::{ObjectId, ObjectRef};
 use crate::digest::Digest;
 use crate::manifest::Object;
 use crate::release::error::Error;
+use crate::release::objects::Applied;
 use crate::release::outcome::DriftReport;
+use crate::release::plan::Trigger;
 use crate::release::repair_backoff::{RecentRepair, RepairBackoff, RepairResult, RepairTarget};
 use crate::storage::{Baseline, Expected};
+use crate::watches::PREFIX;
 
 /// The result of checking one object. Each `String` is a message for the user.
 #[derive(Debug)]
 pub enum Finding {
     InSync(Expected),
     /// A patch was needed to prove that there is no drift.
-    InSyncAfterPatch(Fingerprint),
+    InSyncAfterPatch(Applied),
     /// Only its ownership metadata had to be restored.
-    MetadataRestored(Fingerprint),
-    Repaired(Fingerprint, String),
-    /// It has drifted, and repairs are switched off.
+    MetadataRestored(Applied),
+    Repaired(Applied, String),
+    /// It has drifted, and is left as it is.
     Drifted(String),
     Failed(String),
+}
+
+/// The finding for a Job with `ttlSecondsAfterFinished` that is gone. `None` if it is to be created again.
+///
+/// `completion` is what a watch last saw of it, and `is_unfinished` is what the baseline has noted.
+pub fn of_vanished_job(
+    job: &ObjectRef,
+    completion: Completion,
+    is_unfinished: bool,
+    trigger: Trigger,
+) -> Option<Finding> {
+    let what = match completion {
+        Completion::Succeeded => return Some(Finding::InSync(Expected::Absent)),
+        Completion::Unknown if !is_unfinished => return Some(Finding::InSync(Expected::Absent)),
+        // Somebody deleted it while it ran, which is drift like any other.
+        Completion::Unfinished => return None,
+        _ if trigger == Trigger::ReconcileAt => return None,
+        Completion::Failed => "failed, and was then deleted",
+        Completion::Unknown => "was deleted before it was seen to complete",
+    };
+    Some(Finding::Drifted(format!("{job} {what}; set {PREFIX}reconcile-at to run it again")))
 }
 
 /// The findings so far.
@@ -44,6 +68,8 @@ impl<'a> Tally<'a> {
         report: &'a mut DriftReport,
     ) -> Self {
         let mut baseline = Baseline::new(drift_config_digest);
+        baseline.pruned.clone_from(&before.pruned);
+        baseline.unfinished.clone_from(&before.unfinished);
         for object in objects {
             baseline.set(&object.reference, before.get(object.id()).unwrap_or(Expected::Unknown));
         }
@@ -60,17 +86,18 @@ impl<'a> Tally<'a> {
     /// created again if the kind returns.
     pub fn keep_unserved_kinds(
         &mut self,
-        is_served: impl Fn(&str, &str) -> bool,
+        why_unserved: impl Fn(&str, &str) -> Option<Error>,
         backoff: &mut RepairBackoff,
         now: Instant,
     ) {
-        let unserved: Vec<_> =
-            self.before.groups().iter().filter(|group| !is_served(group.api_version(), group.kind())).collect();
-        for group in &unserved {
-            self.baseline.keep(group);
+        let mut first = None;
+        for group in self.before.groups() {
+            if let Some(error) = why_unserved(group.api_version(), group.kind()) {
+                self.baseline.keep(group);
+                first.get_or_insert(error);
+            }
         }
-        if let Some(first) = unserved.first() {
-            let error = Error::Unserved { api_version: first.api_version().into(), kind: first.kind().into() };
+        if let Some(error) = first {
             report_backoff(
                 self.report,
                 backoff.record(RepairTarget::UnservedKinds, RepairResult::Failed, error.to_string(), now),
@@ -78,22 +105,31 @@ impl<'a> Tally<'a> {
         }
     }
 
+    /// Notes how far a Job that deletes itself has come. That is stored, because nothing shows it once the Job is gone.
+    pub fn add_job(&mut self, id: ObjectId, finding: &Finding, completion: Completion) {
+        let is_done = matches!(finding, Finding::InSync(Expected::Absent));
+        self.baseline.set_completion(id, if is_done { Completion::Succeeded } else { completion });
+        self.is_worth_storing |= self.baseline.unfinished != self.before.unfinished;
+    }
+
     pub fn add(&mut self, object: &ObjectRef, finding: Finding, backoff: &mut RepairBackoff, now: Instant) {
         let before = self.before.get(object.id).unwrap_or(Expected::Unknown);
         let (expected, is_worth_storing) = match &finding {
-            Finding::InSync(expected) => (*expected, before == Expected::Unknown),
+            Finding::InSync(expected) => {
+                self.baseline.set_pruned(object.id, false);
+                (*expected, before == Expected::Unknown)
+            }
             // The fingerprint is stored so that a restart does not write to the object again.
-            Finding::InSyncAfterPatch(fingerprint)
-            | Finding::MetadataRestored(fingerprint)
-            | Finding::Repaired(fingerprint, _) => {
-                let expected = Expected::Present(*fingerprint);
+            Finding::InSyncAfterPatch(applied) | Finding::MetadataRestored(applied) | Finding::Repaired(applied, _) => {
+                self.baseline.set_pruned(object.id, applied.has_pruned_fields);
+                let expected = Expected::Present(applied.fingerprint);
                 (expected, before != expected)
             }
             Finding::Drifted(_) if !self.has_new_config() => (before, false),
             Finding::Drifted(_) | Finding::Failed(_) => (Expected::Unknown, false),
         };
         self.baseline.set(object, expected);
-        self.is_worth_storing |= is_worth_storing;
+        self.is_worth_storing |= is_worth_storing || self.baseline.pruned != self.before.pruned;
 
         let target = RepairTarget::Object(object.id);
         match finding {
@@ -131,10 +167,15 @@ mod tests {
     use super::Expected::{Absent, Present, Unknown};
     use super::Finding::*;
     use super::*;
+    use crate::cluster::summary::Fingerprint;
     use crate::testing::named_object;
 
     const OLD: Fingerprint = Fingerprint(10);
     const NEW: Fingerprint = Fingerprint(20);
+
+    fn whole(fingerprint: Fingerprint) -> Applied {
+        Applied { fingerprint, has_pruned_fields: false }
+    }
 
     struct Result {
         expected: Expected,
@@ -160,16 +201,38 @@ mod tests {
             ("a harmless edit", Present(OLD), InSync(Present(NEW)), Present(NEW), false),
             ("first seen in sync", Unknown, InSync(Present(NEW)), Present(NEW), true),
             ("a finished Job", Present(OLD), InSync(Absent), Absent, false),
-            ("proven by a patch", Present(OLD), InSyncAfterPatch(NEW), Present(NEW), true),
-            ("restored to what it was", Present(OLD), MetadataRestored(OLD), Present(OLD), false),
-            ("repaired to what it was", Present(OLD), Repaired(OLD, String::new()), Present(OLD), false),
-            ("repaired to something new", Present(OLD), Repaired(NEW, String::new()), Present(NEW), true),
+            ("proven by a patch", Present(OLD), InSyncAfterPatch(whole(NEW)), Present(NEW), true),
+            ("restored to what it was", Present(OLD), MetadataRestored(whole(OLD)), Present(OLD), false),
+            ("repaired to what it was", Present(OLD), Repaired(whole(OLD), String::new()), Present(OLD), false),
+            ("repaired to something new", Present(OLD), Repaired(whole(NEW), String::new()), Present(NEW), true),
             ("left drifted", Present(OLD), Drifted(String::new()), Present(OLD), false),
             ("failed", Present(OLD), Failed(String::new()), Unknown, false),
         ];
         for (name, before, finding, expected, is_worth_storing) in cases {
             let result = tally(before, Digest::default(), finding);
             assert_eq!((result.expected, result.is_worth_storing), (expected, is_worth_storing), "{name}");
+        }
+    }
+
+    #[test]
+    fn a_job_that_is_gone_keeps_its_last_known_verdict() {
+        let job = named_object("Job", "a").reference;
+        let cases = [
+            (Completion::Succeeded, true, Trigger::Event, "done"),
+            (Completion::Unknown, false, Trigger::ReconcileAt, "done"),
+            (Completion::Unknown, true, Trigger::Event, "degraded"),
+            (Completion::Failed, false, Trigger::Event, "degraded"),
+            (Completion::Unfinished, true, Trigger::Event, "run again"),
+            (Completion::Failed, true, Trigger::ReconcileAt, "run again"),
+            (Completion::Unknown, true, Trigger::ReconcileAt, "run again"),
+        ];
+        for (completion, is_unfinished, trigger, expected) in cases {
+            let verdict = match of_vanished_job(&job, completion, is_unfinished, trigger) {
+                Some(InSync(Absent)) => "done",
+                Some(_) => "degraded",
+                None => "run again",
+            };
+            assert_eq!(verdict, expected, "{completion:?}, {is_unfinished}, {trigger:?}");
         }
     }
 
@@ -184,8 +247,8 @@ mod tests {
         // The columns are the repairs, the remaining drift, and whether there is a failure to retry.
         let cases = [
             (InSync(Present(NEW)), 0, 0, false),
-            (MetadataRestored(NEW), 0, 0, false),
-            (Repaired(NEW, "it was deleted".into()), 1, 0, false),
+            (MetadataRestored(whole(NEW)), 0, 0, false),
+            (Repaired(whole(NEW), "it was deleted".into()), 1, 0, false),
             (Drifted("it is missing".into()), 0, 1, false),
             (Failed("it is forbidden".into()), 0, 1, true),
         ];

@@ -9,7 +9,7 @@ use crate::json;
 use crate::manifest::Object;
 use crate::release::context::Context;
 use crate::release::error::Error;
-use crate::release::objects::Objects;
+use crate::release::objects::{Objects, try_all};
 use crate::release::options::ReleaseOptions;
 use crate::release::outcome::{Wait, WaitReason};
 use crate::release::ownership::ObjectRole;
@@ -19,9 +19,8 @@ use crate::watches::CrdPolicy;
 
 /// Says what to wait for if the server does not serve the new kinds yet.
 pub async fn install_crds(ctx: &mut Context<'_>, crds: &[Object]) -> Result<Option<Wait>, Error> {
-    for crd in crds {
-        apply_crd(ctx.options, &ctx.objects, crd).await?;
-    }
+    // A CRD can take megabytes to merge, so they are written one at a time.
+    try_all(crds, |_, _| false, |crd| apply_crd(ctx.options, &ctx.objects, crd)).await.into_result()?;
     let first_unserved = |catalog: &Catalog| {
         crds.iter().flat_map(|crd| &crd.document.defines).find(|kind| !catalog.serves(&kind.api_version, &kind.kind))
     };

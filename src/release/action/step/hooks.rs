@@ -8,23 +8,28 @@ use std::time::Duration;
 pub use rules::RunId;
 
 use super::{namespace, records};
-use crate::clock;
 use crate::cluster::Write;
 use crate::cluster::object_cache::{CachedObject, Tracking};
-use crate::cluster::summary::Completion;
-use crate::json;
 use crate::manifest::{self, Object};
 use crate::release::context::Context;
 use crate::release::error::{Error, seconds};
-use crate::release::objects::POLL_INTERVAL;
+use crate::release::objects::{LiveObject, POLL_INTERVAL, try_all};
 use crate::release::operation::PendingOperation;
 use crate::release::outcome::{Wait, WaitReason};
-use crate::release::ownership::ObjectRole;
-use crate::storage::{HookDeletePolicy, HookEvent, HookRun, HookState, Progress, StoredHook};
-use rules::{HookResult, RUN_ANNOTATION};
+use crate::release::ownership::{HookOwner, ObjectRole};
+use crate::storage::{self, HookDeletePolicy, HookEvent, HookRun, HookState, Progress, Record, StoredHook};
+use crate::{clock, json};
+use rules::{HookResult, InTheWay, RELEASE_ANNOTATION, RUN_ANNOTATION};
 
-/// A Pod can complete without a change in its health, so a running hook is read this often even when it is watched.
+/// A running hook is read this often even when it is watched, in case an event is late or lost.
 const HOOK_POLL: Duration = Duration::from_secs(30);
+
+/// One try of one hook.
+struct Attempt<'a> {
+    hook: &'a StoredHook,
+    id: rules::RunId,
+    operation: &'a PendingOperation,
+}
 
 /// `None` once all have succeeded.
 pub async fn run_hooks(
@@ -41,16 +46,59 @@ pub async fn run_hooks(
         return Ok(None);
     }
     for &(index, hook) in &hooks {
-        if let Some(wait) = run_hook(ctx, operation, event, index, hook).await? {
-            return Ok(Some(wait));
+        match run_hook(ctx, operation, event, index, hook).await {
+            Ok(None) => {}
+            Ok(Some(wait)) => return Ok(Some(wait)),
+            Err(error) if error.class().is_transient() => return Err(error),
+            Err(error) => {
+                clean_up(ctx, operation, event, &hooks).await?;
+                return Err(error);
+            }
         }
     }
-    // Once a hook's object is deleted, only the record shows that it has run. So the progress is stored first.
-    records::save_progress(&mut ctx.storage, operation).await?;
-    for (_, hook) in hooks.into_iter().rev() {
-        delete_if_policy(ctx, hook, HookDeletePolicy::HookSucceeded).await?;
-    }
+    clean_up(ctx, operation, event, &hooks).await?;
     Ok(None)
+}
+
+/// Deletes the objects of the event's hooks that have ended, as their delete policies ask.
+async fn clean_up(
+    ctx: &mut Context<'_>,
+    operation: &mut PendingOperation,
+    event: HookEvent,
+    hooks: &[(usize, &StoredHook)],
+) -> Result<(), Error> {
+    let to_delete = rules::to_clean_up(&mut operation.progress, event, hooks);
+    // Once a hook's object is deleted, only the record shows how it ended. So the progress is stored first.
+    records::save_progress(&mut ctx.storage, operation).await?;
+    delete_hooks(ctx, &to_delete).await
+}
+
+/// Deletes the objects that an operation which never finished would have deleted once its hooks had ended.
+pub async fn clean_up_unfinished(ctx: &Context<'_>, record: &Record) -> Result<(), Error> {
+    let Some(state) = &record.state else { return Ok(()) };
+    let Some(progress) = &state.progress else { return Ok(()) };
+    let has_failed =
+        |index| progress.hooks.iter().any(|run| run.index == index && matches!(run.state, HookState::Failed(..)));
+    let is_to_go = |(index, hook): &(usize, &StoredHook)| {
+        state.operation.hook_events().iter().any(|event| hook.runs_on(*event))
+            && hook.has_policy(if has_failed(*index) {
+                HookDeletePolicy::HookFailed
+            } else {
+                HookDeletePolicy::HookSucceeded
+            })
+    };
+    let hooks: Vec<&StoredHook> =
+        record.content().hooks.iter().enumerate().filter(is_to_go).map(|(_, hook)| hook).collect();
+    delete_hooks(ctx, &hooks).await
+}
+
+/// The objects that a hook may have created, under every name that they may have.
+pub async fn possible_objects(ctx: &Context<'_>, hook: &StoredHook) -> Result<Vec<Object>, Error> {
+    let mut objects = ctx.renderer.resolve_stored(&manifest::parse_lossy(&hook.manifest)).await?;
+    let generated = objects.iter().filter(|object| object.document.is_name_generated);
+    let renamed: Vec<Object> = generated.map(|object| object.renamed_for(ctx.options.location())).collect();
+    objects.extend(renamed);
+    Ok(objects)
 }
 
 /// `index` is the hook's position in the record.
@@ -62,20 +110,24 @@ async fn run_hook(
     hook: &StoredHook,
 ) -> Result<Option<Wait>, Error> {
     let id = rules::RunId::new(&operation.state, operation.progress.started, event, index);
-    let run = find_or_add_run(&mut operation.progress, event, index);
+    let mut run = find_or_add_run(&mut operation.progress, event, index).clone();
     let result = match &run.state {
         HookState::Succeeded(_) => return Ok(None),
         HookState::Failed(_, why) => HookResult::Failed(why.clone()),
-        HookState::Pending | HookState::Running => advance_hook(ctx, hook, &id, &run.state).await?,
+        HookState::Pending | HookState::Running => {
+            advance_hook(ctx, &Attempt { hook, id, operation }, &mut run).await?
+        }
     };
+    let stored = find_or_add_run(&mut operation.progress, event, index);
+    stored.is_renamed = run.is_renamed;
     let title = format!("the {} hook {} {}", event.as_str(), hook.kind, hook.name);
     let why = match (result, ctx.options.time_left(run.started)) {
         (HookResult::Succeeded, _) => {
-            run.state = HookState::Succeeded(clock::now());
+            stored.state = HookState::Succeeded(clock::now());
             return Ok(None);
         }
         (HookResult::Running(why), Some(left)) => {
-            run.state = HookState::Running;
+            stored.state = HookState::Running;
             let limit = ctx.objects.requeue_within(left.min(HOOK_POLL));
             return Ok(Some(Wait::at_most(limit, WaitReason::Hook, format!("waiting for {title}: {why}"))));
         }
@@ -88,35 +140,46 @@ async fn run_hook(
         }
         (HookResult::Failed(why), _) => why,
     };
-    // A running hook whose object is gone counts as succeeded, so the failure is stored before the object is deleted.
-    run.state = HookState::Failed(clock::now(), ctx.events.redactor.text(&why));
-    records::save_progress(&mut ctx.storage, operation).await?;
-    delete_if_policy(ctx, hook, HookDeletePolicy::HookFailed).await?;
+    stored.state = HookState::Failed(clock::now(), ctx.events.redactor.text(&why));
     Err(Error::Hook(format!("{title} failed: {why}")))
 }
 
 fn find_or_add_run(progress: &mut Progress, event: HookEvent, index: usize) -> &mut HookRun {
     match progress.hooks.iter().position(|run| run.event == event && run.index == index) {
         Some(at) => &mut progress.hooks[at],
-        None => progress.hooks.push_mut(HookRun { event, index, started: clock::now(), state: HookState::Pending }),
+        None => progress.hooks.push_mut(HookRun {
+            event,
+            index,
+            started: clock::now(),
+            state: HookState::Pending,
+            is_renamed: false,
+        }),
     }
 }
 
 /// Creates the hook's objects, or checks on them if they are created already. A hook has several if it is a `List`.
-async fn advance_hook(
-    ctx: &mut Context<'_>,
-    hook: &StoredHook,
-    id: &rules::RunId,
-    state: &HookState,
-) -> Result<HookResult, Error> {
-    let objects = ctx.renderer.resolve(&manifest::parse(&hook.manifest, &hook.path)?, &[]).await?;
-    let mut result = HookResult::Succeeded;
-    for object in &objects {
-        ctx.options.check_policy(&object.reference)?;
-        if rules::runs_to_completion(object) {
-            ctx.objects.track(std::slice::from_ref(object), Tracking::Watch).await;
+async fn advance_hook(ctx: &mut Context<'_>, attempt: &Attempt<'_>, run: &mut HookRun) -> Result<HookResult, Error> {
+    let documents = manifest::parse(&attempt.hook.manifest, &attempt.hook.path)?;
+    let objects = match ctx.renderer.resolve(&documents, &[]).await {
+        // Every kind was served or defined by the release when it was rendered, so its CRD is on its way.
+        Err(Error::Unserved { kind, .. }) => {
+            return Ok(HookResult::Blocked(format!("the cluster does not serve {kind} yet")));
         }
-        match advance_object(ctx, hook, id, state, object).await? {
+        objects => objects?,
+    };
+    if run.state == HookState::Pending && !run.is_renamed {
+        run.is_renamed = is_generated_name_taken(ctx, &objects).await?;
+    }
+    let mut result = HookResult::Succeeded;
+    for mut object in objects {
+        if run.is_renamed && object.document.is_name_generated {
+            object = object.renamed_for(ctx.options.location());
+        }
+        ctx.options.check_policy(&object.reference)?;
+        if object.reference.resource.runs_to_completion() {
+            ctx.objects.track(std::slice::from_ref(&object), Tracking::Watch).await;
+        }
+        match advance_object(ctx, attempt, &run.state, &object).await? {
             HookResult::Succeeded => {}
             running @ HookResult::Running(_) => result = running,
             stopped @ (HookResult::Blocked(_) | HookResult::Failed(_)) => return Ok(stopped),
@@ -125,54 +188,94 @@ async fn advance_hook(
     Ok(result)
 }
 
+/// Two releases that render the same hook derive the same name from its `generateName`.
+async fn is_generated_name_taken(ctx: &Context<'_>, objects: &[Object]) -> Result<bool, Error> {
+    for object in objects.iter().filter(|object| object.document.is_name_generated) {
+        if let Some(live) = ctx.objects.get(&object.reference).await?
+            && ctx.options.ownership.hook_owner(&live.metadata) != HookOwner::Us
+        {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
 async fn advance_object(
     ctx: &Context<'_>,
-    hook: &StoredHook,
-    id: &rules::RunId,
+    attempt: &Attempt<'_>,
     state: &HookState,
     object: &Object,
 ) -> Result<HookResult, Error> {
     let reference = &object.reference;
+    let was_watched = matches!(ctx.objects.cache.current(reference.id).object, CachedObject::Present(_));
     match ctx.objects.get(reference).await? {
-        Some(live) if id.created(&live.metadata) => return rules::assess(object, &live),
+        Some(live) if attempt.id.created(&live.metadata) => return rules::assess(object, &live),
         // This run created the object, and it is gone now, as after its `ttlSecondsAfterFinished`.
         _ if *state == HookState::Running => {
-            return Ok(match ctx.objects.cache.last_seen(reference.id).object {
-                CachedObject::Gone(Completion::Failed) => HookResult::Failed("it failed, and was then deleted".into()),
-                _ => HookResult::Succeeded,
-            });
+            return Ok(rules::assess_vanished(object, &ctx.objects.cache.last_seen(reference.id).object, was_watched));
         }
         // Deleting a CRD would delete every object of its kind, so an existing one is left as it is.
         Some(_) if object.document.is_crd() => return Ok(HookResult::Succeeded),
         Some(existing) => {
-            if existing.metadata.deletion_timestamp.is_none() {
-                if let Err(why) = rules::may_replace(&ctx.options.ownership, hook, id, object, &existing.metadata) {
-                    return Ok(HookResult::Failed(why));
-                }
-                ctx.objects.delete_by_uid(reference, &existing).await?;
-            }
-            if ctx.objects.get(reference).await?.is_some() {
-                return Ok(HookResult::Blocked("the one from its last run is still being deleted".into()));
+            if let Some(stopped) = clear_name(ctx, attempt, object, &existing).await? {
+                return Ok(stopped);
             }
         }
         None => {}
     }
     let mut tree = ctx.options.builder().created(object, ObjectRole::Hook);
-    json::map_at(&mut tree, &["metadata", "annotations"]).insert(RUN_ANNOTATION.into(), id.to_string().into());
+    let annotations = json::map_at(&mut tree, &["metadata", "annotations"]);
+    annotations.insert(RUN_ANNOTATION.into(), attempt.id.to_string().into());
+    annotations.insert(RELEASE_ANNOTATION.into(), rules::release_annotation(ctx.options.location()).into());
     rules::assess(object, &ctx.objects.create(reference, &tree, Write::Real).await?)
 }
 
-async fn delete_if_policy(ctx: &Context<'_>, hook: &StoredHook, policy: HookDeletePolicy) -> Result<(), Error> {
-    if !hook.has_policy(policy) {
-        return Ok(());
-    }
-    let objects = ctx.renderer.resolve_stored(&manifest::parse_lossy(&hook.manifest)).await?;
-    for Object { reference, .. } in objects.iter().filter(|object| !object.document.is_crd()) {
-        if let Some(live) = ctx.objects.get(reference).await?
-            && !live.metadata.annotation(RUN_ANNOTATION).is_empty()
-        {
-            ctx.objects.delete_by_uid(reference, &live).await?;
+/// Deletes the object that has the hook's name, if the hook may. `None` once the name is free.
+async fn clear_name(
+    ctx: &Context<'_>,
+    attempt: &Attempt<'_>,
+    object: &Object,
+    existing: &LiveObject,
+) -> Result<Option<HookResult>, Error> {
+    let LiveObject { metadata, summary, .. } = existing;
+    if metadata.deletion_timestamp.is_none() {
+        let ownership = &ctx.options.ownership;
+        let owner = ownership.hook_owner(metadata);
+        let is_awaited = match rules::release_of(metadata) {
+            Some(release) if matches!(owner, HookOwner::AnotherRelease(_)) && summary.completion.has_ended() => {
+                rules::is_awaited(&storage::read_history(&ctx.objects.cluster.api, &release).await?, metadata)
+            }
+            _ => false,
+        };
+        let in_the_way = InTheWay { metadata, owner, completion: summary.completion, is_awaited };
+        let is_first_install = attempt.operation.is_first_install;
+        if let Some(stopped) = rules::refusal(attempt.hook, &attempt.id, object, is_first_install, &in_the_way) {
+            return Ok(Some(stopped));
         }
+        if let Some(proof) = ownership.may_delete_for_hook(&object.reference, metadata, summary.completion) {
+            ctx.objects.delete_proven(proof).await?;
+        }
+    }
+    let is_still_there = ctx.objects.get(&object.reference).await?.is_some();
+    Ok(is_still_there.then(|| HookResult::Blocked("the one from its last run is still being deleted".into())))
+}
+
+async fn delete_hooks(ctx: &Context<'_>, hooks: &[&StoredHook]) -> Result<(), Error> {
+    let mut objects = Vec::new();
+    for hook in hooks.iter().rev() {
+        objects.extend(possible_objects(ctx, hook).await?.into_iter().filter(|object| !object.document.is_crd()));
+    }
+    try_all(&objects, |_, _| false, |object| delete_hook_object(ctx, object)).await.into_result().map(drop)
+}
+
+async fn delete_hook_object(ctx: &Context<'_>, object: &Object) -> Result<(), Error> {
+    let ownership = &ctx.options.ownership;
+    if let Some(LiveObject { metadata, summary, .. }) = ctx.objects.get(&object.reference).await?
+        && !metadata.annotation(RUN_ANNOTATION).is_empty()
+        && ownership.hook_owner(&metadata) == HookOwner::Us
+        && let Some(proof) = ownership.may_delete_for_hook(&object.reference, &metadata, summary.completion)
+    {
+        ctx.objects.delete_proven(proof).await?;
     }
     Ok(())
 }

@@ -7,7 +7,7 @@ use crate::release::context::Context;
 use crate::release::desired::Desired;
 use crate::release::error::Error;
 use crate::release::outcome::Flow;
-use crate::release::render::RenderedRelease;
+use crate::release::replay::Match;
 use crate::resource::ReleaseEvent;
 use crate::storage::{Baseline, Operation, Record};
 
@@ -16,9 +16,9 @@ pub async fn keep_revision(
     ctx: &mut Context<'_>,
     desired: &Desired,
     mut record: Record,
-    rendered: RenderedRelease,
-    hooks: Hooks,
+    same: Match,
 ) -> Result<Flow, Error> {
+    let rendered = &same.rendered;
     let is_adoption = !ctx.status.current().is_verified(&record);
     if is_adoption {
         preflight::check_adoption(ctx.options, &ctx.objects, &rendered.objects).await?;
@@ -40,12 +40,12 @@ pub async fn keep_revision(
 
     if is_adoption {
         let external = ctx.options.ownership.external_objects(&rendered.objects);
-        update_content(&mut record, desired, rendered, hooks);
+        update_content(&mut record, same);
         ctx.status.checkpoint(&record, external).await?;
         ctx.storage.store(&mut record).await?;
         ctx.events.emit(ReleaseEvent::Adopted { release: ctx.options.location(), revision: record.revision() }).await;
     } else if has_new_content {
-        update_content(&mut record, desired, rendered, hooks);
+        update_content(&mut record, same);
         ctx.storage.store(&mut record).await?;
     } else if record.state != before {
         ctx.storage.store_state(&mut record).await?;
@@ -62,21 +62,24 @@ fn reset_state(record: &mut Record) {
     let state = record.state.get_or_insert_default();
     state.operation = operation;
     state.salt = Digest::random();
+    let unfinished = std::mem::take(&mut state.baseline.unfinished);
     state.baseline = Baseline::default();
+    // This claim can only make the release look worse, and a Job that has failed must not pass for complete.
+    state.baseline.unfinished = unfinished;
     state.progress = None;
 }
 
 /// Makes `helm get` show the wanted chart and values. The manifest stays, with its generated values.
-fn update_content(record: &mut Record, desired: &Desired, rendered: RenderedRelease, hooks: Hooks) {
-    // New notes would show a password other than the one in the manifest.
-    let keeps_notes = rendered.is_random() && record.has_values(&desired.values);
+fn update_content(record: &mut Record, Match { rendered, hooks, is_exact }: Match) {
     let content = record.content_mut();
     content.chart = rendered.content.chart;
     content.config = rendered.content.config;
     if hooks == Hooks::Rendered {
         content.hooks = rendered.content.hooks;
     }
-    if !keeps_notes {
+    // Otherwise the notes and the draws would have a password other than the one in the manifest.
+    if is_exact {
         content.notes = rendered.content.notes;
+        content.draws = rendered.content.draws;
     }
 }

@@ -6,6 +6,7 @@ use crate::cluster::{ApiContext, ObjectRef, Write};
 use crate::json;
 use crate::release::context::Context;
 use crate::release::error::Error;
+use crate::release::ownership::CREATED_FOR;
 
 /// Creates the namespace unless it exists.
 pub async fn create(ctx: &Context<'_>) -> Result<(), Error> {
@@ -18,6 +19,7 @@ pub async fn create(ctx: &Context<'_>) -> Result<(), Error> {
     }
     let mut namespace = Namespace::default();
     namespace.metadata.name = Some(name.clone());
+    namespace.metadata.annotations = Some([(CREATED_FOR.into(), ctx.options.location().to_string())].into());
     match api.create(&reference, json::bytes(&namespace), Write::Real).await {
         Err(error) if error.is(409) => Ok(()),
         created => Ok(created.map(drop).context("create the namespace", name)?),

@@ -1,17 +1,17 @@
 //! Finds every object that a release may have created, whatever state the release is in.
 
-use crate::manifest::{self, Document, Object};
+use super::hooks;
+use crate::manifest::{self, Object};
 use crate::release::context::Context;
 use crate::release::error::Error;
 use crate::release::history;
+use crate::release::objects::try_all;
 use crate::storage::{Record, is_test_only};
 
 /// The objects that the status lists, and then those of every live revision, oldest first.
 pub async fn owned_objects(ctx: &mut Context<'_>) -> Result<Vec<Object>, Error> {
     let history = ctx.storage.history();
-    let external = ctx.status.current().external_objects(&ctx.renderer.catalog());
-    let mut objects: Vec<Object> =
-        external.into_iter().map(|reference| Object { reference, document: Document::default() }).collect();
+    let mut objects = ctx.renderer.resolve_stored(&ctx.status.current().external_documents()).await?;
     if history.is_empty() {
         // The records are lost, but the status may still show the manifest.
         let shown = ctx.status.current().deployed_release().and_then(|release| release.manifest.as_deref());
@@ -35,9 +35,8 @@ pub async fn owned_objects(ctx: &mut Context<'_>) -> Result<Vec<Object>, Error> 
 
 /// Removes our ownerReference from every object and hook of the release.
 pub async fn remove_owner_refs(ctx: &mut Context<'_>) -> Result<(), Error> {
-    for object in owned_objects(ctx).await? {
-        ctx.objects.remove_owner_ref(&object.reference).await?;
-    }
+    let objects = owned_objects(ctx).await?;
+    remove_from_all(ctx, &objects).await?;
     for meta in ctx.storage.history() {
         if let Some(record) = ctx.storage.load_if_readable(meta.revision).await? {
             remove_hook_owner_refs(ctx, &record).await?;
@@ -48,10 +47,16 @@ pub async fn remove_owner_refs(ctx: &mut Context<'_>) -> Result<(), Error> {
 
 /// Removes our ownerReference from the objects that a revision's hooks have left.
 pub async fn remove_hook_owner_refs(ctx: &Context<'_>, record: &Record) -> Result<(), Error> {
-    let hooks = record.content().hooks.iter().filter(|hook| !is_test_only(&hook.events));
-    let documents: Vec<_> = hooks.flat_map(|hook| manifest::parse_lossy(&hook.manifest)).collect();
-    for object in ctx.renderer.resolve_stored(&documents).await? {
-        ctx.objects.remove_owner_ref(&object.reference).await?;
+    let mut objects = Vec::new();
+    for hook in record.content().hooks.iter().filter(|hook| !is_test_only(&hook.events)) {
+        objects.extend(hooks::possible_objects(ctx, hook).await?);
     }
-    Ok(())
+    remove_from_all(ctx, &objects).await
+}
+
+async fn remove_from_all(ctx: &Context<'_>, objects: &[Object]) -> Result<(), Error> {
+    try_all(objects, |_, _| true, |object| ctx.objects.remove_owner_ref(&object.reference))
+        .await
+        .into_result()
+        .map(drop)
 }

@@ -2,13 +2,14 @@
 
 mod dry_run_errors;
 
+use super::obstacles;
 use super::run::unchanged_fingerprint;
 use crate::cluster::summary::Metadata;
-use crate::cluster::{ObjectRef, Write};
+use crate::cluster::{ApiError, ObjectRef, Write};
 use crate::manifest::{self, Object};
 use crate::release::context::Context;
 use crate::release::error::Error;
-use crate::release::objects::{Objects, in_groups};
+use crate::release::objects::{Objects, read_all};
 use crate::release::operation::PendingOperation;
 use crate::release::options::ReleaseOptions;
 use crate::release::ownership::{ObjectRole, OwnedBy, Unowned};
@@ -22,15 +23,16 @@ pub async fn check_ownership(
     operation: &mut PendingOperation,
 ) -> Result<(), Error> {
     let new: Vec<&Object> = operation.objects.iter().filter(|object| !operation.is_deployed(object, options)).collect();
-    let found = in_groups(&new, |_, _| true, |object| read_metadata(objects, &object.reference)).await?;
-    for (object, metadata) in new.into_iter().zip(found) {
+    let unknown: Vec<&Object> = new.into_iter().filter(|object| !operation.absent.contains(&object.id())).collect();
+    let found = read_all(&unknown, |object| read_metadata(objects, &object.reference)).await?;
+    for (object, metadata) in unknown.into_iter().zip(found) {
         let Some(metadata) = metadata else {
             operation.absent.insert(object.id());
             continue;
         };
         let is_in_unverified_record = operation.earlier.deployed_object(object.id()).is_some();
         let unowned = if is_in_unverified_record { unowned_outside(options, &metadata) } else { options.unowned() };
-        options.ownership.check_may_write(&object.reference, &metadata, unowned)?;
+        objects.check_may_write(&object.reference, &metadata, unowned).await?;
         if !operation.earlier.objects().any(|earlier| earlier.id() == object.id()) {
             operation.progress.preexisting.push(object.id());
         }
@@ -49,7 +51,7 @@ pub async fn check_adoption(
         adopted.iter().filter(|object| object.reference.namespace != options.location().namespace)
     {
         if let Some(metadata) = read_metadata(objects, reference).await? {
-            options.ownership.check_may_write(reference, &metadata, unowned_outside(options, &metadata))?;
+            objects.check_may_write(reference, &metadata, unowned_outside(options, &metadata)).await?;
         }
     }
     Ok(())
@@ -61,7 +63,7 @@ fn unowned_outside(options: &ReleaseOptions, metadata: &Metadata) -> Unowned {
 }
 
 async fn read_metadata(objects: &Objects<'_>, object: &ObjectRef) -> Result<Option<Metadata>, Error> {
-    Ok(objects.get(object).await?.map(|live| live.metadata))
+    Ok(objects.find(object).await?.map(|live| live.metadata))
 }
 
 /// Asks the server whether it would accept every object and hook. It changes nothing.
@@ -93,11 +95,15 @@ fn tolerate_if_expected(
     object: &Object,
     error: Error,
 ) -> Result<(), Error> {
-    let Some(response) = error.request().and_then(|request| request.source.status()) else { return Err(error) };
     let is_kind_served = ctx.renderer.catalog().serves(&object.document.api_version, &object.document.kind);
-    if is_expected_dry_run_error(&Rejection { object, response, is_kind_served }, operation) {
-        Ok(())
-    } else {
-        Err(error)
-    }
+    let is_expected = match error.request().map(|request| &request.source) {
+        Some(ApiError::NotServed(_)) => !is_kind_served,
+        // The real run may mend or remove the release's own webhook before it needs that.
+        Some(source) if obstacles::will_change_webhook(source, operation) => true,
+        Some(ApiError::Status(response)) => {
+            is_expected_dry_run_error(&Rejection { object, response, is_kind_served }, operation)
+        }
+        _ => false,
+    };
+    if is_expected { Ok(()) } else { Err(error) }
 }

@@ -10,18 +10,20 @@ use super::records;
 use crate::cluster::ObjectRef;
 use crate::release::context::Context;
 use crate::release::error::{Error, ErrorClass};
-use crate::release::objects::in_groups;
+use crate::release::objects::try_all;
 use crate::release::operation::PendingOperation;
 use crate::resource::{ExternalObject, ReleaseEvent};
 
 /// Returns the earlier revisions that still have objects of their own.
 pub async fn prune(ctx: &mut Context<'_>, operation: &PendingOperation) -> Result<Vec<u32>, Error> {
+    // This fails if the cluster cannot tell whether the kind of an object in the status still exists.
+    ctx.renderer.resolve_stored(&ctx.status.current().external_documents()).await?;
     let unwanted =
         unwanted_objects(operation, ctx.status.current(), &ctx.renderer.catalog(), &ctx.options.location().namespace);
-    let left =
-        in_groups(&unwanted, |a, b| a.resource.kind == b.resource.kind, |object| prune_object(ctx, operation, object))
-            .await?;
-    let left: Vec<&ObjectRef> = left.into_iter().flatten().collect();
+    let tried =
+        try_all(&unwanted, |a, b| a.resource.kind == b.resource.kind, |object| prune_object(ctx, operation, object))
+            .await;
+    let left: Vec<&ObjectRef> = tried.into_result()?.into_iter().filter_map(|(_, left)| left).collect();
 
     let mut still_external: HashSet<ExternalObject> = left.iter().copied().map(ExternalObject::from).collect();
     still_external.extend(ctx.options.ownership.external_objects(&operation.objects));

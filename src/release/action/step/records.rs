@@ -1,13 +1,15 @@
 //! Loads and writes records together with the status, which must always hold the digest of a record that is applied.
 
 use crate::cluster::ApiContext;
+use crate::manifest::Object;
 use crate::release::context::Context;
 use crate::release::deployed;
 use crate::release::error::Error;
 use crate::release::history::{self, HistoryFix};
 use crate::release::operation::{LiveRevisions, PendingOperation};
 use crate::release::options::ReleaseOptions;
-use crate::resource::{Explanation, ReleaseEvent};
+use crate::release::plan::Fallback;
+use crate::resource::{Explanation, ReadyReason, ReleaseEvent};
 use crate::storage::{Consistency, Operation, Record, ReleaseStatus, RevisionMeta, Storage};
 
 /// The release's revisions, oldest first. They are listed only if the cache is not current.
@@ -51,6 +53,22 @@ pub async fn load_verified(ctx: &mut Context<'_>, revision: u32) -> Result<Recor
     }
 }
 
+/// Tells the redactor about the latest revision's Secrets, whose values a failed render may quote.
+pub async fn register_latest_secrets(ctx: &mut Context<'_>) -> Result<(), Error> {
+    if let Some(record) = load_latest(ctx).await? {
+        ctx.renderer.served_objects_of(&record, &mut ctx.events.redactor).await?;
+    }
+    Ok(())
+}
+
+/// The latest record, if there is one and it is readable.
+pub async fn load_latest(ctx: &mut Context<'_>) -> Result<Option<Record>, Error> {
+    match ctx.storage.history().last() {
+        Some(latest) => Ok(ctx.storage.load_if_readable(latest.revision).await?),
+        None => Ok(None),
+    }
+}
+
 /// Loads the live revisions other than `current`, with their objects.
 pub async fn load_live_revisions(ctx: &mut Context<'_>, current: u32) -> Result<LiveRevisions, Error> {
     let history = ctx.storage.history();
@@ -77,7 +95,20 @@ pub async fn load_pending(ctx: &mut Context<'_>, revision: u32) -> Result<Pendin
         _ => ctx.renderer.reuse(&record, revision, redactor).await?.objects,
     };
     ctx.objects.track(&objects, ctx.options.tracking()).await;
-    Ok(PendingOperation::new(record, objects, load_live_revisions(ctx, revision).await?))
+    new_operation(ctx, record, objects).await
+}
+
+/// The operation that applies `record`, with what it must know of the other revisions.
+pub async fn new_operation(
+    ctx: &mut Context<'_>,
+    record: Record,
+    objects: Vec<Object>,
+) -> Result<PendingOperation, Error> {
+    let earlier = load_live_revisions(ctx, record.revision()).await?;
+    // The status still shows a deployed release when its records are lost.
+    let is_first_install =
+        earlier.fallback() == Fallback::NothingDeployed && ctx.status.current().deployed_release().is_none();
+    Ok(PendingOperation { is_first_install, ..PendingOperation::new(record, objects, earlier) })
 }
 
 /// Stores the record as pending, after the status has its digest and says that the operation has begun.
@@ -85,10 +116,10 @@ pub async fn write_pending(ctx: &mut Context<'_>, operation: &mut PendingOperati
     let PendingOperation { record, state, progress, .. } = operation;
     // The descriptions are Helm's own.
     let (status, reason, description) = match state.operation {
-        Operation::Install => (ReleaseStatus::PendingInstall, "Installing", "Initial install underway"),
-        Operation::Upgrade => (ReleaseStatus::PendingUpgrade, "Upgrading", "Preparing upgrade"),
-        Operation::Rollback => (ReleaseStatus::PendingRollback, "RollingBack", progress.reason.as_str()),
-        Operation::Uninstall => (ReleaseStatus::Uninstalling, "Uninstalling", "Deletion in progress"),
+        Operation::Install => (ReleaseStatus::PendingInstall, ReadyReason::Installing, "Initial install underway"),
+        Operation::Upgrade => (ReleaseStatus::PendingUpgrade, ReadyReason::Upgrading, "Preparing upgrade"),
+        Operation::Rollback => (ReleaseStatus::PendingRollback, ReadyReason::RollingBack, progress.reason.as_str()),
+        Operation::Uninstall => (ReleaseStatus::Uninstalling, ReadyReason::Uninstalling, "Deletion in progress"),
     };
     record.info.status = status;
     record.info.description = description.into();
@@ -96,13 +127,24 @@ pub async fn write_pending(ctx: &mut Context<'_>, operation: &mut PendingOperati
     if let Some(failure) = &state.failure {
         message += &format!(", after: {}", failure.message);
     }
-    ctx.status.begin_operation(&Explanation { reason, message });
+    ctx.status.begin_operation(Explanation { reason, message });
 
     operation.sync_state();
     ctx.status.checkpoint(&operation.record, ctx.options.ownership.external_objects(&operation.objects)).await?;
     ctx.storage.store(&mut operation.record).await?;
     if operation.state.operation != Operation::Uninstall {
         fail_earlier_pending(&mut ctx.storage).await?;
+        delete_redundant_failures(ctx, &operation.earlier).await?;
+    }
+    Ok(())
+}
+
+async fn delete_redundant_failures(ctx: &mut Context<'_>, earlier: &LiveRevisions) -> Result<(), Error> {
+    let ids = |(revision, objects): &(u32, Vec<Object>)| (*revision, objects.iter().map(Object::id).collect());
+    let objects: Vec<_> = earlier.revisions.iter().map(ids).collect();
+    for revision in history::redundant_failures(&ctx.storage.history(), &objects, ctx.options.watch.max_history) {
+        ctx.storage.delete(revision).await?;
+        ctx.status.retain_revisions(|other| other != revision);
     }
     Ok(())
 }
@@ -117,9 +159,7 @@ pub async fn save_progress(storage: &mut Storage<'_>, operation: &mut PendingOpe
 
 /// Shows the record in the status as the deployed revision. The redactor must know the record's Secrets.
 pub fn set_deployed(ctx: &mut Context<'_>, record: &Record) {
-    if let Some(deployed) = deployed::describe(ctx.options, record, &ctx.events.redactor) {
-        ctx.status.set_deployed(deployed);
-    }
+    ctx.status.set_deployed(deployed::describe(ctx.options, record, &ctx.events.redactor));
 }
 
 /// Marks revisions before the latest that were left pending as failed.

@@ -8,11 +8,12 @@ use crate::release::context::Context;
 use crate::release::desired::Desired;
 use crate::release::error::Error;
 use crate::release::history;
+use crate::release::next_revision::{NextContent, NextRevision};
 use crate::release::operation::PendingOperation;
 use crate::release::options::ReleaseOptions;
 use crate::release::outcome::{Flow, Wait};
 use crate::release::plan::{self, NewRevision, RolloutSlot, Trigger};
-use crate::release::render::{RenderOptions, RenderedRelease};
+use crate::release::render::RenderedRelease;
 use crate::resource::ReleaseEvent;
 use crate::storage::{
     self, Baseline, Failure, FailureCause, HookEvent, Progress, Record, ReleaseStatus, RevisionMeta, RevisionState,
@@ -46,26 +47,28 @@ pub fn wait_for_turn(ctx: &Context<'_>) -> Option<Wait> {
     plan::wait_before_render(ctx.request.unready_dependency.as_ref(), slot)
 }
 
-/// Renders the chart, or copies the manifest that the plan says to reuse.
-pub async fn render(ctx: &mut Context<'_>, desired: &Desired, new: NewRevision) -> Result<Candidate, Error> {
-    let history = ctx.storage.history();
-    let revision = history::next_revision(&history);
-    let rendered = match new.reuse {
-        Some(stored) => {
-            let record = records::load_verified(ctx, stored).await?;
-            ctx.renderer.reuse(&record, revision, &mut ctx.events.redactor).await?
-        }
-        None => {
-            ctx.renderer
-                .render(desired, &RenderOptions::for_new(revision, new.operation), &mut ctx.events.redactor)
-                .await?
-        }
-    };
-    let latest = match history.last() {
-        Some(latest) => ctx.storage.load_if_readable(latest.revision).await?,
+/// Renders the chart with the generated values that the plan asks for.
+pub async fn render(
+    ctx: &mut Context<'_>,
+    desired: &Desired,
+    new: NewRevision,
+    latest: Option<&Record>,
+) -> Result<NextContent, Error> {
+    let earlier = match new.generated.revision() {
+        Some(revision) => ctx.storage.load_if_readable(revision).await?,
         None => None,
     };
-    Ok(Candidate { rendered, latest })
+    let next = NextRevision {
+        renderer: &ctx.renderer,
+        objects: &ctx.objects,
+        status: ctx.status.current(),
+        history: &ctx.storage.history(),
+        desired,
+        new,
+        earlier: earlier.as_ref(),
+        latest,
+    };
+    next.render(&mut ctx.events.redactor).await
 }
 
 /// Builds the record, and checks that it fits and that its objects can be applied. Returns the CRDs to apply first too.
@@ -80,8 +83,13 @@ pub async fn prepare(
     let mut record = Record::new(rendered.content, state, latest.as_ref());
     storage::compress(&mut record).await?;
 
-    let earlier = records::load_live_revisions(ctx, record.revision()).await?;
-    let mut operation = PendingOperation::new(record, rendered.objects, earlier);
+    let mut operation = records::new_operation(ctx, record, rendered.objects).await?;
+    operation.absent.extend(rendered.absent);
+    if let Some(unavailable) = rendered.missed_api
+        && operation.drops_objects()
+    {
+        return Err(unavailable.into());
+    }
     operation.has_prerequisites = operation.has_hook(HookEvent::PreUpgrade) || !rendered.crds.is_empty();
     ctx.objects.track(&operation.objects, ctx.options.tracking()).await;
     preflight::check_ownership(ctx.options, &ctx.objects, &mut operation).await?;

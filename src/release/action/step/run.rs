@@ -2,7 +2,7 @@
 
 mod sequence;
 
-use super::{finish, hooks, records};
+use super::{finish, hooks, obstacles, records};
 use crate::cluster::Write;
 use crate::cluster::object_cache::CachedObject;
 use crate::cluster::summary::{Completion, Fingerprint};
@@ -10,7 +10,7 @@ use crate::manifest::Object;
 use crate::release::cache::worst_health;
 use crate::release::context::Context;
 use crate::release::error::Error;
-use crate::release::objects::in_groups;
+use crate::release::objects::{Applied, try_all};
 use crate::release::operation::PendingOperation;
 use crate::release::outcome::{Flow, Wait, WaitReason};
 use crate::storage::{Expected, HookEvent};
@@ -18,7 +18,11 @@ use sequence::{Sequence, Task};
 
 /// Runs the operation until it finishes, fails or must wait, and stores which of those happened.
 pub async fn run_steps(ctx: &mut Context<'_>, mut operation: PendingOperation) -> Result<Flow, Error> {
-    match run_until_wait(ctx, &mut operation).await {
+    let result = match run_until_wait(ctx, &mut operation).await {
+        Err(error) => remove_obstacle(ctx, &operation, &error).await?.map(Some).ok_or(error),
+        result => result,
+    };
+    match result {
         Ok(None) => finish::succeed(ctx, operation).await?,
         Ok(Some(wait)) => {
             records::save_progress(&mut ctx.storage, &mut operation).await?;
@@ -29,6 +33,17 @@ pub async fn run_steps(ctx: &mut Context<'_>, mut operation: PendingOperation) -
         }
     }
     Ok(Flow::Continue(()))
+}
+
+async fn remove_obstacle(
+    ctx: &mut Context<'_>,
+    operation: &PendingOperation,
+    error: &Error,
+) -> Result<Option<Wait>, Error> {
+    match obstacles::make_room(ctx, error).await? {
+        Some(wait) => Ok(Some(wait)),
+        None => obstacles::prune_webhook(ctx, operation, error).await,
+    }
 }
 
 async fn run_until_wait(ctx: &mut Context<'_>, operation: &mut PendingOperation) -> Result<Option<Wait>, Error> {
@@ -70,18 +85,22 @@ pub(super) fn unchanged_fingerprint(
 }
 
 async fn apply_wave(ctx: &Context<'_>, operation: &mut PendingOperation, wave: &[&Object]) -> Result<(), Error> {
-    let fingerprints =
-        in_groups(wave, |a, b| a.document.kind == b.document.kind, |object| apply_object(ctx, operation, object))
-            .await?;
-    for (object, fingerprint) in wave.iter().zip(fingerprints) {
-        operation.state.baseline.set(&object.reference, Expected::Present(fingerprint));
+    let tried =
+        try_all(wave, |a, b| a.document.kind == b.document.kind, |object| apply_object(ctx, operation, object)).await;
+    let baseline = &mut operation.state.baseline;
+    for (object, applied) in &tried.done {
+        baseline.set(&object.reference, Expected::Present(applied.fingerprint));
+        baseline.set_pruned(object.id(), applied.has_pruned_fields);
+        if object.deletes_itself() {
+            baseline.set_completion(object.id(), ctx.objects.cache.last_seen(object.id()).object.completion());
+        }
     }
-    Ok(())
+    tried.into_result().map(drop)
 }
 
-async fn apply_object(ctx: &Context<'_>, operation: &PendingOperation, object: &Object) -> Result<Fingerprint, Error> {
+async fn apply_object(ctx: &Context<'_>, operation: &PendingOperation, object: &Object) -> Result<Applied, Error> {
     if let Some(fingerprint) = unchanged_fingerprint(ctx, operation, object) {
-        return Ok(fingerprint);
+        return Ok(Applied { fingerprint, has_pruned_fields: false });
     }
     ctx.options.check_policy(&object.reference)?;
     let options = operation.apply_options(object, ctx.options, Write::Real);
@@ -102,25 +121,29 @@ fn may_be_served_soon(ctx: &Context<'_>, operation: &PendingOperation, object: &
 
 /// `None` if the objects are healthy. It fails once the step's timeout has run out.
 async fn wait_until_healthy(
-    ctx: &Context<'_>,
-    operation: &PendingOperation,
+    ctx: &mut Context<'_>,
+    operation: &mut PendingOperation,
     objects: &[&Object],
 ) -> Result<Option<Wait>, Error> {
     let cache = &ctx.objects.cache;
+    let baseline = &mut operation.state.baseline;
     let mut first_missing = None;
-    for Object { reference, .. } in objects.iter().copied() {
-        let is_cached = matches!(cache.current(reference.id).object, CachedObject::Present(_));
-        if is_cached || ctx.objects.get(reference).await?.is_some() {
-            continue;
+    for object in objects {
+        let id = object.id();
+        let is_cached = matches!(cache.current(id).object, CachedObject::Present(_));
+        let exists = is_cached || ctx.objects.get(&object.reference).await?.is_some();
+        let has_succeeded = cache.last_seen(id).object.completion() == Completion::Succeeded;
+        if has_succeeded {
+            baseline.set_completion(id, Completion::Succeeded);
         }
-        // A Job may have completed and been garbage collected.
-        let is_completed_job = reference.resource.is("batch", "Job")
-            && cache.last_seen(reference.id).object != CachedObject::Gone(Completion::Failed);
-        if !is_completed_job {
-            first_missing.get_or_insert(reference);
+        // A Job may have completed and been garbage collected, but only one that was seen to complete counts.
+        let is_done = has_succeeded || (object.deletes_itself() && !baseline.unfinished.contains(&id));
+        if !exists && !is_done {
+            first_missing.get_or_insert(&object.reference);
         }
     }
-    let worst = worst_health(cache, objects.iter().map(|object| object.id()));
+    ctx.drift.claims.check(&ctx.objects, objects).await?;
+    let worst = worst_health(cache, &ctx.drift.claims, objects.iter().map(|object| object.id()));
     let why = match first_missing {
         Some(missing) => format!("{missing} is missing"),
         None if worst.health.blocks_wait() => worst.message().to_owned(),

@@ -6,22 +6,28 @@ use jiff::Timestamp;
 use serde_json::Value;
 
 use crate::cluster::health::{Health, HealthStatus};
-use crate::cluster::summary::{Metadata, RELEASE_NAME};
+use crate::cluster::object_cache::CachedObject;
+use crate::cluster::summary::{Completion, Metadata};
+use crate::cluster::{is_dns_label, is_dns_subdomain};
 use crate::digest::Digest;
 use crate::json;
 use crate::manifest::Object;
 use crate::release::error::Error;
 use crate::release::objects::LiveObject;
-use crate::release::ownership::{NamedOwner, OwnedBy, Ownership};
-use crate::storage::{HookDeletePolicy, HookEvent, RevisionState, StoredHook};
+use crate::release::ownership::HookOwner;
+use crate::storage::{
+    HookDeletePolicy, HookEvent, HookRun, HookState, Location, Progress, RevisionMeta, RevisionState, StoredHook,
+};
 
 /// Holds the `RunId` on a hook's object, so that after a crash the hook is waited for and not run again.
 pub const RUN_ANNOTATION: &str = "helm-operator.rs/hook-run";
+/// Names the release on a hook's object, so that another release can tell whether this one still waits for it.
+pub const RELEASE_ANNOTATION: &str = "helm-operator.rs/hook-release";
 
 /// Each `String` says why.
 #[derive(Debug, PartialEq)]
 pub enum HookResult {
-    /// Another object of its name is still being deleted.
+    /// It cannot be created yet, as when another object still has its name.
     Blocked(String),
     Running(String),
     Succeeded,
@@ -30,16 +36,16 @@ pub enum HookResult {
 
 /// Identifies one try of one hook.
 pub struct RunId {
-    /// The part that is the same for every try with these inputs.
-    prefix: String,
+    /// The digest of the revision's chart and values.
+    inputs: Digest,
+    event: HookEvent,
     this_try: Digest,
 }
 
 impl RunId {
     /// `started` is when this try of the operation began, and `index` is the hook's position in the record.
     pub fn new(state: &RevisionState, started: Timestamp, event: HookEvent, index: usize) -> Self {
-        let prefix = format!("{}/{}/", state.inputs.content, event.as_str());
-        Self { prefix, this_try: Digest::of_json(&(state.salt, started, index)) }
+        Self { inputs: state.inputs.content, event, this_try: Digest::of_json(&(state.salt, started, index)) }
     }
 
     /// Whether this try created the object.
@@ -50,17 +56,22 @@ impl RunId {
 
 impl fmt::Display for RunId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}{}", self.prefix, self.this_try)
+        write!(f, "{}/{}/{}", self.inputs, self.event.as_str(), self.this_try)
     }
 }
 
-/// Whether the hook is done only when its object completes. As in Helm, any other kind is done once it is created.
-pub fn runs_to_completion(object: &Object) -> bool {
-    object.reference.resource.is("batch", "Job") || object.reference.resource.is("", "Pod")
+/// An object that has a hook's name, and that this try of the hook did not create.
+pub struct InTheWay<'a> {
+    pub metadata: &'a Metadata,
+    pub owner: HookOwner,
+    pub completion: Completion,
+    /// Whether it is another release's hook, and that release has yet to see how it ended.
+    pub is_awaited: bool,
 }
 
+/// As in Helm, a hook of any kind but a Job or a Pod is done once it is created.
 pub fn assess(object: &Object, live: &LiveObject) -> Result<HookResult, Error> {
-    if !runs_to_completion(object) {
+    if !object.reference.resource.runs_to_completion() {
         return Ok(HookResult::Succeeded);
     }
     Ok(assess_job_or_pod(&live.to_json()?["status"], &live.summary.health))
@@ -87,32 +98,108 @@ fn assess_job_or_pod(status: &Value, health: &HealthStatus) -> HookResult {
     }
 }
 
-/// Whether the hook may delete an `existing` object of its name, which this try did not create. `Err` says why not.
-pub fn may_replace(
-    ownership: &Ownership,
+/// The result of a hook whose object has gone since it was created. `was_watched` says whether a live watch still showed
+/// the object just now, and so has yet to deliver the event with its last state.
+pub fn assess_vanished(object: &Object, last_seen: &CachedObject, was_watched: bool) -> HookResult {
+    match last_seen {
+        _ if !object.reference.resource.runs_to_completion() => HookResult::Succeeded,
+        CachedObject::Gone(Completion::Succeeded) => HookResult::Succeeded,
+        CachedObject::Gone(Completion::Failed) => HookResult::Failed("it failed, and was then deleted".into()),
+        CachedObject::Gone(Completion::Unknown) if was_watched => {
+            HookResult::Running("it has just been deleted".into())
+        }
+        _ => HookResult::Failed("it was deleted before it was seen to complete".into()),
+    }
+}
+
+/// Why the hook must wait or fail. `None` if it replaces the object.
+pub fn refusal(
     hook: &StoredHook,
     id: &RunId,
     object: &Object,
-    existing: &Metadata,
-) -> Result<(), String> {
-    if let OwnedBy::Other(owner) = ownership.owned_by(existing)
-        && !existing.annotation(RELEASE_NAME).is_empty()
-    {
-        return Err(format!("it already exists, and belongs to {owner}"));
-    }
-    let earlier_run = existing.annotation(RUN_ANNOTATION);
-    let is_earlier_try = earlier_run.starts_with(&id.prefix);
-    // A run that failed or was interrupted did not get to delete its object, as it would have on success.
-    let is_unfinished_run = !earlier_run.is_empty()
-        && hook.has_policy(HookDeletePolicy::HookSucceeded)
-        && ownership.named_owner(existing) == NamedOwner::OurResource;
+    is_first_install: bool,
+    existing: &InTheWay,
+) -> Option<HookResult> {
+    let fail =
+        |why: &str| Some(HookResult::Failed(format!("it already exists, and {why}. Delete it, or rename the hook")));
     // Under Helm, an object with `generateName` gets a new name for each run, so it never collides.
-    let is_expected = object.document.is_name_generated || hook.has_policy(HookDeletePolicy::BeforeHookCreation);
-    if is_earlier_try || is_unfinished_run || is_expected {
-        Ok(())
-    } else {
-        Err("it already exists, and its delete policy lacks before-hook-creation".into())
+    let replaces = object.document.is_name_generated || hook.has_policy(HookDeletePolicy::BeforeHookCreation);
+    match &existing.owner {
+        HookOwner::Foreign(why) => return fail(why),
+        HookOwner::AnotherRelease(owner) => {
+            let may_go = existing.metadata.annotation("helm.sh/hook-delete-policy").contains("hook-succeeded");
+            let is_busy = existing.completion == Completion::Unfinished || existing.is_awaited;
+            return if !is_busy && replaces && existing.completion.has_ended() {
+                None
+            } else if is_busy || may_go {
+                Some(HookResult::Blocked(format!("{owner} is running a hook of the same name")))
+            } else {
+                fail(&format!("it belongs to {owner}"))
+            };
+        }
+        HookOwner::Us => {}
     }
+    let earlier_run = existing.metadata.annotation(RUN_ANNOTATION);
+    // A generated name stays the same for as long as the inputs do, and while a first install is being mended.
+    let is_earlier_try =
+        earlier_run.starts_with(&id.inputs.to_string()) || (is_first_install && !earlier_run.is_empty());
+    // A run that failed or was interrupted did not get to delete its object, as it would have on success.
+    let is_unfinished_run = !earlier_run.is_empty() && hook.has_policy(HookDeletePolicy::HookSucceeded);
+    if replaces || is_earlier_try || is_unfinished_run {
+        None
+    } else {
+        fail("its delete policy lacks before-hook-creation")
+    }
+}
+
+/// The hooks of `event` whose delete policies apply, now that all have succeeded or one has failed.
+///
+/// After a failure, a deleted hook that is no Job or Pod is forgotten. The next try needs it again, as a Job needs its
+/// ServiceAccount.
+pub fn to_clean_up<'h>(
+    progress: &mut Progress,
+    event: HookEvent,
+    hooks: &[(usize, &'h StoredHook)],
+) -> Vec<&'h StoredHook> {
+    let has_failed =
+        progress.hooks.iter().any(|run| run.event == event && !matches!(run.state, HookState::Succeeded(_)));
+    let mut to_delete = Vec::new();
+    for &(index, hook) in hooks {
+        let is_its_run = |run: &HookRun| run.event == event && run.index == index;
+        match progress.hooks.iter().find(|run| is_its_run(run)).map(|run| &run.state) {
+            Some(HookState::Failed(..)) if hook.has_policy(HookDeletePolicy::HookFailed) => to_delete.push(hook),
+            Some(HookState::Succeeded(_)) if hook.has_policy(HookDeletePolicy::HookSucceeded) => {
+                to_delete.push(hook);
+                if has_failed && hook.kind != "Job" && hook.kind != "Pod" {
+                    progress.hooks.retain(|run| !is_its_run(run));
+                }
+            }
+            _ => {}
+        }
+    }
+    to_delete
+}
+
+pub fn release_annotation(release: &Location) -> String {
+    format!("{}/{}", release.namespace, release.name)
+}
+
+/// The release whose hook created the object.
+pub fn release_of(object: &Metadata) -> Option<Location> {
+    let (namespace, name) = object.annotation(RELEASE_ANNOTATION).split_once('/')?;
+    let is_valid = is_dns_label(namespace) && is_dns_subdomain(name);
+    is_valid.then(|| Location { cluster: None, namespace: namespace.into(), name: name.into() })
+}
+
+/// Whether the release with this history is still waiting for the hook that created `object`.
+pub fn is_awaited(history: &[RevisionMeta], object: &Metadata) -> bool {
+    let mut in_progress =
+        history.iter().filter(|meta| meta.status.is_in_progress()).filter_map(|meta| meta.state.as_deref());
+    in_progress.any(|state| {
+        let Some(progress) = &state.progress else { return false };
+        let mut running = progress.hooks.iter().filter(|run| run.state == HookState::Running);
+        running.any(|run| RunId::new(state, progress.started, run.event, run.index).created(object))
+    })
 }
 
 #[cfg(test)]
@@ -123,7 +210,7 @@ mod tests {
     use super::HookResult::*;
     use super::*;
     use crate::cluster::{ApiResource, health};
-    use crate::testing::{hook, inputs, named_object, ownership};
+    use crate::testing::{hook, inputs, named_object};
 
     #[test]
     fn a_job_or_a_pod_is_done_when_it_completes_or_fails() {
@@ -150,31 +237,112 @@ mod tests {
         }
     }
 
+    fn verdict(result: Option<HookResult>) -> &'static str {
+        match result {
+            None => "replace",
+            Some(Blocked(_) | Running(_)) => "wait",
+            Some(Failed(_)) => "fail",
+            Some(Succeeded) => "succeed",
+        }
+    }
+
     #[test]
-    fn a_hook_replaces_an_object_only_if_its_policy_or_an_earlier_run_says_so() {
-        let id = |name| {
-            let state = RevisionState { inputs: inputs(name), ..RevisionState::default() };
-            RunId::new(&state, Timestamp::UNIX_EPOCH, HookEvent::PreUpgrade, 0)
-        };
-        let run_of = |name| json!({"namespace": "shop", "annotations": {RUN_ANNOTATION: id(name).to_string()}});
-        let mut our_older_run = run_of("older");
-        our_older_run["ownerReferences"] =
-            json!([{"apiVersion": "example.com/v1", "kind": "App", "name": "db", "uid": "uid"}]);
-        let other_release = json!({"annotations": {RELEASE_NAME: "other", "meta.helm.sh/release-namespace": "shop"}});
+    fn a_hook_that_is_gone_has_succeeded_only_if_it_was_seen_to() {
         let cases = [
-            ("the default policy", vec![], our_older_run.clone(), true),
-            ("before-hook-creation", vec!["before-hook-creation"], our_older_run.clone(), true),
-            ("another release's object", vec!["before-hook-creation"], other_release, false),
-            ("an earlier try of these inputs", vec!["hook-failed"], run_of("wanted"), true),
-            ("an older run that is meant to stay", vec!["hook-failed"], our_older_run.clone(), false),
-            ("an older run that did not finish", vec!["hook-succeeded"], our_older_run, true),
-            ("somebody else's run", vec!["hook-succeeded"], run_of("older"), false),
+            ("Pod", CachedObject::Gone(Completion::Succeeded), false, "succeed"),
+            ("Pod", CachedObject::Gone(Completion::Failed), true, "fail"),
+            ("Pod", CachedObject::Gone(Completion::Unfinished), true, "fail"),
+            ("Pod", CachedObject::Gone(Completion::Unknown), true, "wait"),
+            ("Pod", CachedObject::Gone(Completion::Unknown), false, "fail"),
+            ("Pod", CachedObject::Unknown, false, "fail"),
+            ("ConfigMap", CachedObject::Unknown, false, "succeed"),
         ];
-        for (name, policies, existing, expected) in cases {
+        for (kind, last_seen, was_watched, expected) in cases {
+            let result = assess_vanished(&named_object(kind, "a"), &last_seen, was_watched);
+            assert_eq!(verdict(Some(result)), expected, "{kind} {last_seen:?}");
+        }
+    }
+
+    fn run_id(name: &str) -> RunId {
+        let state = RevisionState { inputs: inputs(name), ..RevisionState::default() };
+        RunId::new(&state, Timestamp::UNIX_EPOCH, HookEvent::PreUpgrade, 0)
+    }
+
+    fn annotated(name: &str, value: &str) -> Metadata {
+        Metadata::deserialize(json!({"annotations": {name: value}})).unwrap()
+    }
+
+    #[test]
+    fn a_hook_replaces_its_releases_object_only_if_its_policy_or_an_earlier_run_says_so() {
+        let run_of = |name| annotated(RUN_ANNOTATION, &run_id(name).to_string());
+        let cases = [
+            ("the default policy", vec![], run_of("older"), false, "replace"),
+            ("before-hook-creation", vec!["before-hook-creation"], Metadata::default(), false, "replace"),
+            ("an earlier try of these inputs", vec!["hook-failed"], run_of("wanted"), false, "replace"),
+            ("an earlier try of the install", vec!["hook-failed"], run_of("older"), true, "replace"),
+            ("an older run that is meant to stay", vec!["hook-failed"], run_of("older"), false, "fail"),
+            ("an older run that did not finish", vec!["hook-succeeded"], run_of("older"), false, "replace"),
+            ("an object of the manifest", vec!["hook-succeeded"], Metadata::default(), true, "fail"),
+        ];
+        for (name, policies, metadata, is_first_install, expected) in cases {
             let hook = hook(json!({"delete_policies": policies}));
-            let existing = Metadata::deserialize(existing).unwrap();
-            let result = may_replace(&ownership(), &hook, &id("wanted"), &named_object("Pod", "a"), &existing);
-            assert_eq!(result.is_ok(), expected, "{name}");
+            let existing = InTheWay {
+                metadata: &metadata,
+                owner: HookOwner::Us,
+                completion: Completion::Unfinished,
+                is_awaited: false,
+            };
+            let result = refusal(&hook, &run_id("wanted"), &named_object("Pod", "a"), is_first_install, &existing);
+            assert_eq!(verdict(result), expected, "{name}");
+        }
+    }
+
+    #[test]
+    fn a_hook_waits_for_another_releases_hook_and_never_replaces_anything_else() {
+        let other = || HookOwner::AnotherRelease("App other".into());
+        let cases = [
+            ("it is running", other(), Completion::Unfinished, false, "", "wait"),
+            ("it has ended", other(), Completion::Succeeded, false, "", "replace"),
+            ("its release has not seen that yet", other(), Completion::Succeeded, true, "", "wait"),
+            ("a Secret that its release will delete", other(), Completion::Unknown, false, "hook-succeeded", "wait"),
+            ("a Secret that stays", other(), Completion::Unknown, false, "", "fail"),
+            ("a Job that is no hook", HookOwner::Foreign(String::new()), Completion::Succeeded, false, "", "fail"),
+        ];
+        for (name, owner, completion, is_awaited, policy, expected) in cases {
+            let metadata = annotated("helm.sh/hook-delete-policy", policy);
+            let existing = InTheWay { metadata: &metadata, owner, completion, is_awaited };
+            let result = refusal(&hook(json!({})), &run_id("wanted"), &named_object("Pod", "a"), true, &existing);
+            assert_eq!(verdict(result), expected, "{name}");
+        }
+    }
+
+    #[test]
+    fn after_a_failure_the_hooks_that_succeeded_are_deleted_and_only_jobs_stay_done() {
+        let with = |name: &str, kind: &str, policy: &str| {
+            hook(json!({"name": name, "kind": kind, "delete_policies": [policy]}))
+        };
+        let hooks = [
+            with("account", "ServiceAccount", "hook-succeeded"),
+            with("kept", "Secret", "hook-failed"),
+            with("first", "Job", "hook-succeeded"),
+            with("last", "Job", "hook-failed"),
+        ];
+        let hooks: Vec<_> = hooks.iter().enumerate().collect();
+        let event = HookEvent::PreInstall;
+        let succeeded = || HookState::Succeeded(Timestamp::UNIX_EPOCH);
+        let cases = [
+            (succeeded(), vec!["account", "first"], vec![0, 1, 2, 3]),
+            (HookState::Failed(Timestamp::UNIX_EPOCH, String::new()), vec!["account", "first", "last"], vec![1, 2, 3]),
+            (HookState::Pending, vec!["account", "first"], vec![1, 2, 3]),
+        ];
+        for (last, expected_deleted, expected_runs) in cases {
+            let run =
+                |(index, state)| HookRun { event, index, started: Timestamp::UNIX_EPOCH, state, is_renamed: false };
+            let runs = [succeeded(), succeeded(), succeeded(), last].into_iter().enumerate().map(run).collect();
+            let mut progress = Progress { hooks: runs, ..Progress::default() };
+            let deleted: Vec<&str> = to_clean_up(&mut progress, event, &hooks).iter().map(|hook| &*hook.name).collect();
+            assert_eq!(deleted, expected_deleted);
+            assert_eq!(progress.hooks.iter().map(|run| run.index).collect::<Vec<_>>(), expected_runs);
         }
     }
 }

@@ -1,0 +1,110 @@
+//! The world as one render sees it: its lookups, its clock and its randomness. The render runs on a blocking thread.
+
+use std::sync::Mutex;
+
+use helm_chart::{Host, RandomCall, Values};
+use jiff::{SignedDuration, Timestamp};
+use serde_json::Value;
+
+use super::error::Error;
+use super::generated::{Drawn, Replay};
+use super::lookup::{LookupClient, LookupResult};
+use crate::cluster::ObjectId;
+use crate::storage::{Draw, LookupKey};
+use crate::sync::{block_on, lock};
+use crate::{clock, digest};
+
+/// A user's value can reach `tpl` and call `lookup`, so the number of calls in a render is bounded.
+const MAX_CALLS: usize = 1000;
+
+/// How the world that a render sees differs from the real one.
+#[derive(Clone, Debug, Default)]
+pub struct Variation {
+    pub clock_skew: SignedDuration,
+    /// Objects that `lookup` does not find, as if they had not been created yet.
+    pub hidden: Vec<ObjectId>,
+    /// The results that random calls return again.
+    pub replay: Vec<Draw>,
+}
+
+pub struct ClusterHost {
+    client: LookupClient,
+    clock_skew: SignedDuration,
+    hidden: Vec<ObjectId>,
+    replay: Mutex<Replay>,
+    log: Mutex<LookupLog>,
+}
+
+#[derive(Default)]
+pub struct LookupLog {
+    /// The first result for each key.
+    pub results: Vec<(LookupKey, LookupResult)>,
+    /// The Secrets that were looked up by name. The template may quote them in an error.
+    pub secrets: Vec<Value>,
+    /// The error of the last failed lookup. The render's own error has only its text.
+    pub error: Option<Error>,
+    pub calls: usize,
+}
+
+impl ClusterHost {
+    pub fn new(client: LookupClient, variation: &Variation) -> Self {
+        Self {
+            client,
+            clock_skew: variation.clock_skew,
+            hidden: variation.hidden.clone(),
+            replay: Mutex::new(Replay::new(&variation.replay)),
+            log: Mutex::default(),
+        }
+    }
+
+    pub fn finish(self) -> (LookupLog, Drawn) {
+        let replay = std::mem::replace(&mut *lock(&self.replay), Replay::new(&[]));
+        (std::mem::take(&mut lock(&self.log)), replay.finish())
+    }
+}
+
+impl Host for ClusterHost {
+    fn lookup(&self, api_version: &str, kind: &str, namespace: &str, name: &str) -> Result<Values, String> {
+        let key = LookupKey {
+            api_version: api_version.into(),
+            kind: kind.into(),
+            namespace: namespace.into(),
+            name: name.into(),
+        };
+        if key.object_id(&self.client.catalog()).is_some_and(|id| self.hidden.contains(&id)) {
+            return Ok(Values::new());
+        }
+        let mut log = lock(&self.log);
+        log.calls += 1;
+        if log.calls > MAX_CALLS {
+            return Err(format!("a render may call lookup at most {MAX_CALLS} times"));
+        }
+        let (values, result) = match block_on(self.client.lookup(&key)) {
+            Ok(answer) => answer,
+            Err(error) => return Err(log.error.insert(error).to_string()),
+        };
+        if !log.results.iter().any(|(known, _)| *known == key) {
+            if key.kind == "Secret" && !key.name.is_empty() {
+                log.secrets.push(values.clone().into());
+            }
+            log.results.push((key, result));
+        }
+        Ok(values)
+    }
+
+    fn now(&self) -> Timestamp {
+        clock::now() + self.clock_skew
+    }
+
+    fn fill_random(&self, bytes: &mut [u8]) {
+        digest::fill_random(bytes);
+    }
+
+    fn recall(&self, call: &RandomCall) -> Option<String> {
+        lock(&self.replay).recall(call)
+    }
+
+    fn remember(&self, call: &RandomCall, result: &str) {
+        lock(&self.replay).remember(call, result);
+    }
+}

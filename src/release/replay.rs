@@ -1,0 +1,160 @@
+//! Renders a chart again with the generated values of a stored revision. Nothing here writes to the cluster.
+
+use std::sync::Arc;
+
+use jiff::SignedDuration;
+
+use super::compare::{Hooks, Likeness, is_identical};
+use super::desired::Desired;
+use super::error::Error;
+use super::host::Variation;
+use super::render::{RenderOptions, RenderedRelease, Renderer};
+use crate::cluster::ObjectId;
+use crate::redact::Redactor;
+use crate::resource::Status;
+use crate::storage::{Content, Record};
+
+/// How far the clock is moved for a render that must differ. It changes every field of a date, from the second to the year.
+pub const CLOCK_SKEW: SignedDuration = SignedDuration::from_secs(((400 * 24 + 13) * 60 + 17) * 60 + 19);
+/// One call's result can be the argument of the next, as a CA is for a certificate. Each round settles one such level.
+pub const MAX_ROUNDS: usize = 3;
+/// If a call has two results, this many renders all get the same one once in ten million times.
+const MAX_SAMPLES: usize = 24;
+
+/// A render that shows a stored revision to be what the chart renders now.
+pub struct Match {
+    pub rendered: RenderedRelease,
+    pub hooks: Hooks,
+    /// Whether the render has the revision's generated values too.
+    pub is_exact: bool,
+}
+
+/// Renders with the draws of `earlier`. It leaves in `options` what that took, for further renders.
+pub async fn render_like(
+    renderer: &Renderer<'_>,
+    desired: &Desired,
+    options: &mut RenderOptions,
+    earlier: &Content,
+    redactor: &mut Redactor,
+) -> Result<RenderedRelease, Error> {
+    options.variation.replay.clone_from(&earlier.draws);
+    let mut rendered = render_keeping_own(renderer, desired, options, earlier, redactor).await?;
+    for _ in 0..MAX_ROUNDS {
+        let Some(replay) = rendered.drawn.rematch() else { break };
+        options.variation.replay = replay;
+        rendered = renderer.render(desired, options, redactor).await?;
+    }
+    Ok(rendered)
+}
+
+/// A chart may render a Secret only while `lookup` does not find it, or fail if it does. Such a render would have the
+/// Secret pruned, so the chart is rendered as it was before that object existed.
+async fn render_keeping_own(
+    renderer: &Renderer<'_>,
+    desired: &Desired,
+    options: &mut RenderOptions,
+    earlier: &Content,
+    redactor: &mut Redactor,
+) -> Result<RenderedRelease, Error> {
+    let plain = renderer.render(desired, options, redactor).await;
+    let hidden: Vec<ObjectId> = match &plain {
+        Ok(plain) if plain.looked_up.is_empty() || is_identical(&plain.content, earlier) => Vec::new(),
+        Ok(plain) => {
+            let still_rendered = renderer.ids_of(&plain.content);
+            let is_dropped = |id: &ObjectId| plain.looked_up.contains(id) && !still_rendered.contains(id);
+            renderer.ids_of(earlier).into_iter().filter(is_dropped).collect()
+        }
+        Err(Error::Render(_)) if renderer.has_looked_up() => renderer.ids_of(earlier),
+        Err(_) => Vec::new(),
+    };
+    if hidden.is_empty() {
+        return plain;
+    }
+    options.variation.hidden = hidden;
+    match renderer.render(desired, options, redactor).await {
+        Ok(as_before) if renderer.ids_of(&as_before.content).iter().any(|id| options.variation.hidden.contains(id)) => {
+            Ok(as_before)
+        }
+        // The chart has dropped those objects for another reason, or it needs to find them.
+        Ok(_) | Err(Error::Render(_)) => {
+            options.variation.hidden.clear();
+            plain
+        }
+        Err(error) => Err(error),
+    }
+}
+
+/// `None` if the chart no longer renders the revision, so that it needs an upgrade.
+pub async fn compare(
+    renderer: &Renderer<'_>,
+    desired: &Desired,
+    record: &Record,
+    status: &Status,
+    redactor: &mut Redactor,
+) -> Result<Option<Match>, Error> {
+    let stored = record.content();
+    let mut options = RenderOptions::like(record);
+    let rendered = render_like(renderer, desired, &mut options, stored, redactor).await?;
+    let exact = Likeness::of(stored, &[&rendered.content]);
+    let mut likeness = exact;
+    if !exact.is_complete()
+        && stored.draws.is_empty()
+        && rendered.drawn.has_fresh()
+        && renders_like_stored_values(renderer, desired, record, &rendered, &options, redactor).await?
+    {
+        likeness = sample(renderer, desired, stored, &rendered, options, redactor).await?;
+    }
+    let hooks = likeness.keep(status.is_verified(record));
+    Ok(hooks.map(|hooks| Match { rendered, hooks, is_exact: likeness == exact }))
+}
+
+/// Whether the record's own values give the same render as the wanted ones. If they do not, a password that the user has
+/// just removed from the values could pass for a generated one.
+async fn renders_like_stored_values(
+    renderer: &Renderer<'_>,
+    desired: &Desired,
+    record: &Record,
+    rendered: &RenderedRelease,
+    options: &RenderOptions,
+    redactor: &mut Redactor,
+) -> Result<bool, Error> {
+    let values = record.values();
+    if values == *desired.values {
+        return Ok(true);
+    }
+    let mut options = options.clone();
+    options.variation.replay = rendered.drawn.repeating(|_| true);
+    match renderer.render(&Desired { values: Arc::new(values), ..desired.clone() }, &options, redactor).await {
+        Ok(with_stored) => Ok(is_identical(&with_stored.content, &rendered.content)),
+        Err(error) if error.class().is_transient() => Err(error),
+        Err(_) => Ok(false),
+    }
+}
+
+/// Renders with other draws until those explain every difference from `stored`, or no further render could.
+async fn sample(
+    renderer: &Renderer<'_>,
+    desired: &Desired,
+    stored: &Content,
+    first: &RenderedRelease,
+    mut options: RenderOptions,
+    redactor: &mut Redactor,
+) -> Result<Likeness, Error> {
+    let may_agree_by_chance = first.drawn.calls().iter().any(|call| call.has_few_results());
+    let mut others: Vec<Content> = Vec::new();
+    let mut likeness = Likeness::of(stored, &[&first.content]);
+    options.variation = Variation { clock_skew: CLOCK_SKEW, replay: Vec::new(), ..options.variation };
+    for _ in 0..if may_agree_by_chance { MAX_SAMPLES } else { 1 } {
+        let next = renderer.render(desired, &options, redactor).await?.content;
+        if !others.iter().any(|other| is_identical(other, &next)) {
+            others.push(next);
+            likeness = Likeness::of(stored, &others.iter().chain([&first.content]).collect::<Vec<_>>());
+        }
+        if likeness.is_complete() {
+            break;
+        }
+        // The first sample has shown where passwords and keys go, and keys are slow to generate.
+        options.variation.replay = first.drawn.repeating(|call| !call.has_few_results());
+    }
+    Ok(likeness)
+}
