@@ -108,9 +108,13 @@ pub fn assess(resource: &ApiResource, metadata: &Metadata, spec: &str, status: &
 
 fn deployment(spec: &Spec, status: &ObjectStatus) -> Check {
     if status.condition("Progressing").is_some_and(|condition| condition["reason"] == "ProgressDeadlineExceeded") {
-        status.fail_on("Progressing", "False")?;
+        // Of the two conditions, only ReplicaFailure says why Pods are missing.
+        status.fail_on("Progressing", "False").map_err(|(health, deadline)| match replica_failure(status) {
+            Err((_, cause)) => (health, format!("{deadline}; {cause}")),
+            Ok(()) => (health, deadline),
+        })?;
     }
-    status.fail_on("ReplicaFailure", "True")?;
+    replica_failure(status)?;
     let wanted = spec.replicas.unwrap_or(1);
     if spec.paused && status.count("updatedReplicas") < wanted {
         return Err((Health::Suspended, "its rollout is paused".into()));
@@ -141,8 +145,16 @@ fn daemon_set(spec: &Spec, status: &ObjectStatus) -> Check {
 }
 
 fn replica_set(spec: &Spec, status: &ObjectStatus) -> Check {
-    status.fail_on("ReplicaFailure", "True")?;
+    replica_failure(status)?;
     status.scope("availableReplicas", spec.replicas.unwrap_or(1), "replicas are available")
+}
+
+/// The controller keeps trying, and the cause often passes: an account is about to exist, or old Pods free a quota.
+fn replica_failure(status: &ObjectStatus) -> Check {
+    match status.is("ReplicaFailure", "True") {
+        Some(condition) => progressing(explain("ReplicaFailure is True", condition)),
+        None => Ok(()),
+    }
 }
 
 fn job(spec: &Spec, status: &ObjectStatus) -> Check {
@@ -256,6 +268,10 @@ mod tests {
         let partition = json!({"replicas": 2, "updateStrategy": {"rollingUpdate": {"partition": 1}}});
         let crashing = json!({"phase": "Running", "containerStatuses": [{"name": "c", "state": {"waiting": {"reason": "CrashLoopBackOff"}}}]});
         let daemons = json!({"observedGeneration": 2, "desiredNumberScheduled": 3, "updatedNumberScheduled": 3, "numberAvailable": 2});
+        let failing_past_deadline = json!({"observedGeneration": 2, "conditions": [
+            {"type": "Progressing", "status": "False", "reason": "ProgressDeadlineExceeded"},
+            {"type": "ReplicaFailure", "status": "True", "reason": "FailedCreate"},
+        ]});
         let cases = [
             ("apps/v1", "Deployment", &two, pods(2, 2, 2), Healthy, ""),
             ("apps/v1", "Deployment", &two, pods(2, 2, 1), Progressing, "1 of 2 replicas are available"),
@@ -280,7 +296,9 @@ mod tests {
             ("apps/v1", "StatefulSet", &two, pods(2, 1, 2), Progressing, "1 of 2 replicas are updated"),
             ("apps/v1", "StatefulSet", &partition, pods(2, 1, 2), Healthy, ""),
             ("apps/v1", "DaemonSet", &none, daemons, Progressing, "2 of 3 Pods"),
-            ("apps/v1", "ReplicaSet", &two, has("ReplicaFailure", "True", "FailedCreate"), Degraded, "FailedCreate"),
+            ("apps/v1", "ReplicaSet", &two, has("ReplicaFailure", "True", "FailedCreate"), Progressing, "FailedCreate"),
+            ("apps/v1", "Deployment", &two, has("ReplicaFailure", "True", "FailedCreate"), Progressing, "FailedCreate"),
+            ("apps/v1", "Deployment", &two, failing_past_deadline, Degraded, "FailedCreate"),
             ("batch/v1", "Job", &none, has("Complete", "True", ""), Healthy, ""),
             ("batch/v1", "Job", &none, has("Failed", "True", "BackoffLimitExceeded"), Degraded, "BackoffLimitExceeded"),
             ("v1", "Pod", &none, crashing, Degraded, "container c is in CrashLoopBackOff"),
