@@ -1,9 +1,11 @@
 //! Hooks, as Helm stores them in a release record.
 
-use helm_chart::Hook;
+use helm_chart::{Hook, yaml};
 use serde::{Deserialize, Serialize};
 
 use crate::json;
+
+const OUTPUT_LOG_POLICY: &str = "helm.sh/hook-output-log-policy";
 
 /// Its events and policies stay strings, so that a record keeps the ones that this version does not know.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -17,6 +19,9 @@ pub struct StoredHook {
     pub weight: i64,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub delete_policies: Vec<String>,
+    /// When `helm` prints the logs of the hook's Pods, as in `helm test`. The operator only records it.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    output_log_policies: Vec<String>,
     pub last_run: LastRun,
     /// Fields of other Helm versions.
     #[serde(flatten)]
@@ -69,8 +74,19 @@ impl StoredHook {
 
 impl From<Hook> for StoredHook {
     fn from(Hook { name, kind, path, manifest, events, weight, delete_policies, .. }: Hook) -> Self {
-        Self { name, kind, path, manifest, events, weight, delete_policies, ..Self::default() }
+        let output_log_policies = output_log_policies(&manifest);
+        Self { name, kind, path, manifest, events, weight, delete_policies, output_log_policies, ..Self::default() }
     }
+}
+
+fn output_log_policies(manifest: &str) -> Vec<String> {
+    // Few hooks have the annotation, and the others need not be parsed again.
+    if !manifest.contains(OUTPUT_LOG_POLICY) {
+        return Vec::new();
+    }
+    let object = yaml::parse(manifest).unwrap_or_default();
+    let Some(list) = object["metadata"]["annotations"][OUTPUT_LOG_POLICY].as_str() else { return Vec::new() };
+    list.split(',').map(|policy| policy.trim().to_lowercase()).collect()
 }
 
 /// Whether only `helm test` runs a hook with these events.
@@ -99,6 +115,29 @@ impl HookDeletePolicy {
             Self::BeforeHookCreation => "before-hook-creation",
             Self::HookSucceeded => "hook-succeeded",
             Self::HookFailed => "hook-failed",
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn the_output_log_policy_is_stored_as_helm_stores_it() {
+        let cases = [
+            (
+                "{helm.sh/hook-output-log-policy: 'Hook-Failed, hook-succeeded'}",
+                json!(["hook-failed", "hook-succeeded"]),
+            ),
+            ("{note: helm.sh/hook-output-log-policy}", json!(null)),
+            ("{}", json!(null)),
+        ];
+        for (annotations, expected) in cases {
+            let hook = Hook { manifest: format!("metadata: {{annotations: {annotations}}}"), ..Hook::default() };
+            assert_eq!(json::tree(&StoredHook::from(hook))["output_log_policies"], expected, "{annotations}");
         }
     }
 }
