@@ -171,17 +171,30 @@ pub fn source_of(text: &str) -> Option<&str> {
     text.lines().take(2).find_map(|line| line.strip_prefix("# Source: "))
 }
 
-/// The objects in YAML text. A `List` is replaced by its items.
+/// The objects in YAML text. A list, such as `List` or `ConfigMapList`, is replaced by its items.
 pub fn parse_objects(text: &str) -> Result<Vec<Value>, yaml::Error> {
     // Kubernetes' YAML reader adds a missing final newline, which becomes part of a block scalar at the end.
     let mut pending = if text.ends_with('\n') { yaml::documents(text) } else { yaml::documents(&format!("{text}\n")) }?;
     pending.reverse();
     let mut objects = Vec::new();
     while let Some(mut tree) = pending.pop() {
-        let is_list = json::text(&tree["kind"]).ends_with("List");
-        let items = if is_list { tree.get_mut("items") } else { None };
-        match items {
-            Some(Value::Array(items)) => pending.extend(items.drain(..).rev().filter(|item| !item.is_null())),
+        let Some(item_kind) = json::text(&tree["kind"]).strip_suffix("List").map(str::to_owned) else {
+            objects.push(tree);
+            continue;
+        };
+        let api_version = tree["apiVersion"].clone();
+        // As in client-go, only an item that has neither a kind nor an apiVersion takes those of its list.
+        let typed = |mut item: Value| {
+            if item.is_object() && ["apiVersion", "kind"].iter().all(|key| json::text(&item[key]).is_empty()) {
+                item["apiVersion"] = api_version.clone();
+                item["kind"] = item_kind.as_str().into();
+            }
+            item
+        };
+        match tree.get_mut("items") {
+            Some(Value::Array(items)) => {
+                pending.extend(items.drain(..).rev().filter(|item| !item.is_null()).map(typed))
+            }
             Some(Value::Null) => {}
             _ => objects.push(tree),
         }
@@ -253,6 +266,16 @@ mod tests {
             parse(&manifest, "").unwrap().iter().map(|document| document.name.as_str()).collect::<Vec<_>>(),
             ["a", "a"]
         );
+    }
+
+    #[test]
+    fn only_an_item_with_no_type_takes_that_of_its_list() {
+        let items = "[{}, {apiVersion: a.io/v1, kind: Other}, {kind: Other}, 7]";
+        let objects = parse_objects(&format!("apiVersion: v1\nkind: ConfigMapList\nitems: {items}")).unwrap();
+        let expected = serde_json::json!([
+            {"apiVersion": "v1", "kind": "ConfigMap"}, {"apiVersion": "a.io/v1", "kind": "Other"}, {"kind": "Other"}, 7,
+        ]);
+        assert_eq!(Value::from(objects), expected);
     }
 
     #[test]
