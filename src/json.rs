@@ -51,6 +51,22 @@ pub fn merge_patch(from: &Value, to: &Value) -> Value {
     Value::Object(removed.chain(changed).collect())
 }
 
+/// Writes a float such as `1.00068e+09` as an integer, as Go's JSON encoder does for Helm and kubectl. A template prints
+/// a large number from values.yaml in that form, and the server refuses it for an integer field.
+pub fn whole_floats_to_integers(value: &mut Value) {
+    match value {
+        Value::Number(number) if number.is_f64() => {
+            // Like Go, `to_string` pads the shortest digits with zeros. A cast would give other digits above 2^53.
+            if let Some(integer) = number.as_f64().and_then(|float| float.to_string().parse::<i64>().ok()) {
+                *value = integer.into();
+            }
+        }
+        Value::Array(items) => items.iter_mut().for_each(whole_floats_to_integers),
+        Value::Object(fields) => fields.values_mut().for_each(whole_floats_to_integers),
+        _ => {}
+    }
+}
+
 /// The first few places where two versions of an object differ. It names fields and never their values.
 pub fn differences(from: &Value, to: &Value) -> String {
     fn collect(patch: &Value, path: &str, found: &mut Vec<String>) {
@@ -103,6 +119,22 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+
+    #[test]
+    fn a_whole_float_becomes_the_integer_that_go_prints() {
+        let cases = [
+            (1.00068e+09, json!(1_000_680_000)),
+            (-2.0, json!(-2)),
+            (1.2345678901234568e18, json!(1_234_567_890_123_456_800_i64)),
+            (0.5, json!(0.5)),
+            (1e19, json!(1e19)),
+        ];
+        for (float, expected) in cases {
+            let mut tree = json!({"list": [float], "text": "1.0"});
+            whole_floats_to_integers(&mut tree);
+            assert_eq!(tree, json!({"list": [expected], "text": "1.0"}));
+        }
+    }
 
     #[test]
     fn a_merge_patch_holds_only_what_differs() {

@@ -71,6 +71,6 @@ impl Cluster {
     }
 
     pub async fn schema(&self, resource: &ApiResource) -> Result<Arc<Schema>, ApiError> {
-        self.schemas.get(&self.api, resource, &self.discovery.catalog()).await
+        Ok(self.schemas.get(&self.api, resource, &self.discovery.catalog()).await)
     }
 }

@@ -1,13 +1,17 @@
 //! What the merge needs from a server's OpenAPI: how lists are keyed, and which values the server rewrites.
 
+mod cache;
+mod inferred;
+
 use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, LazyLock};
 
 use serde::Deserialize;
 use serde_json::Value;
-use tokio::time::Instant;
 
-use super::{Api, ApiError, ApiResource, Catalog};
+pub use cache::Schemas;
+pub(super) use inferred::from_managed_fields;
+
 use crate::json;
 
 #[derive(Debug, Default)]
@@ -15,6 +19,12 @@ pub struct Schema {
     pub(super) shape: Shape,
     /// Setting one member of this union clears the others.
     pub(super) retain_keys: bool,
+    /// The server stores a null here. Elsewhere it drops one, or puts a default in its place.
+    pub(super) nullable: bool,
+    /// The server stores any field that the schema does not name just as it is sent.
+    preserves_unknown: bool,
+    /// Several managers own fields in it. This stands in for `Shape::Map` where there is no OpenAPI to tell.
+    pub(super) is_shared: bool,
 }
 
 #[derive(Debug, Default)]
@@ -46,6 +56,8 @@ pub(super) enum Identity {
 }
 
 static UNKNOWN: LazyLock<Arc<Schema>> = LazyLock::new(Arc::default);
+static PRESERVED: LazyLock<Schema> =
+    LazyLock::new(|| Schema { nullable: true, preserves_unknown: true, ..Schema::default() });
 
 impl Schema {
     pub(super) fn field(&self, name: &str) -> Option<&Schema> {
@@ -58,52 +70,24 @@ impl Schema {
         }
     }
 
-    pub(super) fn unknown() -> &'static Schema {
-        &UNKNOWN
+    /// The schema of a field, whether or not this one names it.
+    pub(super) fn child(&self, name: &str) -> &Schema {
+        self.field(name).unwrap_or_else(|| self.unnamed_child())
     }
-}
 
-/// The schemas of each group version that has needed a merge.
-#[derive(Default)]
-pub struct Schemas(tokio::sync::Mutex<HashMap<String, Loaded>>);
-
-struct Loaded {
-    kinds: HashMap<String, Arc<Schema>>,
-    kube_version: String,
-    /// CRDs change without notice, so their schemas last only as long as one catalog.
-    expires_with: Option<Instant>,
-}
-
-impl Schemas {
-    pub(super) async fn get(
-        &self,
-        api: &Api,
-        resource: &ApiResource,
-        catalog: &Catalog,
-    ) -> Result<Arc<Schema>, ApiError> {
-        let mut cache = self.0.lock().await;
-        cache.retain(|_, loaded| {
-            loaded.kube_version == catalog.kube_version && loaded.expires_with.is_none_or(|at| at == catalog.read_at)
-        });
-        if !cache.contains_key(&resource.api_version) {
-            let path = format!("/openapi/v3{}", ApiResource::root(&resource.api_version));
-            // An aggregated API may publish no schema, and a new CRD's comes late. Their lists are then replaced whole.
-            let document: Document = match api.get_path(&path).await? {
-                Some(body) => serde_json::from_slice(&body)?,
-                None => Document::default(),
-            };
-            let (kinds, built_in) = document.compile(&resource.api_version);
-            let expires_with = (!built_in).then_some(catalog.read_at);
-            cache.insert(
-                resource.api_version.clone(),
-                Loaded { kinds, kube_version: catalog.kube_version.clone(), expires_with },
-            );
+    pub(super) fn item(&self) -> &Schema {
+        match &self.shape {
+            Shape::List { item, .. } => item,
+            _ => self.unnamed_child(),
         }
-        Ok(cache
-            .get(&resource.api_version)
-            .and_then(|loaded| loaded.kinds.get(&resource.kind))
-            .unwrap_or(&UNKNOWN)
-            .clone())
+    }
+
+    pub(super) fn is_known(&self) -> bool {
+        !matches!(self.shape, Shape::Unknown)
+    }
+
+    fn unnamed_child(&self) -> &'static Schema {
+        if self.preserves_unknown { &PRESERVED } else { &UNKNOWN }
     }
 }
 
@@ -129,6 +113,9 @@ struct Node {
     additional_properties: Option<Box<Values>>,
     items: Option<Box<Node>>,
     default: Value,
+    nullable: bool,
+    #[serde(rename = "x-kubernetes-preserve-unknown-fields")]
+    preserves_unknown: bool,
     #[serde(rename = "x-kubernetes-list-type")]
     list_type: Box<str>,
     #[serde(rename = "x-kubernetes-list-map-keys")]
@@ -195,7 +182,9 @@ impl<'a> Compiler<'a> {
         // A type that holds itself, as a CRD's schema does, is unknown from the second level down.
         self.done.insert((name, retain_keys), UNKNOWN.clone());
         let schema = match self.nodes.get(name) {
-            _ if name.ends_with(".resource.Quantity") => Arc::new(Schema { shape: Shape::Quantity, retain_keys }),
+            _ if name.ends_with(".resource.Quantity") => {
+                Arc::new(Schema { shape: Shape::Quantity, ..Schema::default() })
+            }
             Some(node) => self.compile(node, is_built_in(name), retain_keys),
             None => UNKNOWN.clone(),
         };
@@ -217,10 +206,13 @@ impl<'a> Compiler<'a> {
             Shape::Struct { fields: fields.collect(), built_in }
         } else if let Some(Values::Typed(value)) = node.additional_properties.as_deref() {
             Shape::Map(self.compile(value, built_in, false))
+        } else if node.nullable || node.preserves_unknown {
+            Shape::Unknown
         } else {
             return UNKNOWN.clone();
         };
-        Arc::new(Schema { shape, retain_keys })
+        let Node { nullable, preserves_unknown, .. } = *node;
+        Arc::new(Schema { shape, retain_keys, nullable, preserves_unknown, is_shared: false })
     }
 
     fn identity(&self, list: &Node, item: &Node) -> Identity {

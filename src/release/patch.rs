@@ -1,32 +1,34 @@
 //! Builds the object to write: the manifest's, merged into the live one, with ownership metadata. These functions are pure.
 
+mod replicas;
 #[cfg(test)]
 mod tests;
 
 use serde_json::Value;
 
 use super::ownership::{ObjectRole, Ownership};
-use crate::cluster::merge::merge;
+use crate::cluster::merge::{keep_cluster_fields, merge};
 use crate::cluster::{ObjectRef, Schema};
 use crate::digest::Digest;
 use crate::json;
 use crate::manifest::{Document, Object};
 use crate::watches::{IgnoreRule, Settings, Watch};
+use replicas::autoscaler_owns_replicas;
 
 /// An object of the wanted manifest, with what the three-way merge needs to know about earlier manifests.
 pub struct MergeInput<'a> {
     pub object: &'a Object,
     /// The same object in each earlier manifest that may have left fields on it.
     earlier: Vec<&'a Document>,
-    /// Whether the wanted manifest has an autoscaler for it.
-    is_autoscaled: bool,
+    /// Its autoscaler in the wanted manifest.
+    autoscaler: Option<&'a Document>,
     /// Whether an earlier manifest had one.
     was_autoscaled: bool,
 }
 
 impl<'a> MergeInput<'a> {
     /// `wanted` is the manifest that `object` is in.
-    pub fn new(object: &'a Object, wanted: &[Object], earlier: impl Iterator<Item = &'a Object> + Clone) -> Self {
+    pub fn new(object: &'a Object, wanted: &'a [Object], earlier: impl Iterator<Item = &'a Object> + Clone) -> Self {
         let ObjectRef { resource, namespace, name, id } = &object.reference;
         let scales_it = |other: &Object| {
             other.reference.namespace == *namespace
@@ -35,7 +37,7 @@ impl<'a> MergeInput<'a> {
         Self {
             object,
             earlier: earlier.clone().filter(|old| old.id() == *id).map(|old| &old.document).collect(),
-            is_autoscaled: wanted.iter().any(scales_it),
+            autoscaler: wanted.iter().find(|other| scales_it(other)).map(|other| &other.document),
             was_autoscaled: { earlier }.any(scales_it),
         }
     }
@@ -46,7 +48,7 @@ impl<'a> MergeInput<'a> {
     }
 
     pub fn gains_or_loses_autoscaler(&self) -> bool {
-        self.is_autoscaled != self.was_autoscaled
+        self.autoscaler.is_some() != self.was_autoscaled
     }
 }
 
@@ -77,6 +79,26 @@ impl ObjectBuilder<'_> {
 
     /// The live object with the manifest merged in. It equals `live` if there is nothing to write.
     pub fn merged(&self, input: &MergeInput, live: &Value, schema: &Schema) -> Value {
+        self.updated(input, live, |old, new| merge(old, new, live, schema))
+    }
+
+    /// The object that replaces the live one under `upgrade-force`. Fields that others set are dropped, except the
+    /// finalizers and those that the cluster owns.
+    pub fn replacement(&self, input: &MergeInput, live: &Value) -> Value {
+        self.updated(input, live, |old, new| {
+            let mut tree = new.clone();
+            keep_cluster_fields(old, new, live, &mut tree);
+            for pointer in ["/metadata/resourceVersion", "/metadata/finalizers"] {
+                if live.pointer(pointer).is_some() {
+                    copy_field(pointer, live, &mut tree);
+                }
+            }
+            tree
+        })
+    }
+
+    /// What a merge and a replacement share. `build` gets the object in the earlier manifests and in the wanted one.
+    fn updated(&self, input: &MergeInput, live: &Value, build: impl FnOnce(&[&Value], &Value) -> Value) -> Value {
         let Object { reference, document } = input.object;
         let new = self.normalized(document, reference, ObjectRole::Ordinary);
         // An earlier document with the same text is not parsed again.
@@ -87,24 +109,9 @@ impl ObjectBuilder<'_> {
         if old.len() < input.earlier.len() {
             old.push(&new);
         }
-        let mut tree = merge(&old, &new, live, schema);
+        let mut tree = build(&old, &new);
         if autoscaler_owns_replicas(input, &old, &new, live) {
             copy_field("/spec/replicas", live, &mut tree);
-        }
-        self.finish(input.object, live, tree)
-    }
-
-    /// The object that replaces the live one under `upgrade-force`. Fields that others set are dropped, except those
-    /// whose loss would lose data or fail the request.
-    pub fn replacement(&self, input: &MergeInput, live: &Value) -> Value {
-        let mut tree = self.normalized(&input.object.document, &input.object.reference, ObjectRole::Ordinary);
-        if autoscaler_owns_replicas(input, &[&tree], &tree, live) {
-            copy_field("/spec/replicas", live, &mut tree);
-        }
-        for pointer in ["/metadata/resourceVersion", "/metadata/finalizers", "/spec/volumeName"] {
-            if live.pointer(pointer).is_some() {
-                copy_field(pointer, live, &mut tree);
-            }
         }
         self.finish(input.object, live, tree)
     }
@@ -149,25 +156,9 @@ pub fn upgraded_crd(crd: &Document, live: &Value, schema: &Schema) -> Value {
     // No earlier text is known, so a merge could not remove a field from a schema. The versions are replaced whole.
     if let Some(versions) = wanted.pointer("/spec/versions") {
         json::map_at(&mut merged, &["spec"]).insert("versions".into(), versions.clone());
+        keep_cluster_fields(&[], &wanted, live, &mut merged);
     }
     merged
-}
-
-fn autoscaler_owns_replicas(input: &MergeInput, old: &[&Value], new: &Value, live: &Value) -> bool {
-    let wanted = &new["spec"]["replicas"];
-    let was_set_by_autoscaler = json::items(&live["metadata"]["managedFields"]).iter().any(|entry| {
-        let manager = json::text(&entry["manager"]);
-        let is_autoscaler =
-            ["kube-controller-manager", "keda", "autoscal", "hpa"].iter().any(|name| manager.contains(name));
-        is_autoscaler && entry["fieldsV1"]["f:spec"].get("f:replicas").is_some()
-    });
-    if input.is_autoscaled {
-        // Removing the field would scale to one replica until the new autoscaler acts.
-        return was_set_by_autoscaler || wanted.is_null();
-    }
-    // An autoscaler from outside the chart may have been deleted, so a count that the user has just changed is applied.
-    let is_count_unchanged = !input.was_autoscaled && old.iter().all(|old| old["spec"]["replicas"] == *wanted);
-    was_set_by_autoscaler && (wanted.is_null() || is_count_unchanged)
 }
 
 /// Makes `to` equal to `from` at a JSON pointer. If `from` has no such field, it is removed from `to`.

@@ -4,14 +4,15 @@ use std::collections::{HashMap, HashSet};
 
 use serde_json::Value;
 
-use super::without_nulls;
+use super::{as_stored, merge_values};
 use crate::cluster::schema::{Identity, Schema, Shape};
 use crate::json;
 
 pub fn merge(old: &[&Value], new: &[Value], live: &[Value], schema: &Schema) -> Vec<Value> {
-    let (item, identity) = match &schema.shape {
-        Shape::List { item, identity } => (&**item, identity),
-        _ => (Schema::unknown(), &Identity::None),
+    let item = schema.item();
+    let identity = match &schema.shape {
+        Shape::List { identity, .. } => identity,
+        _ => &Identity::None,
     };
     let old: Vec<&[Value]> = old.iter().map(|old| json::items(old)).collect();
     by_identity(&old, new, live, item, identity).unwrap_or_else(|| whole(&old, new, live, item))
@@ -19,15 +20,15 @@ pub fn merge(old: &[&Value], new: &[Value], live: &[Value], schema: &Schema) -> 
 
 /// The live list stays if the manifest's is unchanged and the live one only adds fields to it, as defaults do.
 fn whole(old: &[&[Value]], new: &[Value], live: &[Value], item: &Schema) -> Vec<Value> {
-    let covers = |(new, live): (&Value, &Value)| super::merge(&[new], new, live, item) == *live;
+    let covers = |(new, live): (&Value, &Value)| merge_values(&[new], new, live, item) == *live;
     if old.iter().all(|old| *old == new) && new.len() == live.len() && new.iter().zip(live).all(covers) {
         live.to_vec()
     } else {
-        new.iter().map(without_nulls).collect()
+        new.iter().map(|new| as_stored(new, item)).collect()
     }
 }
 
-/// `None` if some list has two items of one identity, such as two env vars of one name.
+/// `None` if an item has no identity, or if some list has two items of one, such as two env vars of one name.
 fn by_identity(
     old: &[&[Value]],
     new: &[Value],
@@ -59,8 +60,8 @@ fn by_identity(
     let mut merged = followers.remove(&None).unwrap_or_default();
     for (key, new) in new_keys.iter().zip(new) {
         merged.push(match current.get(key) {
-            Some(live) => super::merge(earlier.get(key).map_or(&[], Vec::as_slice), new, live, item),
-            None => without_nulls(new),
+            Some(live) => merge_values(earlier.get(key).map_or(&[], Vec::as_slice), new, live, item),
+            None => as_stored(new, item),
         });
         merged.extend(followers.remove(&Some(key)).unwrap_or_default());
     }
@@ -73,9 +74,10 @@ fn keys(items: &[Value], identity: &Identity) -> Option<Vec<String>> {
         Identity::Value => Some(item.to_string()),
         Identity::Keys(fields) => {
             let value = |(name, default): &(String, Value)| {
-                item.get(name).filter(|v| !v.is_null() && *v != "").unwrap_or(default).to_string()
+                let is_known = !item[name].is_null() || !default.is_null();
+                is_known.then(|| item.get(name).filter(|v| !v.is_null() && *v != "").unwrap_or(default).to_string())
             };
-            Some(fields.iter().map(value).collect::<Vec<_>>().join(","))
+            Some(fields.iter().map(value).collect::<Option<Vec<_>>>()?.join(","))
         }
     };
     let keys: Vec<String> = items.iter().map(key).collect::<Option<_>>()?;

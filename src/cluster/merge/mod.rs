@@ -3,6 +3,7 @@
 //! What the new manifest sets is set, what only an earlier one set is removed, and the rest of the live object stays.
 //! Where the live value is merely the server's spelling of ours it is kept, so an equal result means no write.
 
+mod cluster_fields;
 mod list;
 mod quantity;
 #[cfg(test)]
@@ -12,11 +13,10 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use serde_json::Value;
 
-use super::schema::{Schema, Shape};
-use crate::json::{self, Object};
+pub use cluster_fields::keep_cluster_fields;
 
-/// Fields that the cluster fills in. A manifest that leaves one empty is asking for that.
-const FILLED_IN: [&str; 5] = ["caBundle", "clusterIP", "healthCheckNodePort", "nodePort", "volumeName"];
+use super::schema::{self, Schema, Shape};
+use crate::json::{self, Object};
 
 /// Fields that the server leaves out when they are `false` or `0`. For others that is a value, and OpenAPI doesn't say which.
 const OMITTED_ZERO: [&str; 13] = [
@@ -37,16 +37,24 @@ const OMITTED_ZERO: [&str; 13] = [
 
 /// `old` holds this object in every earlier manifest that may have left fields on it.
 pub fn merge(old: &[&Value], new: &Value, live: &Value, schema: &Schema) -> Value {
+    let inferred = (!schema.is_known()).then(|| schema::from_managed_fields(live));
+    let mut merged = merge_values(old, new, live, inferred.as_ref().unwrap_or(schema));
+    keep_cluster_fields(old, new, live, &mut merged);
+    merged
+}
+
+fn merge_values(old: &[&Value], new: &Value, live: &Value, schema: &Schema) -> Value {
     match (new, live) {
         (Value::Object(new), Value::Object(live)) => Value::Object(maps(old, new, live, schema)),
         (Value::Array(new), Value::Array(live)) => Value::Array(list::merge(old, new, live, schema)),
         _ if same_scalar(new, live, schema) => live.clone(),
-        _ => without_nulls(new),
+        _ => as_stored(new, schema),
     }
 }
 
 /// Rewrites an object from a manifest as the server would store it, where that is known and matters to the merge.
 pub fn normalize(object: &mut Value) {
+    json::whole_floats_to_integers(object);
     let is_secret = object["kind"] == "Secret" && object["apiVersion"] == "v1";
     let Some(fields) = object.as_object_mut() else { return };
     fields.remove("status");
@@ -70,25 +78,51 @@ pub fn normalize(object: &mut Value) {
 fn maps(old: &[&Value], new: &Object, live: &Object, schema: &Schema) -> Object {
     let mut merged = Object::new();
     for (key, current) in live {
-        let (old, field) = (at(old, key), schema.field(key).unwrap_or(Schema::unknown()));
         let value = match new.get(key) {
-            // A template that prints nothing after a key leaves a null. It asks for nothing.
-            None | Some(Value::Null) if old.is_empty() => Some(current.clone()),
-            None | Some(Value::Null) => subtract(&old, current, field, key),
-            Some(wanted) if is_left_to_cluster(key, wanted, live, schema) => Some(current.clone()),
-            Some(wanted) => Some(merge(&old, wanted, current, field)),
+            None => merge_unset(old, key, current, schema.child(key)),
+            // A template that prints nothing after a key leaves a null. It asks for nothing, unless the server stores it.
+            Some(Value::Null) => {
+                let field = schema.child(key);
+                merge_unset(old, key, current, field).or(field.nullable.then_some(Value::Null))
+            }
+            Some(wanted) if is_left_to_cluster(key, wanted, schema) => Some(current.clone()),
+            // The server shows some empty lists as null, such as a Role's `rules`.
+            Some(wanted) if current.is_null() && is_dropped_by_server(&at(old, key), key, wanted, schema) => {
+                Some(Value::Null)
+            }
+            Some(wanted) => Some(merge_values(&at(old, key), wanted, current, schema.child(key))),
         };
         merged.extend(value.map(|value| (key.clone(), value)));
     }
-    for (key, wanted) in new {
-        if !live.contains_key(key) && !wanted.is_null() && !is_dropped_by_server(&at(old, key), key, wanted, schema) {
-            merged.insert(key.clone(), without_nulls(wanted));
+    for (key, wanted) in new.iter().filter(|(key, _)| !live.contains_key(*key)) {
+        let is_added = match wanted {
+            // A controller that updates its resource often drops nulls, so one that was sent before is not put back.
+            Value::Null => schema.child(key).nullable && (old.is_empty() || !old.iter().all(|old| has_null(old, key))),
+            _ => !is_dropped_by_server(&at(old, key), key, wanted, schema),
+        };
+        if is_added {
+            merged.insert(key.clone(), as_stored(wanted, schema.child(key)));
         }
     }
     if schema.retain_keys && new.keys().any(|key| merged.get(key) != live.get(key)) {
         merged.retain(|key, _| new.get(key).is_some_and(|wanted| !wanted.is_null()));
     }
     merged
+}
+
+/// What stays of a live field that the manifest gives no value. `old` holds the field's parent in the earlier manifests.
+fn merge_unset(old: &[&Value], key: &str, live: &Value, schema: &Schema) -> Option<Value> {
+    let earlier = at(old, key);
+    match live {
+        Value::Null if schema.nullable && old.iter().any(|old| has_null(old, key)) => None,
+        Value::Null => Some(Value::Null),
+        _ if earlier.is_empty() => Some(live.clone()),
+        _ => subtract(&earlier, live, schema, key),
+    }
+}
+
+fn has_null(parent: &Value, key: &str) -> bool {
+    parent.get(key).is_some_and(Value::is_null)
 }
 
 /// What each earlier manifest set under `key`.
@@ -99,7 +133,9 @@ fn at<'a>(old: &[&'a Value], key: &str) -> Vec<&'a Value> {
 /// What is left of a field that the manifest no longer has. In an open collection others' entries stay; a struct goes
 /// whole, since the defaults that would remain of, say, a probe are not valid alone.
 fn subtract(old: &[&Value], live: &Value, schema: &Schema, key: &str) -> Option<Value> {
-    let is_open = matches!(schema.shape, Shape::Map(_)) || ["metadata", "labels", "annotations"].contains(&key);
+    let is_open = matches!(schema.shape, Shape::Map(_))
+        || schema.is_shared
+        || ["metadata", "labels", "annotations"].contains(&key);
     let rest = match live {
         Value::Object(live) if is_open => Value::Object(maps(old, &Object::new(), live, schema)),
         Value::Array(live) => Value::Array(list::merge(old, &[], live, schema)),
@@ -108,23 +144,25 @@ fn subtract(old: &[&Value], live: &Value, schema: &Schema, key: &str) -> Option<
     (!is_empty(&rest)).then_some(rest)
 }
 
-fn is_left_to_cluster(key: &str, wanted: &Value, live: &Object, parent: &Schema) -> bool {
-    let unset = is_empty(wanted) || *wanted == 0;
-    let is_filled = FILLED_IN.contains(&key) || (key == "rules" && live.contains_key("aggregationRule"));
-    unset && is_filled && !matches!(parent.shape, Shape::Map(_))
+fn is_left_to_cluster(key: &str, wanted: &Value, parent: &Schema) -> bool {
+    is_unset(wanted) && cluster_fields::FILLED_IN_ANYWHERE.contains(&key) && !matches!(parent.shape, Shape::Map(_))
 }
 
 /// Whether a field is missing from the live object because the server did not store it when we last sent it.
 fn is_dropped_by_server(old: &[&Value], key: &str, wanted: &Value, parent: &Schema) -> bool {
     let Shape::Struct { built_in: true, .. } = parent.shape else { return false };
     match parent.field(key).map(|field| &field.shape) {
-        Some(Shape::Map(_) | Shape::List { .. }) => is_empty(&without_nulls(wanted)),
+        Some(Shape::Map(_) | Shape::List { .. }) => is_empty(&as_stored(wanted, parent.child(key))),
         Some(_) => {
             old.contains(&wanted)
                 && (*wanted == "" || (OMITTED_ZERO.contains(&key) && (*wanted == false || *wanted == 0)))
         }
         None => old.contains(&wanted),
     }
+}
+
+fn is_unset(value: &Value) -> bool {
+    value.is_null() || is_empty(value) || *value == 0
 }
 
 fn is_empty(value: &Value) -> bool {
@@ -145,14 +183,15 @@ fn same_scalar(new: &Value, live: &Value, schema: &Schema) -> bool {
     }
 }
 
-fn without_nulls(value: &Value) -> Value {
+/// The value without the nulls that the server would drop.
+fn as_stored(value: &Value, schema: &Schema) -> Value {
     match value {
         Value::Object(fields) => fields
             .iter()
-            .filter(|(_, value)| !value.is_null())
-            .map(|(key, value)| (key.clone(), without_nulls(value)))
+            .filter(|(key, value)| !value.is_null() || schema.child(key).nullable)
+            .map(|(key, value)| (key.clone(), as_stored(value, schema.child(key))))
             .collect(),
-        Value::Array(items) => items.iter().map(without_nulls).collect(),
+        Value::Array(items) => items.iter().map(|item| as_stored(item, schema.item())).collect(),
         _ => value.clone(),
     }
 }

@@ -1,14 +1,24 @@
 //! Compares resource quantities by value: the server stores `1000m` as `1`, and `1024Mi` as `1Gi`.
 
+use std::cmp::Ordering;
+
 use serde_json::Value;
 
 pub fn same(a: &Value, b: &Value) -> bool {
+    compare(a, b) == Some(Ordering::Equal)
+}
+
+pub fn is_less(a: &Value, b: &Value) -> bool {
+    compare(a, b) == Some(Ordering::Less)
+}
+
+fn compare(a: &Value, b: &Value) -> Option<Ordering> {
     let nanos = |value: &Value| match value {
         Value::String(text) => nanos(text.trim()),
         Value::Number(number) => nanos(&number.to_string()),
         _ => None,
     };
-    nanos(a).is_some_and(|a| Some(a) == nanos(b))
+    Some(nanos(a)?.cmp(&nanos(b)?))
 }
 
 /// `None` where the text is no quantity or is out of range. The server then decides.

@@ -22,10 +22,16 @@ static SCHEMA: LazyLock<Arc<Schema>> = LazyLock::new(|| {
             "probe": named,
             "strategy": {"properties": {"type": {}, "rolling": {}}, "x-kubernetes-patch-strategy": "retainKeys"},
             "clusterIP": {},
+            "values": {"x-kubernetes-preserve-unknown-fields": true},
+            "optional": {"properties": {"nullable": {"nullable": true}, "plain": {}}},
         },
     }}}});
     serde_json::from_value::<Document>(document).unwrap().compile("v1").0["Thing"].clone()
 });
+
+fn without_nulls(value: &Value) -> Value {
+    as_stored(value, &Schema::default())
+}
 
 /// Each argument is the value of `field`; null stands for a missing one.
 #[track_caller]
@@ -50,6 +56,79 @@ fn a_removed_struct_takes_its_defaults_with_it() {
 fn a_null_asks_for_nothing() {
     let live = json!({"data": {"theirs": 1}});
     assert_eq!(merge(&[&json!({"data": null})], &json!({"data": null, "probe": null}), &live, &SCHEMA), live);
+}
+
+#[test]
+fn a_null_is_a_value_where_the_server_stores_it() {
+    let null = json!({"a": null});
+    let none = json!({});
+    let one = json!({"a": 1});
+    let listed = |name: &str| json!([{"name": name, "limit": null}]);
+    let cases = [
+        ("added", "values", &none, &null, &none, &null),
+        ("replaces a value", "values", &one, &null, &one, &null),
+        ("unchanged", "values", &null, &null, &null, &null),
+        ("removed", "values", &null, &none, &null, &none),
+        ("dropped by a controller", "values", &null, &null, &none, &none),
+        ("filled in by a controller", "values", &null, &null, &one, &one),
+        ("in a changed list", "values", &listed("a"), &listed("b"), &listed("a"), &listed("b")),
+        (
+            "by the schema",
+            "optional",
+            &none,
+            &json!({"nullable": null, "plain": null}),
+            &none,
+            &json!({"nullable": null}),
+        ),
+        ("in a map of strings", "data", &none, &null, &none, &none),
+    ];
+    for (name, field, old, new, live, expected) in cases {
+        let [old, new, live, expected] = [old, new, live, expected].map(|value| json!({field: value}));
+        assert_eq!(merge(&[&old], &new, &live, &SCHEMA), expected, "{name}");
+    }
+}
+
+#[test]
+fn an_empty_list_that_the_server_shows_as_null_is_no_difference() {
+    let live = json!({"rules": null});
+    let empty = json!({"rules": []});
+    assert_eq!(merge(&[&empty], &empty, &live, &SCHEMA), live);
+    assert_eq!(merge(&[&empty], &json!({}), &live, &SCHEMA), live);
+}
+
+#[test]
+fn without_openapi_the_managed_fields_say_what_is_others() {
+    let ours = json!({"f:spec": {
+        "f:ports": {"k:{\"port\":80,\"protocol\":\"TCP\"}": {"f:name": {}}},
+        "f:slots": {"k:{\"id\":1,\"zone\":\"default\"}": {}},
+        "f:data": {"f:a": {}}, "f:probe": {"f:path": {}, "f:timeout": {}}, "f:args": {},
+        "f:strategy": {"f:rollingUpdate": {}},
+    }});
+    let theirs = json!({"f:spec": {"f:set": {"v:\"theirs\"": {}}, "f:data": {"f:theirs": {}}}});
+    let managed = json!([{"manager": "helm-operator", "fieldsV1": ours}, {"manager": "other", "fieldsV1": theirs}]);
+    let port = |name: &str, port: u32| json!({"name": name, "port": port, "protocol": "TCP"});
+    let cases = [
+        (
+            "ports",
+            json!([{"name": "a", "port": 80}]),
+            json!([{"name": "b", "port": 80}]),
+            json!([port("a", 80), port("theirs", 81)]),
+            json!([port("b", 80), port("theirs", 81)]),
+        ),
+        // The default of the key `zone` is not known, so the items cannot be matched.
+        ("slots", json!([{"id": 1}]), json!([{"id": 2}]), json!([{"id": 1, "zone": "default"}]), json!([{"id": 2}])),
+        ("set", json!(["a"]), json!(["b"]), json!(["a", "theirs"]), json!(["theirs", "b"])),
+        ("args", json!(["a"]), json!(["b"]), json!(["a", "edited"]), json!(["b"])),
+        ("data", json!({"a": 1}), json!(null), json!({"a": 1, "theirs": 1}), json!({"theirs": 1})),
+        ("probe", json!({"path": "/"}), json!(null), json!({"path": "/", "timeout": 1}), json!(null)),
+        ("strategy", json!({}), json!({"type": "Recreate"}), json!({"rollingUpdate": {}}), json!({"type": "Recreate"})),
+    ];
+    for (field, old, new, live, expected) in cases {
+        let [old, new, mut live] =
+            [old, new, live].map(|value| json!({"apiVersion": "apps/v1", "spec": {field: value}}));
+        live["metadata"] = json!({"managedFields": managed});
+        assert_eq!(merge(&[&old], &new, &live, &Schema::default())["spec"][field], expected, "{field}");
+    }
 }
 
 #[test]

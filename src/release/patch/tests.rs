@@ -12,10 +12,26 @@ fn plain(replicas: Option<u32>) -> Vec<Object> {
     vec![deployment(replicas.map_or(json!({}), |replicas| json!({"replicas": replicas})))]
 }
 
-fn autoscaled(replicas: Option<u32>) -> Vec<Object> {
+fn scaled_by(kind: &str, replicas: Option<u32>) -> Vec<Object> {
     let spec = json!({"scaleTargetRef": {"kind": "Deployment", "name": "a"}});
-    let autoscaler = json!({"apiVersion": "autoscaling/v2", "kind": "HorizontalPodAutoscaler", "metadata": {"name": "a"}, "spec": spec});
+    let autoscaler = json!({"apiVersion": "example.com/v1", "kind": kind, "metadata": {"name": "a"}, "spec": spec});
     [plain(replicas), vec![object(autoscaler)]].concat()
+}
+
+fn autoscaled(replicas: Option<u32>) -> Vec<Object> {
+    scaled_by("HorizontalPodAutoscaler", replicas)
+}
+
+/// The count that a merge and a replacement both write, if the live object has `replicas` and `manager` set them.
+#[track_caller]
+fn written_replicas(old: &[Object], new: &[Object], replicas: u32, manager: Option<&str>) -> Value {
+    let managed = manager.map(|manager| json!([{"manager": manager, "fieldsV1": {"f:spec": {"f:replicas": {}}}}]));
+    let live = json!({"metadata": {"name": "a", "managedFields": managed}, "spec": {"replicas": replicas}});
+    let builder = ObjectBuilder { ignore_differences: &[], ownership: &ownership() };
+    let input = MergeInput::new(&new[0], new, old.iter());
+    let merged = builder.merged(&input, &live, &Schema::default())["spec"]["replicas"].take();
+    assert_eq!(builder.replacement(&input, &live)["spec"]["replicas"], merged);
+    merged
 }
 
 #[test]
@@ -32,14 +48,47 @@ fn replicas_are_left_to_an_autoscaler() {
         ("scaled by an outside autoscaler", plain(Some(2)), plain(Some(2)), AUTOSCALER, 7),
         ("and the user changes the count", plain(Some(2)), plain(Some(3)), AUTOSCALER, 3),
         ("and the user removes the count", plain(Some(2)), plain(None), AUTOSCALER, 7),
+        ("the user stops an autoscaled workload", autoscaled(Some(2)), autoscaled(Some(0)), AUTOSCALER, 0),
+        ("or one that had no count", autoscaled(None), autoscaled(Some(0)), AUTOSCALER, 0),
+        ("scaled up from the chart's zero", autoscaled(Some(0)), autoscaled(Some(0)), "keda", 7),
     ];
-    let builder = ObjectBuilder { ignore_differences: &[], ownership: &ownership() };
     for (name, old, new, manager, expected) in cases {
-        let managed = json!([{"manager": manager, "fieldsV1": {"f:spec": {"f:replicas": {}}}}]);
-        let live = json!({"metadata": {"name": "a", "managedFields": managed}, "spec": {"replicas": 7}});
-        let merged = builder.merged(&MergeInput::new(&new[0], &new, old.iter()), &live, &Schema::default());
-        assert_eq!(merged["spec"]["replicas"], expected, "{name}");
+        assert_eq!(written_replicas(&old, &new, 7, Some(manager)), expected, "{name}");
     }
+}
+
+#[test]
+fn zero_replicas_stay_if_an_autoscaler_can_have_set_them() {
+    const OPERATOR: Option<&str> = Some("helm-operator");
+    let keda = |replicas| scaled_by("ScaledObject", replicas);
+    let cases = [
+        ("scaled to zero by the chart's autoscaler", keda(Some(2)), keda(Some(2)), None, Some(0)),
+        ("and the user changes the count", keda(Some(2)), keda(Some(3)), None, Some(0)),
+        ("and the user removes the autoscaler", keda(Some(2)), plain(Some(2)), None, Some(2)),
+        ("scaled to zero by hand", plain(Some(2)), plain(Some(2)), None, Some(2)),
+        ("beside an autoscaler that cannot", autoscaled(Some(2)), autoscaled(Some(2)), None, Some(2)),
+        ("the user starts a stopped workload", keda(Some(0)), keda(Some(2)), OPERATOR, Some(2)),
+        ("or hands it to an autoscaler that zero switches off", plain(Some(0)), autoscaled(None), OPERATOR, None),
+    ];
+    for (name, old, new, manager, expected) in cases {
+        assert_eq!(written_replicas(&old, &new, 0, manager), json!(expected), "{name}");
+    }
+}
+
+#[test]
+fn an_upgraded_crd_keeps_its_injected_bundle_and_its_stored_versions() {
+    let crd = |bundle: &str, versions: Value| {
+        let conversion = json!({"strategy": "Webhook", "webhook": {"clientConfig": {"caBundle": bundle}}});
+        json!({
+            "apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition", "metadata": {"name": "a"},
+            "spec": {"conversion": conversion, "versions": versions},
+        })
+    };
+    let mut live = crd("aW5qZWN0ZWQ=", json!([{"name": "v0"}, {"name": "v1", "storage": true}]));
+    live["status"] = json!({"storedVersions": ["v1"]});
+    let wanted = object(crd("Cg==", json!([{"name": "v2", "storage": true}])));
+    let expected = crd("aW5qZWN0ZWQ=", json!([{"name": "v2", "storage": true}, {"name": "v1", "storage": false}]));
+    assert_eq!(upgraded_crd(&wanted.document, &live, &Schema::default())["spec"], expected["spec"]);
 }
 
 #[test]
@@ -63,8 +112,9 @@ fn ignored_fields_keep_their_live_value() {
 
 #[test]
 fn a_replacement_drops_others_fields_but_not_the_volume_or_the_finalizers() {
-    let manifest =
-        [object(json!({"apiVersion": "v1", "kind": "Claim", "metadata": {"name": "a"}, "spec": {"size": 2}}))];
+    let manifest = [object(
+        json!({"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": {"name": "a"}, "spec": {"size": 2}}),
+    )];
     let live = json!({
         "metadata": {"resourceVersion": "7", "finalizers": ["protection"]},
         "spec": {"size": 1, "volumeName": "pv-1", "theirs": true},
