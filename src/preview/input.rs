@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::Error;
 use crate::cluster::ObjectRef;
-use crate::manifest;
+use crate::{json, manifest};
 
 /// An object that was read from a file.
 pub struct Input {
@@ -27,8 +27,10 @@ pub fn read(path: &Path) -> Result<Vec<Input>, Error> {
         return Ok(inputs);
     }
     let text = if file == "-" { io::read_to_string(io::stdin()) } else { fs::read_to_string(path) };
-    let objects = manifest::parse_objects(&text.map_err(unreadable)?)
+    let mut objects = manifest::parse_objects(&text.map_err(unreadable)?)
         .map_err(|source| Error::Syntax { file: file.clone(), source })?;
+    // kubectl does the same, so the operator sees these numbers as integers.
+    objects.iter_mut().for_each(json::whole_floats_to_integers);
     Ok(objects.into_iter().map(|object| Input { file: file.clone(), object }).collect())
 }
 

@@ -31,22 +31,20 @@ pub struct Proposal {
     pub name: String,
     pub settings: Settings,
     pub spec: Values,
-    /// Whether the watch's selector matches it. The operator ignores it otherwise.
+    /// Whether the selector of any watch matches it. The operator ignores it otherwise.
     pub is_selected: bool,
 }
 
 impl Proposal {
-    /// `None` if no watch is for the object's kind. Every version of a kind shows the same objects.
+    /// `None` if no watch is for the object's kind. Every version of a kind shows the same resources, and the first
+    /// watch of the kind whose selector matches a resource serves it.
     pub fn new(input: &Input, watches: &[Arc<Watch>], default_namespace: &str) -> Result<Option<Self>, Error> {
         let Input { file, object } = input;
         let api_version = json::text(&object["apiVersion"]);
         let kind = json::text(&object["kind"]);
         let of_kind =
             || watches.iter().filter(|watch| watch.group == ApiResource::group_of(api_version) && watch.kind == kind);
-        let Some(watch) = of_kind().find(|watch| watch.api_version() == api_version).or_else(|| of_kind().next())
-        else {
-            return Ok(None);
-        };
+        let Some(first) = of_kind().next() else { return Ok(None) };
         let malformed = || Error::Metadata { file: file.clone(), kind: kind.to_owned() };
         let strings = |field: &str| {
             let map = serde_json::from_value::<Option<BTreeMap<String, String>>>(object["metadata"][field].clone());
@@ -58,10 +56,13 @@ impl Proposal {
         if name.is_empty() || !ObjectRef::is_segment(&name) || !ObjectRef::is_segment(namespace) {
             return Err(malformed());
         }
+        let labels = strings("labels")?;
+        let serving = of_kind().find(|watch| watch.selector.matches(&labels));
+        let watch = serving.unwrap_or(first);
         let mut proposal = Self {
             title: format!("{file}: {kind} {name}"),
             settings: Settings::new(watch, namespace, &name, &strings("annotations")?),
-            is_selected: watch.selector.matches(&strings("labels")?),
+            is_selected: serving.is_some(),
             watch: watch.clone(),
             spec: Values::new(),
             namespace: if namespace.is_empty() { default_namespace } else { namespace }.to_owned(),
@@ -159,5 +160,34 @@ impl Proposal {
 
     pub(super) fn error(&self, error: impl Into<release::Error>) -> Error {
         Error::Release { resource: self.title.clone(), source: Box::new(error.into()) }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::testing::watch;
+
+    #[test]
+    fn the_first_watch_whose_selector_matches_serves_a_resource_of_any_version() {
+        let selecting = |version: &str, label: &str| {
+            watch(json!({"version": version, "selector": {"matchLabels": {label: "yes"}}}))
+        };
+        let watches = [watch(json!({"kind": "Other"})), selecting("v1", "a"), selecting("v2", "b")];
+        let cases = [
+            ("v1", json!({"a": "yes"}), Some("v1")),
+            ("v1", json!({"b": "yes"}), Some("v2")),
+            ("v2", json!({"a": "yes", "b": "yes"}), Some("v1")),
+            ("v3", json!({"b": "yes"}), Some("v2")),
+            ("v2", json!({}), None),
+        ];
+        for (version, labels, expected) in cases {
+            let metadata = json!({"name": "x", "labels": labels});
+            let object = json!({"apiVersion": format!("example.com/{version}"), "kind": "App", "metadata": metadata});
+            let proposal = Proposal::new(&Input { file: "x.yaml".into(), object }, &watches, "shop").unwrap().unwrap();
+            assert_eq!(proposal.is_selected.then_some(proposal.watch.version.as_str()), expected, "{version} {labels}");
+        }
     }
 }

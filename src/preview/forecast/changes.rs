@@ -1,8 +1,11 @@
 //! Works out how each object would change, with the operator's own merge and its own rules for pruning.
 
+use serde_json::Value;
+
 use super::actions::{Effect, Kept};
 use super::{Forecast, read};
-use crate::cluster::{ApiContext, Write};
+use crate::cluster::{ApiContext, ObjectRef, Write};
+use crate::json;
 use crate::manifest::Object;
 use crate::release::action::drift::deletes_itself;
 use crate::release::action::step::preflight;
@@ -67,16 +70,19 @@ impl Changes<'_> {
     async fn install_crds(&mut self, crds: &[Object]) -> Result<(), Error> {
         for crd in crds {
             let reference = &crd.reference;
-            let before = read(&self.objects.api, reference).await?;
-            let after = match &before {
-                None => self.options.builder().created(crd, ObjectRole::Crd),
+            match read(&self.objects.api, reference).await? {
+                None => {
+                    let created = self.options.builder().created(crd, ObjectRole::Crd);
+                    self.forecast.add_change(reference, None, Some(created));
+                }
                 Some(live) if self.options.watch.crds == CrdPolicy::Upgrade => {
                     let schema = self.objects.cluster.schema(&reference.resource).await;
-                    upgraded_crd(&crd.document, live, &*schema.object_context("read the schema of", reference)?)
+                    let schema = schema.object_context("read the schema of", reference)?;
+                    let upgraded = upgraded_crd(&crd.document, &live, &schema);
+                    self.update(reference, live, upgraded, Strategy::Merge).await;
                 }
-                Some(_) => continue,
-            };
-            self.forecast.add_change(reference, before, Some(after));
+                Some(_) => {}
+            }
         }
         Ok(())
     }
@@ -94,9 +100,13 @@ impl Changes<'_> {
         let input = operation.merge_input(object);
         let before = live.to_json()?;
         let merged = self.objects.merged(&input, &before).await?;
-        let is_replaced = apply.strategy == Strategy::Replace && merged != before;
-        let after = if is_replaced { self.options.builder().replacement(&input, &before) } else { merged };
-        self.forecast.add_change(&object.reference, Some(before), Some(after));
+        if merged != before {
+            let after = match apply.strategy {
+                Strategy::Merge => merged,
+                Strategy::Replace => self.options.builder().replacement(&input, &before),
+            };
+            self.update(&object.reference, before, after, apply.strategy).await;
+        }
         Ok(())
     }
 
@@ -120,8 +130,27 @@ impl Changes<'_> {
         if self.options.repairs_drift() {
             after = self.objects.merged(input, &after).await?;
         }
-        self.forecast.add_change(reference, Some(before), Some(after));
+        self.update(reference, before, after, Strategy::Merge).await;
         Ok(())
+    }
+
+    /// Adds the change that a dry run of the write makes, because only the server knows what it drops, defaults or has
+    /// a webhook rewrite. If the dry run fails, as it does for a user who may only read, the write is shown as it is sent.
+    async fn update(&mut self, object: &ObjectRef, live: Value, wanted: Value, strategy: Strategy) {
+        if wanted == live {
+            return;
+        }
+        let stored = match strategy {
+            Strategy::Merge => {
+                let reply = self.objects.patch(object, &live, &wanted, Write::DryRun).await;
+                reply.and_then(|stored| stored.to_json()).ok()
+            }
+            Strategy::Replace => {
+                let reply = self.objects.api.replace(object, json::bytes(&wanted), Write::DryRun).await;
+                reply.ok().and_then(|body| serde_json::from_slice(&body).ok())
+            }
+        };
+        self.forecast.add_change(object, Some(live), Some(stored.unwrap_or(wanted)));
     }
 
     fn create(&mut self, object: &Object) {

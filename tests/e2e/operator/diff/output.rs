@@ -55,6 +55,44 @@ fn a_cluster_scoped_resource_in_sync() {
 }
 
 #[test]
+fn what_the_server_drops_or_defaults_is_no_change() {
+    let role = "apiVersion: rbac.authorization.k8s.io/v1\nkind: Role\nmetadata: {name: x}\nrules: []\n";
+    // The server puts its defaults in place of these empty values.
+    let service = format!("{SERVICE}  sessionAffinity: ''\n");
+    let deployment = format!("{DEPLOYMENT}        imagePullPolicy: ''\n");
+    let env = deployed(&[MESSAGE, role, &service, &deployment], json!({"ports": [{"port": 80, "targetPort": 0}]}));
+    let mut crd = env.crd("Widget", "Namespaced");
+    crd["spec"]["versions"][0]["deprecated"] = false.into();
+    env.cluster.install_crds(&crd);
+    env.write("chart/crds/widget.yaml", &crd.to_string());
+    env.write_watch(json!({"crds": "upgrade"}));
+
+    // With `reconcile-at`, every object is compared, even one that still matches its fingerprint.
+    let mut resource = env.get(&env.resource("x")).unwrap();
+    resource["metadata"]["annotations"]["helm-operator.rs/reconcile-at"] = "now".into();
+    let diff = diff_of(&env, &resource);
+    assert_eq!((diff.code, diff.stdout.as_str()), (Some(0), ""), "{diff:?}");
+
+    resource["spec"]["replicas"] = 2.into();
+    resource["metadata"]["annotations"]["helm.sdk.operatorframework.io/upgrade-force"] = "true".into();
+    let diff = diff_of(&env, &resource);
+    let changed: Vec<_> = diff.stdout.lines().filter(|line| line.starts_with("- ") || line.starts_with("+ ")).collect();
+    assert_eq!(changed, ["-  replicas: 1", "+  replicas: 2"], "{diff:?}");
+}
+
+#[test]
+fn a_user_who_may_only_read_sees_the_changes() {
+    let env = deployed(&[MESSAGE], json!({"message": "one"}));
+    env.apply_resource("x", json!({"message": "two"}), &[]);
+    env.kubectl("create serviceaccount reader").run();
+    env.grant_in_namespace("reader", "get list", "secrets configmaps apps");
+    let diff = env.cluster.helm_operator("diff -f -").stdin(env.get(&env.resource("x")).unwrap().to_string());
+    let diff =
+        diff.env("KUBECONFIG", env.cluster.service_account_kubeconfig(&env.name, "reader")).dir(env.dir()).output();
+    assert!(diff.stdout.contains("-  message: one\n+  message: two"), "{diff:?}");
+}
+
+#[test]
 fn the_old_value_of_a_changed_secret_stays_masked() {
     let env = TestEnv::new("diff", &[&MESSAGE.replace("{message:", "{size: \"{{ .Values.size }}\", message:")]);
     env.write_watch(json!({"allow": ["values-from"]}));
