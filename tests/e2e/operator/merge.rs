@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::support::TestEnv;
+use crate::support::templates::{DEPLOYMENT, MESSAGE, hook_pod};
 
 /// The chart is whatever object the values hold, with the release's name.
 const ANY: &str = r#"{{ $object := fromJson .Values.object }}{{ $_ := set $object.metadata "name" .Release.Name }}{{ toJson $object }}"#;
@@ -140,11 +141,46 @@ fn upgrades_agree_with_helm_except_where_it_is_wrong() {
 
 #[test]
 fn upgrade_force_replaces_the_object() {
-    let env = TestEnv::new("force", &[crate::support::templates::MESSAGE]);
+    let env = TestEnv::new("force", &[MESSAGE]);
     let _operator = env.start_operator();
     env.deploy(json!({"message": "one"}));
     env.patch("configmap/x", json!({"data": {"theirs": "lost"}}));
     env.apply_resource("x", json!({"message": "two"}), &[("helm.sdk.operatorframework.io/upgrade-force", "true")]);
     env.wait_for_synced("x");
     assert_eq!(env.config_map_data("x"), json!({"message": "two"}));
+}
+
+#[test]
+fn an_install_sends_and_records_what_helm_does() {
+    let deployment = format!("{DEPLOYMENT}      securityContext: {{runAsUser: {{{{ .Values.user }}}} }}\n");
+    let list = "apiVersion: v1\nkind: ConfigMapList\nitems: [{metadata: {name: item}, data: {a: b}}]\n";
+    let job = "apiVersion: batch/v1\nkind: Job\nmetadata: {name: j, annotations: {helm.sh/hook: pre-install}}\nspec:\n  \
+        completions: 0.0\n  template: {spec: {restartPolicy: Never, containers: [{name: c, image: i}]}}\n";
+    let test = hook_pod("test", "test", ", helm.sh/hook-output-log-policy: 'Hook-Failed, hook-succeeded'");
+    let env = TestEnv::new("sent", &[&deployment, list, job, &test]);
+    env.grant("*", "configmaps");
+    env.write("chart/values.yaml", "user: 1000680000\n");
+    let by_helm = env.cluster.namespace("sent-helm");
+    by_helm.helm("install x").arg(env.dir().join("chart")).run();
+    let _operator = env.start_operator();
+    env.deploy(json!({}));
+
+    for (object, pointer) in [("deployment/x", "/spec"), ("configmap/item", "/data"), ("job/j", "/spec/completions")] {
+        let [ours, helms] = [&*env, &by_helm].map(|namespace| namespace.get(object).unwrap());
+        assert_eq!(ours.pointer(pointer).unwrap(), helms.pointer(pointer).unwrap(), "{object}");
+    }
+    let [ours, helms] = [&*env, &by_helm].map(|namespace| namespace.helm("status x -o json").json());
+    let policies = "/hooks/0/output_log_policies";
+    assert_eq!(ours.pointer(policies).unwrap(), helms.pointer(policies).unwrap());
+}
+
+#[test]
+fn a_removed_service_account_leaves_the_pod_template() {
+    let account = "      {{ with .Values.account }}serviceAccountName: {{ . }}{{ end }}\n";
+    let env = TestEnv::new("account", &[&format!("{DEPLOYMENT}{account}")]);
+    let _operator = env.start_operator();
+    env.deploy(json!({"account": "own"}));
+    env.deploy(json!({}));
+    let pod = env.get("deployment/x").unwrap()["spec"]["template"]["spec"].take();
+    assert_eq!([&pod["serviceAccountName"], &pod["serviceAccount"]], [&Value::Null; 2]);
 }

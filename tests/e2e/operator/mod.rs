@@ -1,6 +1,7 @@
 //! `run`, under a service account that has only the role that operator-sdk scaffolds.
 
 mod adoption;
+mod cluster_fields;
 mod diff;
 mod drift;
 mod failures;
@@ -10,8 +11,10 @@ mod hooks;
 mod identity;
 mod lifecycle;
 mod merge;
+mod openapi;
 mod process;
 mod remote;
+mod replica_failure;
 mod requests;
 mod status;
 mod stored_formats;
