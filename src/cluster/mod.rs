@@ -70,6 +70,7 @@ impl Cluster {
         Ok(Self { api, discovery, schemas: Schemas::default(), object_cache })
     }
 
+    /// The schema is an unknown one if the server has given none, so that no merge depends on OpenAPI.
     pub async fn schema(&self, resource: &ApiResource) -> Result<Arc<Schema>, ApiError> {
         Ok(self.schemas.get(&self.api, resource, &self.discovery.catalog()).await)
     }
