@@ -51,6 +51,20 @@ pub fn merge_patch(from: &Value, to: &Value) -> Value {
     Value::Object(removed.chain(changed).collect())
 }
 
+/// Whether `to` has a null that the merge patch from `from` cannot deliver. The server takes a null in a patch for a
+/// removal, even inside a list.
+pub fn merge_patch_loses_null(from: &Value, to: &Value) -> bool {
+    match to {
+        _ if from == to => false,
+        Value::Object(fields) => fields.iter().any(|(key, value)| {
+            if value.is_null() { from.get(key) != Some(value) } else { merge_patch_loses_null(&from[key], value) }
+        }),
+        // A changed list is sent whole.
+        Value::Array(items) => items.iter().any(|item| merge_patch_loses_null(&Value::Null, item)),
+        _ => false,
+    }
+}
+
 /// Writes a float such as `1.00068e+09` as an integer, as Go's JSON encoder does for Helm and kubectl. A template prints
 /// a large number from values.yaml in that form, and the server refuses it for an integer field.
 pub fn whole_floats_to_integers(value: &mut Value) {
@@ -133,6 +147,21 @@ mod tests {
             let mut tree = json!({"list": [float], "text": "1.0"});
             whole_floats_to_integers(&mut tree);
             assert_eq!(tree, json!({"list": [expected], "text": "1.0"}));
+        }
+    }
+
+    #[test]
+    fn a_merge_patch_loses_the_nulls_that_it_holds() {
+        let cases = [
+            (json!({"a": null, "b": 1}), json!({"a": null, "b": 2}), false),
+            (json!({"a": 1}), json!({}), false),
+            (json!({"a": 1}), json!({"a": null}), true),
+            (json!({}), json!({"a": {"b": null}}), true),
+            (json!({"a": [{"b": null}], "c": 1}), json!({"a": [{"b": null}]}), false),
+            (json!({"a": [{"b": null}]}), json!({"a": [{"b": null}, 1]}), true),
+        ];
+        for (from, to, expected) in cases {
+            assert_eq!(merge_patch_loses_null(&from, &to), expected, "{from} to {to}");
         }
     }
 

@@ -160,7 +160,17 @@ impl<'a> Objects<'a> {
         let mut patch = json::merge_patch(live, wanted);
         let resource_version = live["metadata"]["resourceVersion"].clone();
         json::map_at(&mut patch, &["metadata"]).insert("resourceVersion".into(), resource_version);
-        match self.api.patch(object, &patch, write).await {
+        let reply = if json::merge_patch_loses_null(live, wanted) {
+            // `wanted` is the whole live object with its resource version, so an update changes no more than a patch.
+            match self.api.replace(object, json::bytes(wanted), write).await {
+                // Helm needs only the right to patch. A role with no more than that loses the null, as it does with Helm.
+                Err(error) if error.is(403) => self.api.patch(object, &patch, write).await,
+                reply => reply,
+            }
+        } else {
+            self.api.patch(object, &patch, write).await
+        };
+        match reply {
             Err(error) if error.is(404) => Err(Error::DeletedMeanwhile(object.to_string())),
             reply => self.on_reply(object, reply.object_context("update", object)?, write),
         }

@@ -7,6 +7,8 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
 
+use kube::core::SelectorExt;
+
 use super::{Outcome, runtime};
 use crate::cluster::{ApiResource, Cluster, Query};
 use crate::preview;
@@ -78,7 +80,8 @@ async fn describe(args: &Args) -> Result<String, Failure> {
         [] => return Err(format!("there is no {kind} named {name}; `helm-operator status {kind}` lists them").into()),
         _ => return Err(format!("{} namespaces have a {kind} named {name}; pick one with -n", found.len()).into()),
     };
-    let watch = watches.iter().find(|watch| resource.is(&watch.group, &watch.kind));
+    let mut of_kind = watches.iter().filter(|watch| resource.is(&watch.group, &watch.kind));
+    let watch = of_kind.find(|watch| watch.selector.matches(&snapshot.metadata.labels));
     let detail = status::detail(&local, resource, snapshot, watch).await;
     Ok(match args.output {
         Output::Text => print::detail(&detail),

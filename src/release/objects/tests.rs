@@ -90,3 +90,20 @@ async fn a_write_that_keeps_conflicting_gives_up_after_five_attempts() {
     .await;
     assert!(result.as_ref().is_err_and(|error| error.is(409)), "{result:?}");
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_null_is_sent_in_an_update_unless_that_is_forbidden() {
+    let live = owned_by("db", "1");
+    let mut wanted = live.clone();
+    wanted["spec"] = json!({"limit": null});
+    let patch = async |objects: &Objects<'_>, object: &Object| {
+        objects.patch(&object.reference, &live, &wanted, Write::Real).await.is_ok()
+    };
+    let script = async |server: &mut FakeServer| {
+        let update = server.expect(&format!("PUT {OBJECT}")).await;
+        assert_eq!(update.body, wanted);
+        update.fail(403);
+        server.expect(&format!("PATCH {OBJECT}")).await.echo("2");
+    };
+    assert!(run(patch, script).await);
+}

@@ -184,3 +184,20 @@ fn a_removed_service_account_leaves_the_pod_template() {
     let pod = env.get("deployment/x").unwrap()["spec"]["template"]["spec"].take();
     assert_eq!([&pod["serviceAccountName"], &pod["serviceAccount"]], [&Value::Null; 2]);
 }
+
+#[test]
+fn a_null_in_a_custom_resource_survives_an_upgrade() {
+    let widget = "apiVersion: '{{ .Release.Namespace }}.example.com/v1'\nkind: Widget\n\
+        metadata: {name: x}\nspec: {{ .Values.widget }}\n";
+    let env = TestEnv::new("nulls", &[widget]);
+    env.install_crd("Widget", "Namespaced");
+    let _operator = env.start_operator();
+    let specs = [
+        json!({"limit": 1, "gone": null, "sources": [{"values": {"limit": null}}]}),
+        json!({"limit": null, "added": null, "sources": [{"name": "b", "values": {"limit": null}}]}),
+    ];
+    for spec in specs {
+        env.deploy(json!({"widget": spec.to_string()}));
+        assert_eq!(env.get(&env.resource("Widget/x")).unwrap()["spec"], spec);
+    }
+}

@@ -45,3 +45,18 @@ fn status_shows_releases_and_one_releases_objects_history_and_last_error() {
     assert!(!tree.contains('\x1b'), "{tree}");
     assert!(status("app absent").fails().contains("there is no app named absent"));
 }
+
+#[test]
+fn status_uses_the_watch_whose_selector_matches() {
+    let env = TestEnv::new("status", &[MESSAGE]);
+    let operator = env.start_operator();
+    env.deploy(json!({"message": "one"}));
+    drop(operator);
+    env.patch("configmap/x", json!({"data": {"message": "edited"}}));
+    env.write_watches(&[
+        json!({"selector": {"matchLabels": {"other": "yes"}}}),
+        json!({"version": "v2", "ignoreDifferences": [{"kind": "ConfigMap", "jsonPointers": ["/data/message"]}]}),
+    ]);
+    let detail = env.cluster.helm_operator("status apps x -o json").dir(env.dir()).json();
+    assert_eq!(detail["objects"][0]["sync"], "Synced", "{detail}");
+}
