@@ -2,6 +2,9 @@
 //!
 //! The cache only saves requests. An object that it does not know, or shows as changed, is read from the server.
 
+#[cfg(test)]
+mod tests;
+
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
@@ -104,17 +107,34 @@ pub enum Tracking {
 struct Slot {
     entry: CacheEntry,
     /// The key of the watch that updates this slot.
-    watch_key: u32,
+    watch_key: Digest,
     /// Identifies the last list of that watch that had the object.
     list_id: u32,
+    /// Whether the watch has reported the entry's version. If so, a reply with a lower one was only slow to arrive.
+    is_from_watch: bool,
     subscribers: Vec<Subscriber>,
 }
 
 impl Slot {
     fn update_and_notify(&mut self, resource_version: u64, object: CachedObject) {
+        self.is_from_watch |= resource_version >= self.entry.resource_version;
         if let Some(change) = self.entry.update(resource_version, object) {
             self.notify(change);
         }
+    }
+
+    /// A reply replaces any earlier reply, so an object with no working watch also follows an etcd restore.
+    fn cache_reply(&mut self, resource_version: u64, summary: Summary) {
+        if !self.is_from_watch || resource_version > self.entry.resource_version {
+            self.forget_version();
+        }
+        self.entry.update(resource_version, CachedObject::Present(summary));
+    }
+
+    /// Makes the next update count, whatever its version.
+    fn forget_version(&mut self) {
+        self.entry.resource_version = 0;
+        self.is_from_watch = false;
     }
 
     fn notify(&self, change: Change) {
@@ -132,7 +152,7 @@ pub struct ObjectCache {
     managed_selector: String,
     managed: Slots,
     sources: Slots,
-    watches: SharedWatches<u32>,
+    watches: SharedWatches<Digest>,
 }
 
 impl ObjectCache {
@@ -154,7 +174,7 @@ impl ObjectCache {
         }
     }
 
-    fn start_watch(&self, resource: &Arc<ApiResource>, namespaces: Namespaces, role: Role, key: u32) -> WatchHandle {
+    fn start_watch(&self, resource: &Arc<ApiResource>, namespaces: Namespaces, role: Role, key: Digest) -> WatchHandle {
         let all = Query::all(resource.clone(), namespaces);
         let query = match role {
             Role::Managed => Query { selector: self.managed_selector.clone(), ..all },
@@ -197,8 +217,13 @@ impl TrackedObjects {
             Tracking::RepliesOnly => None,
         };
         let mut slots = lock(self.cache.slots(self.role));
-        let new_slot =
-            || Slot { entry: CacheEntry::default(), watch_key, list_id: 0, subscribers: Vec::with_capacity(1) };
+        let new_slot = || Slot {
+            entry: CacheEntry::default(),
+            watch_key,
+            list_id: 0,
+            is_from_watch: false,
+            subscribers: Vec::with_capacity(1),
+        };
         let slot = slots.entry(id).or_insert_with(new_slot);
         slot.watch_key = watch_key;
         match self.position(id) {
@@ -253,7 +278,7 @@ impl TrackedObjects {
     pub fn cache_reply(&self, object: &ObjectRef, reply: &RawObject) -> Summary {
         let summary = summarize(reply, &object.resource, self.role);
         if let Some(slot) = lock(self.cache.slots(self.role)).get_mut(&object.id) {
-            slot.entry.update(reply.metadata.version(), CachedObject::Present(summary.clone()));
+            slot.cache_reply(reply.metadata.version(), summary.clone());
         }
         summary
     }
@@ -278,12 +303,12 @@ impl Drop for TrackedObjects {
     }
 }
 
-fn watch_key(resource: &ApiResource, namespaces: &Namespaces, role: Role) -> u32 {
+fn watch_key(resource: &ApiResource, namespaces: &Namespaces, role: Role) -> Digest {
     let role = match role {
         Role::Managed => "managed",
         Role::Source => "source",
     };
-    Digest::of([role, &resource.api_version, &resource.kind].into_iter().chain(namespaces.name())).short() as u32
+    Digest::of([role, &resource.api_version, &resource.kind].into_iter().chain(namespaces.name()))
 }
 
 fn summarize(object: &RawObject, resource: &ApiResource, role: Role) -> Summary {
@@ -307,11 +332,15 @@ struct ObjectHandler {
     slots: Slots,
     resource: Arc<ApiResource>,
     role: Role,
-    watch_key: u32,
+    watch_key: Digest,
     list_id: u32,
 }
 
 impl ObjectHandler {
+    fn for_each_slot(&self, visit: impl FnMut(&mut Slot)) {
+        lock(&self.slots).values_mut().filter(|slot| slot.watch_key == self.watch_key).for_each(visit);
+    }
+
     fn with_slot(&self, object: &[u8], update: impl FnOnce(&mut Slot, &RawObject)) {
         // Parsing cannot fail for a real object: the server has validated the metadata, and the rest stays text.
         let Ok(object) = RawObject::parse(object) else { return };
@@ -328,6 +357,7 @@ impl WatchHandler for ObjectHandler {
     fn list_started(&mut self) {
         // The id is never 0, which is the id of a slot that no list has had.
         self.list_id = Digest::random().short() as u32 | 1;
+        self.for_each_slot(Slot::forget_version);
     }
 
     fn put(&mut self, object: &[u8]) {
@@ -339,12 +369,11 @@ impl WatchHandler for ObjectHandler {
     }
 
     fn list_finished(&mut self, resource_version: u64) {
-        for slot in lock(&self.slots).values_mut() {
-            let is_unlisted = slot.watch_key == self.watch_key && slot.list_id != self.list_id;
-            if is_unlisted && matches!(slot.entry.object, CachedObject::Present(_)) {
+        self.for_each_slot(|slot| {
+            if slot.list_id != self.list_id && matches!(slot.entry.object, CachedObject::Present(_)) {
                 slot.update_and_notify(resource_version, slot.entry.object.vanished());
             }
-        }
+        });
     }
 
     /// The server also sends a delete event for an object that only lost its label. The next read finds that object.
@@ -355,59 +384,12 @@ impl WatchHandler for ObjectHandler {
     }
 
     /// After a rejection, releases must switch to timed checks. A broken watch catches up, so they are not told of it.
+    /// When a watch works again, its CRD may have returned, and the objects that went with it can be created again.
     fn state_changed(&mut self, state: &WatchState) {
-        if matches!(state, WatchState::Rejected(_)) {
-            for slot in lock(&self.slots).values().filter(|slot| slot.watch_key == self.watch_key) {
-                slot.notify(Change::Progress);
-            }
-        }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::CachedObject::*;
-    use super::*;
-    use crate::cluster::health::{Health, HealthStatus};
-
-    const GONE: CachedObject = Gone(Completion::Unknown);
-
-    fn present(fingerprint: u64, health: Health) -> CachedObject {
-        let health = HealthStatus::new(health, String::new());
-        Present(Summary {
-            fingerprint: Fingerprint(fingerprint),
-            health,
-            release: 0,
-            keep: false,
-            completion: Completion::Unknown,
-        })
-    }
-
-    #[test]
-    fn an_update_says_whether_the_object_may_have_drifted() {
-        let healthy = || present(1, Health::Healthy);
-        let edited = || present(2, Health::Healthy);
-        let cases = [
-            ("first seen", Unknown, 11, healthy(), Some(Change::Progress)),
-            ("the same", healthy(), 11, healthy(), None),
-            ("edited", healthy(), 11, edited(), Some(Change::Content)),
-            ("only its health changed", healthy(), 11, present(1, Health::Degraded), Some(Change::Progress)),
-            ("deleted", healthy(), 11, GONE, Some(Change::Content)),
-            ("seen to have failed, after a 404", GONE, 11, Gone(Completion::Failed), Some(Change::Progress)),
-            ("created again", GONE, 11, healthy(), Some(Change::Progress)),
-            ("its version is not a number", healthy(), 0, edited(), Some(Change::Content)),
-        ];
-        for (name, before, resource_version, now, expected) in cases {
-            let mut entry = CacheEntry { object: before, resource_version: 10 };
-            assert_eq!(entry.update(resource_version, now.clone()), expected, "{name}");
-            assert_eq!(entry.object, now, "{name}");
-        }
-    }
-
-    #[test]
-    fn a_late_event_is_ignored() {
-        let mut entry = CacheEntry { object: GONE, resource_version: 10 };
-        assert_eq!(entry.update(9, present(1, Health::Healthy)), None);
-        assert_eq!(entry.object, GONE);
+        self.for_each_slot(|slot| match state {
+            WatchState::Rejected(_) => slot.notify(Change::Progress),
+            WatchState::Live if slot.entry.object.is_gone() => slot.notify(Change::Content),
+            WatchState::Starting | WatchState::Live | WatchState::Broken(_) => {}
+        });
     }
 }

@@ -1,41 +1,51 @@
 //! Lists a kind and then watches it, for as long as anyone holds the watch's handle.
 //!
 //! The watcher stores no objects. It gives each one, as the server's bytes, to a handler that keeps what it needs.
+//!
+//! A watch resumes from its last resource version only if the server ended it on time. After anything else it lists
+//! again, because etcd may have been restored meanwhile. The server would then accept the old version with no error,
+//! and skip every change until its own versions had caught up.
 
+mod schedule;
 #[cfg(test)]
 mod tests;
 
 use std::collections::HashMap;
 use std::hash::Hash;
+use std::panic::{self, AssertUnwindSafe};
 use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
 use bytes::Bytes;
+use futures::FutureExt;
 use http::Method;
+use kube::client::Body;
+use prometheus_client::metrics::gauge::Gauge;
 use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
 use tokio::sync::watch;
 use tokio::time::Instant;
 
+use self::schedule::{Failure, MAX_LATENESS, Schedule};
 use super::api::{JSON, PARTIAL_METADATA};
 use super::object::escape;
 use super::summary::version_number;
 use super::{Api, ApiError, Query};
-use crate::sync::{Task, backoff, jitter, lock};
+use crate::sync::{Task, jitter, lock};
+use crate::telemetry::metrics::METRICS;
 
-/// The server sends a bookmark each minute, so a longer silence means that the connection is dead.
-const IDLE_TIMEOUT: Duration = Duration::from_secs(200);
-/// How long the server is asked to keep one watch request open.
-const WATCH_TIMEOUT: Duration = Duration::from_secs(3600);
-/// A watch that ends sooner than this counts as a failure, so that it is not restarted in a tight loop.
-const MIN_HEALTHY_DURATION: Duration = Duration::from_secs(10);
+/// The server's clock may run a little faster than ours.
+const MAX_EARLINESS: Duration = Duration::from_secs(1);
 
 pub trait WatchHandler: Send + 'static {
     /// The message that is logged when the server rejects the watch.
     const WHEN_REJECTED: &str = "Cannot watch; falling back to timed checks";
 
     /// A list begins. An object that is not given to `put` before `list_finished` no longer exists.
+    ///
+    /// The list replaces all that the handler has seen so far. After an etcd restore its resource versions may be lower
+    /// than the earlier ones, or equal to them for other content.
     fn list_started(&mut self);
     fn put(&mut self, object: &[u8]);
     fn list_finished(&mut self, resource_version: u64);
@@ -50,10 +60,16 @@ pub enum WatchState {
     Starting,
     /// The watch request is open, so the handler is up to date.
     Live,
-    /// The first try failed, or two in a row did. The missed events arrive when the watch is `Live` again.
+    /// The first try failed, one hung, or two in a row failed. A new list brings what was missed.
     Broken(ApiError),
     /// The server rejected the request, usually for lack of RBAC. It is retried slowly, from a new list.
     Rejected(ApiError),
+}
+
+impl WatchState {
+    fn is_failing(&self) -> bool {
+        matches!(self, Self::Broken(_) | Self::Rejected(_))
+    }
 }
 
 /// A running watch. Dropping the handle stops it.
@@ -65,12 +81,14 @@ pub struct WatchHandle {
 impl WatchHandle {
     pub fn start(api: Api, query: Query, handler: impl WatchHandler) -> Self {
         let (state, receiver) = watch::channel(WatchState::Starting);
-        let watcher = Watcher { api, query, handler, state, resume_from: None, failures: 0 };
+        let state = ReportedState::new(state, &query);
+        let watcher = Watcher { api, query, handler, state, resume_from: None, schedule: Schedule::default() };
         Self { state: receiver, _task: Task::spawn(watcher.run()) }
     }
 
     pub fn is_live(&self) -> bool {
-        matches!(*self.state.borrow(), WatchState::Live)
+        let is_running = self.state.has_changed().is_ok();
+        is_running && matches!(*self.state.borrow(), WatchState::Live)
     }
 
     /// Waits until the first list has finished or failed.
@@ -108,15 +126,40 @@ impl<K: Hash + Eq> SharedWatches<K> {
     }
 }
 
+/// Shows a watch's state to its handle and in the metrics.
+struct ReportedState {
+    sender: watch::Sender<WatchState>,
+    failing: Gauge,
+}
+
+impl ReportedState {
+    fn new(sender: watch::Sender<WatchState>, query: &Query) -> Self {
+        Self { sender, failing: METRICS.failing_watches.get_or_create_owned(&[("kind", query.resource.kind.clone())]) }
+    }
+
+    /// Returns the state before.
+    fn replace(&self, state: WatchState) -> WatchState {
+        self.failing.inc_by(state.is_failing().into());
+        let before = self.sender.send_replace(state);
+        self.failing.dec_by(before.is_failing().into());
+        before
+    }
+}
+
+impl Drop for ReportedState {
+    fn drop(&mut self) {
+        self.failing.dec_by(self.sender.borrow().is_failing().into());
+    }
+}
+
 struct Watcher<H> {
     api: Api,
     query: Query,
     handler: H,
-    state: watch::Sender<WatchState>,
+    state: ReportedState,
     /// The resource version of the last list or event. `None` means that a list is needed.
     resume_from: Option<String>,
-    /// Failures in a row.
-    failures: u32,
+    schedule: Schedule,
 }
 
 /// One line of a watch, with the object left as the server's bytes.
@@ -130,31 +173,28 @@ struct WatchEvent<'a> {
 impl<H: WatchHandler> Watcher<H> {
     async fn run(mut self) {
         loop {
-            let started = Instant::now();
-            let result = self.list_and_watch().await;
-            self.failures = if started.elapsed() > MIN_HEALTHY_DURATION { 0 } else { self.failures + 1 };
-            let delay = retry_delay(result.as_ref().err(), self.failures);
-            if let Err(error) = result {
-                self.on_error(error);
+            let result = AssertUnwindSafe(self.list_and_watch()).catch_unwind().await;
+            match result.unwrap_or_else(|_| Err((Failure::Stalled, ApiError::Decode("its handler panicked".into())))) {
+                Ok(()) => self.schedule.on_success(),
+                Err((failure, error)) => tokio::time::sleep(self.on_failure(failure, error)).await,
             }
-            tokio::time::sleep(delay).await;
         }
     }
 
-    fn on_error(&mut self, error: ApiError) {
-        // A 410 means that our resource version is too old. A 504 means that it is too new, as after an etcd restore.
-        if error.is(410) || error.is(504) || error.is_rejected() {
-            self.resume_from = None;
-        }
+    /// Returns how long to wait before the next attempt.
+    fn on_failure(&mut self, failure: Failure, error: ApiError) -> Duration {
+        self.resume_from = None;
+        let retry = self.schedule.on_failure(failure, &error);
         if error.is_rejected() {
             self.set_state(WatchState::Rejected(error));
-        } else if self.failures > 1 || matches!(*self.state.borrow(), WatchState::Starting) {
+        } else if retry.is_broken || matches!(*self.state.sender.borrow(), WatchState::Starting) {
             self.set_state(WatchState::Broken(error));
         }
+        retry.delay
     }
 
     fn set_state(&mut self, state: WatchState) {
-        let before = self.state.send_replace(state.clone());
+        let before = self.state.replace(state.clone());
         if std::mem::discriminant(&before) == std::mem::discriminant(&state) {
             return;
         }
@@ -163,6 +203,7 @@ impl<H: WatchHandler> Watcher<H> {
         match &state {
             WatchState::Rejected(error) => tracing::warn!(kind, namespace, %error, "{}", H::WHEN_REJECTED),
             WatchState::Broken(error) => tracing::warn!(kind, namespace, %error, "Lost a watch; trying again"),
+            WatchState::Live if before.is_failing() => tracing::info!(kind, namespace, "Watching again"),
             WatchState::Starting | WatchState::Live => tracing::debug!(kind, namespace, "Watching"),
         }
         if !matches!(before, WatchState::Starting) {
@@ -170,23 +211,49 @@ impl<H: WatchHandler> Watcher<H> {
         }
     }
 
-    /// Returns when the server ends the watch.
-    async fn list_and_watch(&mut self) -> Result<(), ApiError> {
+    /// Succeeds if the server ends the watch on time.
+    async fn list_and_watch(&mut self) -> Result<(), (Failure, ApiError)> {
+        let started = Instant::now();
+        let not_opened = |error| (Failure::NotOpened(started.elapsed()), error);
         let resource_version = match self.resume_from.clone() {
             Some(resource_version) => resource_version,
-            None => self.list().await?,
+            None => self.list().await.map_err(not_opened)?,
         };
+        let timeout = Duration::from_secs(jitter(self.schedule.watch_timeout).as_secs());
+        let earliest_end = Instant::now() + timeout - MAX_EARLINESS;
+        let body = self.open(&resource_version, timeout).await.map_err(not_opened)?;
+        self.set_state(WatchState::Live);
+
+        let opened = Instant::now();
+        let latest_end = opened + timeout + MAX_LATENESS;
+        let result = self.read_events(body, latest_end).await;
+        let unreachable =
+            |cause: &str| ApiError::Unreachable { address: self.api.address().into(), cause: cause.into() };
+        match result {
+            _ if Instant::now() >= latest_end => {
+                Err((Failure::Stalled, unreachable("the watch has stopped answering")))
+            }
+            Ok(()) if Instant::now() >= earliest_end => Ok(()),
+            Ok(()) => Err((Failure::Interrupted(opened.elapsed()), unreachable("the watch was closed early"))),
+            Err(error) => Err((Failure::Interrupted(opened.elapsed()), error)),
+        }
+    }
+
+    async fn open(&mut self, resource_version: &str, timeout: Duration) -> Result<Body, ApiError> {
         let path = format!(
             "{}&watch=1&allowWatchBookmarks=true&timeoutSeconds={}&resourceVersion={}",
             self.query.path(),
-            jitter(WATCH_TIMEOUT).as_secs(),
-            escape(&resource_version)
+            timeout.as_secs(),
+            escape(resource_version)
         );
         let accept = if self.query.metadata_only { PARTIAL_METADATA } else { JSON };
-        let mut body = self.api.open(Method::GET, &path, accept, Bytes::new()).await?;
-        self.set_state(WatchState::Live);
+        self.api.open(Method::GET, &path, accept, Bytes::new()).await
+    }
+
+    /// Returns when the reply ends, or fails at `deadline`.
+    async fn read_events(&mut self, mut body: Body, deadline: Instant) -> Result<(), ApiError> {
         let mut partial_line = Vec::new();
-        while let Some(chunk) = self.api.chunk(&mut body, IDLE_TIMEOUT).await? {
+        while let Some(chunk) = self.api.chunk(&mut body, deadline.saturating_duration_since(Instant::now())).await? {
             let mut rest = &chunk[..];
             while let Some(end) = memchr::memchr(b'\n', rest) {
                 if partial_line.is_empty() {
@@ -205,7 +272,14 @@ impl<H: WatchHandler> Watcher<H> {
     /// Returns the resource version of the list.
     async fn list(&mut self) -> Result<String, ApiError> {
         self.handler.list_started();
-        let resource_version = self.api.list(&self.query, &mut |object| self.handler.put(object)).await?;
+        // A bug that one object runs into must not keep the list from the others.
+        let mut put = |object: &[u8]| {
+            if panic::catch_unwind(AssertUnwindSafe(|| self.handler.put(object))).is_err() {
+                let kind = self.query.resource.kind.as_str();
+                tracing::error!(kind, "Skipped an object whose handler panicked. This is a bug; please report it");
+            }
+        };
+        let resource_version = self.api.list(&self.query, &mut put).await?;
         self.handler.list_finished(version_number(&resource_version));
         self.resume_from = Some(resource_version.clone());
         Ok(resource_version)
@@ -228,14 +302,6 @@ impl<H: WatchHandler> Watcher<H> {
         self.resume_from = Some(resource_version_of(object)?);
         Ok(())
     }
-}
-
-fn retry_delay(error: Option<&ApiError>, failures: u32) -> Duration {
-    if error.is_some_and(ApiError::is_rejected) {
-        return backoff(Duration::from_secs(1), Duration::from_secs(600), failures);
-    }
-    let retry_after = error.and_then(ApiError::retry_after).unwrap_or_default();
-    backoff(Duration::from_millis(100), Duration::from_secs(5), failures).max(retry_after)
 }
 
 /// Decodes only that one field, since this runs for every event.

@@ -1,5 +1,8 @@
 //! The metadata of each release's records, kept current by one watch. Records of other releases are dropped.
 
+#[cfg(test)]
+mod tests;
+
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
@@ -46,6 +49,9 @@ struct CachedHistory {
     revisions: Vec<RevisionMeta>,
     /// The revision and resource version of each record that we deleted, so that late events for it are ignored.
     tombstones: Vec<(u32, u64)>,
+    /// The revisions that were cached before the watch's list began, and that it has not reached yet. The list replaces
+    /// them whatever their resource versions are, because etcd may have been restored.
+    predates_list: Vec<u32>,
     state: CacheState,
     /// Identifies the watch that covers this release.
     watch_key: u64,
@@ -72,7 +78,8 @@ impl CachedHistory {
         if self.tombstones.iter().any(is_deleted) {
             return false;
         }
-        match self.revisions.binary_search_by_key(&meta.revision, |known| known.revision) {
+        let revision = meta.revision;
+        match self.revisions.binary_search_by_key(&revision, |known| known.revision) {
             Ok(at) if meta.resource_version != 0 && self.revisions[at].resource_version >= meta.resource_version => {
                 return false;
             }
@@ -82,7 +89,24 @@ impl CachedHistory {
                 self.revisions.insert(at, meta);
             }
         }
+        self.predates_list.retain(|other| *other != revision);
         true
+    }
+
+    /// Like `put`, for what the watch reports. Returns whether the cache has changed.
+    fn put_from_watch(&mut self, meta: RevisionMeta) -> bool {
+        let Some(at) = self.predates_list.iter().position(|revision| *revision == meta.revision) else {
+            return self.put(meta);
+        };
+        self.predates_list.swap_remove(at);
+        let identity = |meta: &RevisionMeta| (meta.resource_version, meta.status, meta.modified_at);
+        let before = self.revisions.extract_if(.., |cached| cached.revision == meta.revision).last();
+        let has_changed = before.as_ref().map(identity) != Some(identity(&meta));
+        self.put(meta) && has_changed
+    }
+
+    fn versions(&self) -> Vec<(u32, u64)> {
+        self.revisions.iter().map(|meta| (meta.revision, meta.resource_version)).collect()
     }
 
     /// Removes the revisions that were gone at `resource_version`, unless they have been written since. Returns whether
@@ -194,7 +218,13 @@ impl RecordSubscription {
             // A list that may be out of date proves no deletion.
             0
         } else {
-            version_number(&self.cache.api.list(&query, &mut collect).await?)
+            let before = self.with(|history| history.versions());
+            let resource_version = version_number(&self.cache.api.list(&query, &mut collect).await?);
+            // The list is newer than all that was cached before it, even if an etcd restore has lowered its versions.
+            self.with(|history| {
+                history.revisions.retain(|meta| !before.contains(&(meta.revision, meta.resource_version)))
+            });
+            resource_version
         };
         self.with(|history| {
             history.tombstones.clear();
@@ -209,8 +239,11 @@ impl RecordSubscription {
 
     /// Caches a reply from the server, so that the watch event for our own write does not queue a reconcile.
     pub(super) fn cache_reply(&self, metadata: &Metadata) {
-        if let Some(meta) = RevisionMeta::read(metadata) {
-            self.with(|history| history.put(meta));
+        let Some(meta) = RevisionMeta::read(metadata) else { return };
+        let version = (meta.revision, meta.resource_version);
+        // The reply is older than the cache. Only a list tells whether an event overtook it or etcd was restored.
+        if self.with(|history| !history.put(meta) && !history.versions().contains(&version)) {
+            self.invalidate();
         }
     }
 
@@ -282,22 +315,29 @@ impl RecordHandler {
 impl WatchHandler for RecordHandler {
     fn list_started(&mut self) {
         self.listed = Some(Vec::new());
-        self.for_each_release(|_, history| history.state = CacheState::Listing);
+        self.for_each_release(|_, history| {
+            history.state = CacheState::Listing;
+            history.tombstones.clear();
+            history.predates_list = history.revisions.iter().map(|meta| meta.revision).collect();
+        });
     }
 
     fn put(&mut self, secret: &[u8]) {
-        self.on_event(secret, CachedHistory::put);
+        self.on_event(secret, CachedHistory::put_from_watch);
     }
 
     fn list_finished(&mut self, resource_version: u64) {
         let mut listed = self.listed.take().unwrap_or_default();
         listed.sort_unstable();
         self.for_each_release(|key, history| {
-            if history.state != CacheState::Listing {
-                return;
+            let unlisted = std::mem::take(&mut history.predates_list);
+            let mut has_changed = history.remove(u64::MAX, |meta| unlisted.contains(&meta.revision));
+            if history.state == CacheState::Listing {
+                history.state = CacheState::Complete;
+                has_changed |=
+                    history.remove(resource_version, |meta| listed.binary_search(&(key, meta.revision)).is_err());
             }
-            history.state = CacheState::Complete;
-            if history.remove(resource_version, |meta| listed.binary_search(&(key, meta.revision)).is_err()) {
+            if has_changed {
                 history.notify(Change::Progress);
             }
         });
@@ -314,44 +354,5 @@ impl WatchHandler for RecordHandler {
         if self.on_disconnect == OnDisconnect::NotifyReleases || matches!(state, WatchState::Rejected(_)) {
             self.for_each_release(|_, history| history.notify(Change::Progress));
         }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn meta(revision: u32, resource_version: u64) -> RevisionMeta {
-        RevisionMeta { revision, resource_version, ..RevisionMeta::default() }
-    }
-
-    fn contents(history: &CachedHistory) -> Vec<(u32, u64)> {
-        history.revisions.iter().map(|meta| (meta.revision, meta.resource_version)).collect()
-    }
-
-    #[test]
-    fn only_a_newer_version_of_a_record_is_cached() {
-        // Revision 2 is cached at version 20, and we deleted revision 1 at version 10.
-        let cases = [
-            ("a new revision", meta(3, 30), vec![(2, 20), (3, 30)]),
-            ("a newer version", meta(2, 21), vec![(2, 21)]),
-            ("the event for a cached reply", meta(2, 20), vec![(2, 20)]),
-            ("a late event", meta(2, 19), vec![(2, 20)]),
-            ("a late event for the deleted record", meta(1, 10), vec![(2, 20)]),
-            ("the deleted revision, created again", meta(1, 40), vec![(1, 40), (2, 20)]),
-        ];
-        for (name, event, expected) in cases {
-            let mut history =
-                CachedHistory { revisions: vec![meta(2, 20)], tombstones: vec![(1, 10)], ..CachedHistory::default() };
-            assert_eq!(history.put(event), expected != [(2, 20)], "{name}");
-            assert_eq!(contents(&history), expected, "{name}");
-        }
-    }
-
-    #[test]
-    fn a_list_does_not_remove_a_record_that_was_written_after_it() {
-        let mut history = CachedHistory { revisions: vec![meta(1, 10), meta(2, 30)], ..CachedHistory::default() };
-        assert!(history.remove(20, |_| true));
-        assert_eq!(contents(&history), [(2, 30)]);
     }
 }

@@ -42,6 +42,7 @@ pub struct Metrics {
     pub action_time: Timings<2>,
     pub render_time: Timings<1>,
     pub repairs: By<1, Counter>,
+    pub failing_watches: By<1, Gauge>,
 }
 
 impl Metrics {
@@ -89,6 +90,7 @@ impl Metrics {
             action_time: timed(r, "helm_operator_action_duration_seconds", "Length of an action, waits included", wide),
             render_time: timed(r, "helm_operator_render_duration_seconds", "Length of a render", wide),
             repairs: plain(r, "helm_operator_drift_repairs", "Objects that were repaired"),
+            failing_watches: plain(r, "helm_operator_failing_watches", "Watches that are broken or rejected"),
             registry: Mutex::new(registry),
         }
     }

@@ -1,5 +1,6 @@
 use serde_json::json;
 
+use super::schedule::WATCH_TIMEOUT;
 use super::*;
 use crate::cluster::fake::{self, FakeServer, PendingRequest, ResponseStream};
 use crate::cluster::summary::Metadata;
@@ -25,7 +26,9 @@ impl WatchHandler for Calls {
     }
 
     fn put(&mut self, object: &[u8]) {
-        self.push(format!("put {}", Metadata::of(object).unwrap().name));
+        let name = Metadata::of(object).unwrap().name;
+        assert_ne!(name, "poison");
+        self.push(format!("put {name}"));
     }
 
     fn list_finished(&mut self, resource_version: u64) {
@@ -51,6 +54,8 @@ struct Fixture {
     server: FakeServer,
     watch: WatchHandle,
     calls: Calls,
+    /// When the last watch request asked the server to end it.
+    ends_at: Instant,
 }
 
 impl Fixture {
@@ -58,7 +63,7 @@ impl Fixture {
         let (api, server) = FakeServer::start();
         let calls = Calls::default();
         let query = Query::all(ApiResource::well_known("v1", "ConfigMap"), Namespaces::All);
-        Self { server, watch: WatchHandle::start(api, query, calls.clone()), calls }
+        Self { server, watch: WatchHandle::start(api, query, calls.clone()), calls, ends_at: Instant::now() }
     }
 
     /// A watch that has listed nothing at resource version 10, and its open stream.
@@ -81,6 +86,7 @@ impl Fixture {
         let request = self.server.expect("GET /api/v1/configmaps").await;
         assert_eq!(request.query("watch"), Some("1"));
         assert_eq!(request.query("resourceVersion"), Some(resource_version));
+        self.ends_at = Instant::now() + Duration::from_secs(request.query("timeoutSeconds").unwrap().parse().unwrap());
         request
     }
 }
@@ -112,6 +118,7 @@ async fn a_watch_resumes_after_its_last_whole_event_wherever_the_chunks_end() {
     stream.event("DELETED", object("a", "12"));
     stream.event("BOOKMARK", object("", "13"));
     stream.send(br#"{"type": "ADDED", "object": {"metadata": {"name": "cut", "resourceVersion": "14""#);
+    tokio::time::sleep_until(fixture.ends_at).await;
     drop(stream);
 
     fixture.expect_watch_from("13").await;
@@ -119,29 +126,74 @@ async fn a_watch_resumes_after_its_last_whole_event_wherever_the_chunks_end() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn only_an_unusable_resource_version_or_a_rejection_brings_a_new_list() {
-    for (code, lists_again) in [(410, true), (504, true), (403, true), (500, false), (503, false), (401, false)] {
+async fn a_quiet_watch_is_renewed_with_no_list() {
+    let (mut fixture, mut stream) = Fixture::live().await;
+    for _ in 0..5 {
+        tokio::time::sleep_until(fixture.ends_at).await;
+        drop(stream);
+        stream = fixture.expect_watch_from("10").await.stream();
+    }
+    assert!(fixture.watch.is_live());
+    assert_eq!(fixture.calls.take(), [""; 0]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn every_interruption_brings_a_new_list_even_one_with_lower_versions() {
+    type Interrupt = fn(ResponseStream);
+    let cases: [(&str, Interrupt); 5] = [
+        ("closed early", drop),
+        ("expired", |stream| stream.event("ERROR", fake::status(410))),
+        ("forbidden", |stream| stream.event("ERROR", fake::status(403))),
+        ("a server error", |stream| stream.event("ERROR", fake::status(500))),
+        ("garbled", |stream| stream.send(b"not JSON\n")),
+    ];
+    for (name, interrupt) in cases {
         let (mut fixture, stream) = Fixture::live().await;
-        stream.event("ERROR", fake::status(code));
-        let request = fixture.server.next().await;
-        assert_eq!(request.query("watch").is_none(), lists_again, "{code}");
+        interrupt(stream);
+        fixture.expect_list().await.reply(fake::list("5", &[object("a", "4")]));
+        fixture.expect_watch_from("5").await;
+        assert!(fixture.calls.take().contains(&"put a".into()), "{name}");
     }
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_watch_is_broken_from_its_second_failure_until_it_reconnects() {
     let (mut fixture, stream) = Fixture::live().await;
-    stream.send(b"not JSON\n");
-    let request = fixture.expect_watch_from("10").await;
+    drop(stream);
+    let request = fixture.expect_list().await;
     assert!(fixture.watch.is_live());
 
     drop(request);
+    fixture.expect_list().await.reply(fake::list("10", &[]));
     let request = fixture.expect_watch_from("10").await;
     assert!(!fixture.watch.is_live());
 
     let _stream = request.stream();
     fixture.watch.wait_for(|state| matches!(state, WatchState::Live)).await;
-    assert_eq!(fixture.calls.take(), ["broken", "live"]);
+    assert_eq!(fixture.calls.take(), ["list started", "broken", "list started", "list finished at 10", "live"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_server_that_never_answers_breaks_the_watch() {
+    let (mut fixture, stream) = Fixture::live().await;
+    tokio::time::sleep_until(fixture.ends_at).await;
+    drop(stream);
+    let _unanswered = fixture.server.next().await;
+    let _next_try = fixture.server.next().await;
+    assert!(!fixture.watch.is_live());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_panic_in_the_handler_breaks_the_watch_until_a_list_has_served_the_other_objects() {
+    let (mut fixture, stream) = Fixture::live().await;
+    stream.event("ADDED", object("poison", "11"));
+    let request = fixture.expect_list().await;
+    assert!(!fixture.watch.is_live());
+
+    request.reply(fake::list("12", &[object("poison", "11"), object("b", "12")]));
+    let _stream = fixture.expect_watch_from("12").await.stream();
+    fixture.watch.wait_for(|state| matches!(state, WatchState::Live)).await;
+    assert_eq!(fixture.calls.take(), ["broken", "list started", "put b", "list finished at 12", "live"]);
 }
 
 #[tokio::test(start_paused = true)]
@@ -161,8 +213,9 @@ async fn a_rejected_watch_says_so_and_backs_off() {
 async fn a_silent_connection_is_replaced() {
     let (mut fixture, _stream) = Fixture::live().await;
     let started = Instant::now();
-    fixture.expect_watch_from("10").await;
-    assert_eq!(started.elapsed().as_secs(), IDLE_TIMEOUT.as_secs());
+    fixture.expect_list().await;
+    assert!(started.elapsed().as_secs() <= (WATCH_TIMEOUT + MAX_LATENESS).as_secs());
+    assert!(!fixture.watch.is_live());
 }
 
 #[tokio::test(start_paused = true)]
