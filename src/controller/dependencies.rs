@@ -65,7 +65,7 @@ pub async fn first_unready(
     Ok(first_message.map(|message| Wait { reason: WaitReason::DependencyNotReady, message, requeue_after }))
 }
 
-/// Reads the dependency, and subscribes to its next change. `None` if it is Ready.
+/// Reads the dependency. `None` if it is Ready, and otherwise `subscriber` is told of its next change.
 async fn check(
     manager: &Manager,
     controller: &Controller,
@@ -73,7 +73,9 @@ async fn check(
     subscriber: &Subscriber,
 ) -> Result<Option<Unready>, RequestError> {
     let ObjectRef { namespace, name, .. } = dependency;
-    manager.dependents.subscribe(controller.owner_id(&ResourceKey::new(namespace, name)), subscriber);
+    let owner_id = controller.owner_id(&ResourceKey::new(namespace, name));
+    // The subscription comes before the read, so that no change after the read is missed.
+    manager.dependents.subscribe(owner_id, subscriber);
     let found = CustomResource::read(&manager.local.cluster.api, dependency.clone())
         .await
         .object_context("read", dependency)?;
@@ -81,6 +83,7 @@ async fn check(
         return Ok(Some(Unready { why: "does not exist".into(), depends_on: Vec::new() }));
     };
     if resource.is_ready() {
+        manager.dependents.unsubscribe(owner_id, subscriber);
         return Ok(None);
     }
     let why = match resource.status.condition(ConditionType::Ready) {

@@ -25,6 +25,15 @@ impl Dependents {
         waiting.push(subscriber);
     }
 
+    pub fn unsubscribe(&self, dependency: Digest, subscriber: &Subscriber) {
+        let mut table = lock(&self.0);
+        let Some(waiting) = table.get_mut(&dependency) else { return };
+        waiting.retain(|other| !other.ptr_eq(&Arc::downgrade(subscriber)));
+        if waiting.is_empty() {
+            table.remove(&dependency);
+        }
+    }
+
     pub fn notify(&self, changed: Digest) {
         let waiting = lock(&self.0).remove(&changed).unwrap_or_default();
         for subscriber in waiting.iter().filter_map(Weak::upgrade) {

@@ -1,5 +1,8 @@
 //! Keeps a controller's store in step with the watch on its custom resources, and queues those that need a reconcile.
 
+#[cfg(test)]
+mod tests;
+
 use std::sync::Arc;
 
 use super::manager::{Controller, Manager};
@@ -27,12 +30,6 @@ impl ResourceHandler {
     pub fn new(manager: Arc<Manager>, controller: Arc<Controller>, namespaces: Namespaces) -> Self {
         Self { manager, controller, namespaces, list: 0, origin: Origin::FirstList }
     }
-
-    /// This is also called for a resource that only stopped matching the selector. It keeps its release and finalizer.
-    fn on_removed(&self, key: &ResourceKey) {
-        self.controller.leave_rollout(key);
-        self.manager.dependents.notify(self.controller.owner_id(key));
-    }
 }
 
 impl WatchHandler for ResourceHandler {
@@ -40,6 +37,7 @@ impl WatchHandler for ResourceHandler {
 
     fn list_started(&mut self) {
         self.list = self.list.wrapping_add(1);
+        self.controller.store.begin_list(&self.namespaces);
     }
 
     fn put(&mut self, object: &[u8]) {
@@ -51,16 +49,13 @@ impl WatchHandler for ResourceHandler {
     fn list_finished(&mut self, _: u64) {
         self.origin = Origin::Watch;
         for key in self.controller.store.remove_unlisted(&self.namespaces, self.list) {
-            self.on_removed(&key);
+            on_removed(&self.manager, &self.controller, &key);
         }
     }
 
     fn delete(&mut self, object: &[u8]) {
         let Ok(metadata) = Metadata::of(object) else { return };
-        let key = ResourceKey::new(&metadata.namespace, &metadata.name);
-        if self.controller.store.remove(&key) {
-            self.on_removed(&key);
-        }
+        remove(&self.manager, &self.controller, &ResourceKey::new(&metadata.namespace, &metadata.name));
     }
 }
 
@@ -77,23 +72,30 @@ fn on_event(manager: &Manager, controller: &Controller, body: &[u8], origin: Ori
     let resource = Snapshot::parse(body).ok()?;
     let metadata = &resource.metadata;
     let key = ResourceKey::new(&metadata.namespace, &metadata.name);
+    if origin == Origin::Reply && !controller.store.accepts_reply(&key) {
+        return None;
+    }
     let (key, before) = match controller.store.get(&key) {
         Some((key, before)) => (key, Some(before)),
-        // The resource was deleted after our write.
-        None if origin == Origin::Reply => return None,
         None => (Arc::new(key), None),
     };
     if before.as_ref().is_some_and(|before| (1..=before.resource_version).contains(&metadata.version())) {
         return Some(key);
+    }
+    if manager.is_served_earlier(controller, &metadata.labels) {
+        remove(manager, controller, &key);
+        return None;
+    }
+    if before.is_none() {
+        take_from_other_watches(manager, controller, &key, metadata.version());
     }
 
     let settings = Settings::new(controller.watch(), &metadata.namespace, &metadata.name, &metadata.annotations);
     let wanted = manager.wanted_location(&settings);
     let summary = ResourceSummary::new(controller.watch(), &resource, &settings, &wanted);
     let priority = summary.priority(before.as_ref(), origin);
-    if summary.affects_dependents(before.as_ref()) {
-        manager.dependents.notify(controller.owner_id(&key));
-    }
+    // Even a version with the cached content counts: a dependent may have read one in between that the store never saw.
+    manager.dependents.notify(controller.owner_id(&key));
     if before.is_some_and(|before| before.uid_hash == summary.uid_hash) {
         controller.store.update(&key, summary);
     } else {
@@ -108,6 +110,27 @@ fn on_event(manager: &Manager, controller: &Controller, body: &[u8], origin: Ori
         controller.queue.add(&key, priority);
     }
     Some(key)
+}
+
+/// A resource whose labels have changed leaves its old watch at once, in case that watch is slow or broken.
+fn take_from_other_watches(manager: &Manager, controller: &Controller, key: &ResourceKey, resource_version: u64) {
+    for other in manager.controllers_of_kind(controller) {
+        if other.store.get(key).is_some_and(|(_, summary)| summary.resource_version < resource_version) {
+            remove(manager, other, key);
+        }
+    }
+}
+
+fn remove(manager: &Manager, controller: &Controller, key: &ResourceKey) {
+    if controller.store.remove(key) {
+        on_removed(manager, controller, key);
+    }
+}
+
+/// This is also called for a resource that only stopped matching the selector. It keeps its release and finalizer.
+fn on_removed(manager: &Manager, controller: &Controller, key: &ResourceKey) {
+    controller.leave_rollout(key);
+    manager.dependents.notify(controller.owner_id(key));
 }
 
 fn new_state(

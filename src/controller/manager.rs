@@ -1,7 +1,10 @@
 //! What every reconcile shares: the flags, the clusters, and one controller for each watch.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
+
+use kube::core::SelectorExt;
 
 use super::dependents::Dependents;
 use super::queue::{Queue, ResourceKey};
@@ -40,6 +43,19 @@ impl Manager {
     /// Where a resource's annotations and its watch ask for the release to be.
     pub fn wanted_location(&self, settings: &Settings) -> Location {
         settings.location(&self.options.own_namespace)
+    }
+
+    /// The controllers of every watch of this one's kind, in the order of watches.yaml.
+    pub fn controllers_of_kind(&self, controller: &Controller) -> impl Iterator<Item = &Controller> {
+        let resource = &controller.resource;
+        self.controllers.iter().map(Arc::as_ref).filter(|other| other.resource.is(resource.group(), &resource.kind))
+    }
+
+    /// Whether an earlier watch of the kind selects a resource with these labels. Only the first watch serves it, because
+    /// two would upgrade its release in turn for ever.
+    pub fn is_served_earlier(&self, controller: &Controller, labels: &BTreeMap<String, String>) -> bool {
+        let mut earlier = self.controllers_of_kind(controller).take_while(|other| !std::ptr::eq(*other, controller));
+        earlier.any(|other| other.watch().selector.matches(labels))
     }
 }
 

@@ -1,6 +1,7 @@
 //! The controllers' metrics. Those with a series for each state or resource are counted from the stores at each scrape,
 //! so they take no memory between scrapes.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
@@ -100,12 +101,16 @@ impl Collector for StoreCollector {
 impl StoreCollector {
     fn encode_releases(&self, encoder: &mut DescriptorEncoder) -> fmt::Result {
         let mut metric = encoder.encode_descriptor("helm_operator_releases", "Releases, by state.", None, Gauge)?;
+        // Several watches of one kind share its series.
+        let mut by_kind: BTreeMap<(&str, &str), [i64; StateLabel::ALL.len()]> = BTreeMap::new();
         for controller in &self.0 {
             let watch = controller.watch();
-            let mut counts = [0_i64; StateLabel::ALL.len()];
+            let counts = by_kind.entry((&watch.group, &watch.kind)).or_default();
             controller.store.for_each(|_, summary| counts[summary.state_label as usize] += 1);
+        }
+        for ((group, kind), counts) in by_kind {
             for state in StateLabel::ALL {
-                let labels = [("group", watch.group.as_str()), ("kind", &watch.kind), ("state", state.as_str())];
+                let labels = [("group", group), ("kind", kind), ("state", state.as_str())];
                 metric.encode_family(&labels)?.encode_gauge(&counts[state as usize])?;
             }
         }
@@ -142,9 +147,13 @@ impl StoreCollector {
         combine: fn(Duration, Duration) -> Duration,
     ) -> fmt::Result {
         let mut metric = encoder.encode_descriptor(name, help, None, Gauge)?;
+        let mut by_name: BTreeMap<&str, Duration> = BTreeMap::new();
         for controller in &self.0 {
-            let seconds = controller.queue.running().into_iter().fold(Duration::ZERO, combine).as_secs_f64();
-            metric.encode_family(&[("name", controller.name.as_str())])?.encode_gauge(&seconds)?;
+            let time = by_name.entry(&controller.name).or_default();
+            *time = controller.queue.running().into_iter().fold(*time, combine);
+        }
+        for (name, time) in by_name {
+            metric.encode_family(&[("name", name)])?.encode_gauge(&time.as_secs_f64())?;
         }
         Ok(())
     }

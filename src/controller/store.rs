@@ -17,6 +17,8 @@ struct Entry {
     summary: ResourceSummary,
     /// The number of the last list that had the resource.
     list: u32,
+    /// Whether a list has begun since the resource's last reconcile did.
+    has_list_overtaken: bool,
     /// `None` while a reconcile has it.
     state: Option<Box<ResourceState>>,
 }
@@ -43,13 +45,31 @@ impl Store {
 
     /// Adds a resource, in place of any earlier one of the same name.
     pub fn insert(&self, key: Key, summary: ResourceSummary, state: ResourceState) {
-        lock(&self.0).insert(key, Entry { summary, list: 0, state: Some(Box::new(state)) });
+        lock(&self.0).insert(key, Entry { summary, list: 0, has_list_overtaken: false, state: Some(Box::new(state)) });
     }
 
     pub fn update(&self, key: &ResourceKey, summary: ResourceSummary) {
         if let Some(entry) = lock(&self.0).get_mut(key) {
             entry.summary = summary;
         }
+    }
+
+    /// Makes the list that begins now count for the resources in `namespaces`, whatever its resource versions are. After
+    /// an etcd restore they are lower, and a resource can have its finalizer back.
+    pub fn begin_list(&self, namespaces: &Namespaces) {
+        for (_, entry) in lock(&self.0).iter_mut().filter(|(key, _)| namespaces.contains(&key.namespace)) {
+            entry.summary.resource_version = 0;
+            entry.has_list_overtaken = true;
+            if let Some(state) = &mut entry.state {
+                state.is_finalized = false;
+            }
+        }
+    }
+
+    /// Whether the running reconcile's replies may be cached. One that began before the last list may hold a version
+    /// from before an etcd restore, which would hide every later event.
+    pub fn accepts_reply(&self, key: &ResourceKey) -> bool {
+        lock(&self.0).get(key).is_some_and(|entry| !entry.has_list_overtaken)
     }
 
     pub fn mark_listed(&self, key: &ResourceKey, list: u32) {
@@ -73,7 +93,9 @@ impl Store {
     pub fn take_state(&self, key: &ResourceKey) -> Option<(ResourceSummary, Box<ResourceState>)> {
         let mut entries = lock(&self.0);
         let entry = entries.get_mut(key)?;
-        Some((entry.summary.clone(), entry.state.take()?))
+        let state = entry.state.take()?;
+        entry.has_list_overtaken = false;
+        Some((entry.summary.clone(), state))
     }
 
     /// Puts the state back. Returns false if the resource was deleted or replaced meanwhile.

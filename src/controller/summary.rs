@@ -20,7 +20,6 @@ pub struct ResourceSummary {
     /// Unix seconds.
     pub created_at: i64,
     pub is_deleted: bool,
-    is_ready: bool,
     pub state_label: StateLabel,
     pub synced: Option<SyncedState>,
     /// The Secret that names the release's cluster, if that is a remote one.
@@ -60,7 +59,6 @@ impl ResourceSummary {
             status_hash: Digest::of_json(&(&resource.status, &metadata.finalizers)).short(),
             created_at: metadata.creation_timestamp.map_or(0, jiff::Timestamp::as_second),
             is_deleted: resource.is_deleted(),
-            is_ready: resource.is_ready(),
             state_label: StateLabel::of(resource),
             synced: SyncedState::of(watch, resource, settings, wanted),
             cluster: installed.as_ref().unwrap_or(wanted).cluster.as_deref().map(Into::into),
@@ -79,15 +77,6 @@ impl ResourceSummary {
             }
             Some(_) => None,
         }
-    }
-
-    /// Whether resources that name this one in `depends-on` must check it again.
-    pub fn affects_dependents(&self, before: Option<&Self>) -> bool {
-        before.is_none_or(|before| {
-            before.edit_hash != self.edit_hash
-                || before.state_label != self.state_label
-                || before.is_ready != self.is_ready
-        })
     }
 }
 
