@@ -31,8 +31,11 @@ use crate::watches::{self, Watch};
 
 type Failure = Box<dyn Error + Send + Sync>;
 
-/// How long running reconciles get to finish after a signal.
-const GRACE: Duration = Duration::from_secs(30);
+/// How long running reconciles get to finish after a signal. The next leader resumes those that do not.
+const GRACE: Duration = Duration::from_secs(5);
+/// How long after a signal the process exits, even if the Lease is not released yet. Scaffolded Deployments have
+/// `terminationGracePeriodSeconds: 10`, after which the kubelet kills it.
+const EXIT_DEADLINE: Duration = Duration::from_secs(8);
 
 pub fn run(args: Args) -> Outcome {
     log::init(args.log_format());
@@ -72,7 +75,7 @@ async fn operate(args: Args, side: &Handle) -> Result<(), Failure> {
     }
     stop.send_replace(true);
     tokio::select! {
-        result = timeout(GRACE, work) => result.unwrap_or(Ok(())),
+        result = timeout(EXIT_DEADLINE, work) => result.unwrap_or(Ok(())),
         () = signals.next() => Err("stopped by a second signal".into()),
     }
 }
@@ -93,7 +96,11 @@ async fn serve(args: &Args, side: &Handle, stopping: watch::Receiver<bool>) -> R
     let lease = args.lease()?;
     let metrics_address = args.metrics_address()?;
     let watches = load_watches(args)?;
-    let config = credentials::from_environment().await?;
+    let mut stopped = stopping.clone();
+    let config = tokio::select! {
+        config = credentials::from_environment() => config?,
+        _ = stopped.wait_for(|stop| *stop) => return Ok(()),
+    };
     let fence = WriteFence::default();
     let ready = Arc::new(AtomicBool::new(false));
     let api = Api::new(
@@ -120,12 +127,11 @@ async fn serve(args: &Args, side: &Handle, stopping: watch::Receiver<bool>) -> R
         side.spawn(Server { listener, endpoint: Endpoint::Metrics { guard }, tls, http2: args.enable_http2 }.serve());
     }
 
-    let mut stopped = stopping.clone();
     let operator = tokio::select! {
         operator = Operator::connect(api, watches, options) => operator?,
         _ = stopped.wait_for(|stop| *stop) => return Ok(()),
     };
-    let Some((namespace, name)) = lease else { return Ok(operator.run(&ready, stopping).await?) };
+    let Some((namespace, name)) = lease else { return run_until_stopped(operator, &ready, stopping).await };
 
     let (elected, is_elected) = oneshot::channel();
     let (resign, resigned) = oneshot::channel();
@@ -136,7 +142,7 @@ async fn serve(args: &Args, side: &Handle, stopping: watch::Receiver<bool>) -> R
             elected = is_elected => elected.is_ok(),
             _ = stopped.wait_for(|stop| *stop) => false,
         };
-        if is_leader { operator.run(&ready, stopping).await } else { Ok(()) }
+        if is_leader { run_until_stopped(operator, &ready, stopping).await } else { Ok(()) }
     };
     let result = tokio::select! {
         result = work => result,
@@ -144,7 +150,26 @@ async fn serve(args: &Args, side: &Handle, stopping: watch::Receiver<bool>) -> R
     };
     drop::<oneshot::Sender<()>>(resign);
     election.await?;
-    Ok(result?)
+    result
+}
+
+/// Reconciles that outlast the grace are cancelled, so that none runs once the Lease is released.
+async fn run_until_stopped(
+    operator: Operator,
+    ready: &AtomicBool,
+    stopping: watch::Receiver<bool>,
+) -> Result<(), Failure> {
+    let mut stopped = stopping.clone();
+    let grace = async {
+        // The sender lives for as long as this runs.
+        let _ = stopped.wait_for(|stop| *stop).await;
+        tokio::time::sleep(GRACE).await;
+    };
+    tokio::select! {
+        result = operator.run(ready, stopping) => result?,
+        () = grace => tracing::warn!("Cancelled the reconciles that were still running; the next start resumes them"),
+    }
+    Ok(())
 }
 
 impl Guard for Reviewer {

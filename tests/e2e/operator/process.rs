@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use crate::support::proxy::{Fault, Proxy};
 use crate::support::templates::*;
 use crate::support::{Cmd, TestEnv, eventually, free_port, http_get};
 
@@ -148,6 +149,25 @@ fn a_standby_is_ready_respects_any_holder_and_a_clean_stop_hands_over() {
     operator.signal("INT");
     assert_eq!(operator.wait_for_exit().code(), Some(0));
     assert_eq!(env.get("lease/lock").unwrap()["spec"]["holderIdentity"], "");
+}
+
+#[test]
+fn a_reconcile_that_hangs_does_not_keep_the_lease_past_a_stop() {
+    let env = TestEnv::new("grace", &[MESSAGE]);
+    let proxy = Proxy::start(&env);
+    proxy.set_rule(|request| {
+        if request.is_write() && request.path.contains("/configmaps") { Fault::DropRequest } else { Fault::None }
+    });
+    let mut operator = env.operator_command(&enable_leader_election(&env)).env("KUBECONFIG", &proxy.kubeconfig).spawn();
+    env.apply_resource("x", json!({"message": "one"}), &[]);
+    eventually("the install hangs", || proxy.has_unanswered());
+    operator.signal("TERM");
+    assert_eq!(operator.wait_for_exit().code(), Some(0));
+    assert_eq!(env.get("lease/lock").unwrap()["spec"]["holderIdentity"], "");
+
+    let _successor = env.start_operator();
+    env.wait_for_synced("x");
+    assert_eq!(env.history("x"), "1 deployed");
 }
 
 #[test]
