@@ -3,6 +3,7 @@
 //! `operator` starts the watches and the workers. `handler` turns watch events into queue entries. `reconcile` is one
 //! reconcile, from reading the resource to saving its status. The decisions in `conditions` and `retry` are pure.
 
+mod cluster_workers;
 mod conditions;
 mod dependencies;
 mod dependents;

@@ -43,19 +43,21 @@ impl Operator {
         let labels: BTreeSet<&str> = watches.iter().map(|watch| watch.chart.label.as_str()).collect();
         let managed_selector = format!("{CHART_LABEL} in ({})", Vec::from_iter(labels).join(","));
         let scope = if options.namespaces.is_empty() { WatchScope::WholeCluster } else { WatchScope::EachNamespace };
-        let remotes = Remotes::new(api.options().clone(), managed_selector.clone(), options.workers);
-        let local = TargetCluster::connect(api, scope, managed_selector, Locality::Local).await?;
+        let local = TargetCluster::connect(api, scope, managed_selector.clone(), Locality::Local).await?;
+        let remotes = Remotes::new(local.clone(), managed_selector, options.workers);
 
         let mut controllers: Vec<Arc<Controller>> = Vec::new();
         for watch in watches {
-            // Every version of a kind shows the same resources, and two controllers would fight over their releases.
+            // Every version of a kind shows the same resources, and the first watch that matches one serves it.
             let covers_it = |other: &Arc<Controller>| {
-                other.resource.is(&watch.group, &watch.kind) && other.watch().selector == watch.selector
+                let selector = &other.watch().selector;
+                other.resource.is(&watch.group, &watch.kind) && (selector.selects_all() || *selector == watch.selector)
             };
             if controllers.iter().any(covers_it) {
                 tracing::warn!(
                     kind = watch.kind,
                     version = watch.version,
+                    line = watch.line,
                     "An earlier watch already covers every version of this kind"
                 );
                 continue;

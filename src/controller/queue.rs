@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::gauge::Gauge;
-use tokio::sync::Notify;
+use tokio::sync::{Notify, watch};
 use tokio::time::Instant;
 
 use crate::cluster::object_cache::{Change, OnChange};
@@ -45,6 +45,36 @@ pub enum Priority {
     Backlog,
 }
 
+impl Priority {
+    const ALL: [Self; 4] = [Self::Repair, Self::Edit, Self::Progress, Self::Backlog];
+}
+
+/// Hands out the most urgent item first, and items of one priority in the order of their arrival.
+pub struct ByPriority<T> {
+    lists: [VecDeque<T>; Priority::ALL.len()],
+    picks: u32,
+}
+
+impl<T> Default for ByPriority<T> {
+    fn default() -> Self {
+        Self { lists: Default::default(), picks: 0 }
+    }
+}
+
+impl<T> ByPriority<T> {
+    pub fn push(&mut self, priority: Priority, item: T) {
+        self.lists[priority as usize].push_back(item);
+    }
+
+    pub fn pop(&mut self) -> Option<(Priority, T)> {
+        let is_turn_of_lowest = self.picks % FAIR_SHARE == FAIR_SHARE - 1;
+        let mut lists = Priority::ALL.into_iter().zip(&mut self.lists).filter(|(_, list)| !list.is_empty());
+        let (priority, list) = if is_turn_of_lowest { lists.next_back()? } else { lists.next()? };
+        self.picks = self.picks.wrapping_add(1);
+        Some((priority, list.pop_front()?))
+    }
+}
+
 /// A timer that queues a resource again. Of two, the earlier one is the lesser.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Requeue {
@@ -63,19 +93,17 @@ pub struct Queue {
 struct State {
     items: HashMap<Key, ItemState>,
     /// A key whose priority is raised also stays in its old queue, and is skipped there.
-    by_priority: [VecDeque<Key>; 4],
+    by_priority: ByPriority<Key>,
     /// The same timers as `requeues`, sorted by time.
     timers: BTreeSet<(Instant, Key)>,
     requeues: HashMap<Key, Requeue>,
-    picks: u32,
 }
 
-#[derive(Clone, Copy)]
 enum ItemState {
     /// `since` is when it was first added, and `enqueued_at` is when it was last added.
     Waiting { priority: Priority, since: Instant, enqueued_at: Instant },
     /// `requeued` is set if it was added again during its reconcile.
-    Running { since: Instant, requeued: Option<Priority> },
+    Running { since: Instant, requeued: Option<Priority>, priority: watch::Sender<Priority> },
 }
 
 /// A resource that is due for a reconcile.
@@ -84,6 +112,8 @@ pub struct WorkItem {
     /// When the resource was last added to the queue.
     pub enqueued_at: Instant,
     pub waited: Duration,
+    /// It rises if the resource is added again, which matters while it waits for a remote cluster's worker.
+    pub priority: watch::Receiver<Priority>,
 }
 
 impl Queue {
@@ -101,8 +131,11 @@ impl Queue {
     fn enqueue(&self, state: &mut State, key: &Key, priority: Priority) {
         let now = Instant::now();
         match state.items.get_mut(key) {
-            Some(ItemState::Running { requeued, .. }) => {
+            Some(ItemState::Running { requeued, priority: current, .. }) => {
                 *requeued = Some(requeued.map_or(priority, |earlier| earlier.min(priority)));
+                if priority < *current.borrow() {
+                    current.send_replace(priority);
+                }
                 return;
             }
             Some(ItemState::Waiting { priority: current, enqueued_at, .. }) => {
@@ -118,7 +151,7 @@ impl Queue {
                 self.depth.inc();
             }
         }
-        state.by_priority[priority as usize].push_back(key.clone());
+        state.by_priority.push(priority, key.clone());
         self.notify.notify_one();
     }
 
@@ -149,18 +182,15 @@ impl Queue {
             self.enqueue(state, &key, requeue.priority);
         }
         loop {
-            let is_turn_of_lowest = state.picks % FAIR_SHARE == FAIR_SHARE - 1;
-            let mut queues = state.by_priority.iter_mut().enumerate().filter(|(_, queue)| !queue.is_empty());
-            let (index, queue) = if is_turn_of_lowest { queues.next_back()? } else { queues.next()? };
-            let key = queue.pop_front()?;
+            let (listed_at, key) = state.by_priority.pop()?;
             if let Some(item) = state.items.get_mut(&key)
                 && let ItemState::Waiting { priority, since, enqueued_at } = *item
-                && priority as usize == index
+                && priority == listed_at
             {
-                *item = ItemState::Running { since: now, requeued: None };
-                state.picks = state.picks.wrapping_add(1);
+                let (sender, priority) = watch::channel(priority);
+                *item = ItemState::Running { since: now, requeued: None, priority: sender };
                 self.depth.dec();
-                return Some(WorkItem { key, enqueued_at, waited: now - since });
+                return Some(WorkItem { key, enqueued_at, waited: now - since, priority });
             }
         }
     }

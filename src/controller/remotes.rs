@@ -4,9 +4,9 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
-use tokio::sync::Semaphore;
-
-use crate::cluster::{Api, ApiContext, ClientOptions, ObjectRef, WatchScope, address_of, credentials};
+use super::cluster_workers::ClusterWorkers;
+use crate::cluster::credentials::{self, Destination};
+use crate::cluster::{Api, ApiContext, ClientOptions, ObjectRef, WatchScope, address_of};
 use crate::digest::Digest;
 use crate::release::{Error, Locality, TargetCluster, sources};
 use crate::sync::lock;
@@ -15,27 +15,30 @@ use crate::sync::lock;
 const TIMEOUT: Duration = Duration::from_secs(20);
 
 pub struct Remotes {
+    local: Arc<TargetCluster>,
     client_options: ClientOptions,
     managed_selector: String,
-    workers: usize,
+    workers_per_cluster: usize,
     clusters: WeakMap<TargetCluster>,
-    permits: WeakMap<Semaphore>,
+    workers: WeakMap<ClusterWorkers>,
 }
 
 impl Remotes {
-    pub fn new(client_options: ClientOptions, managed_selector: String, workers: usize) -> Self {
+    pub fn new(local: Arc<TargetCluster>, managed_selector: String, workers_per_cluster: usize) -> Self {
         Self {
-            client_options: ClientOptions { timeout: TIMEOUT, ..client_options },
+            client_options: ClientOptions { timeout: TIMEOUT, ..local.cluster.api.options().clone() },
+            local,
             managed_selector,
-            workers,
+            workers_per_cluster,
             clusters: WeakMap(Mutex::default()),
-            permits: WeakMap(Mutex::default()),
+            workers: WeakMap(Mutex::default()),
         }
     }
 
     /// Limits how many reconciles run at once for one cluster Secret, apart from all other reconciles.
-    pub fn cluster_permits(&self, namespace: &str, secret: &str) -> Arc<Semaphore> {
-        self.permits.get_or_insert(Digest::of([namespace, secret]), Arc::new(Semaphore::new(self.workers)))
+    pub fn workers(&self, namespace: &str, secret: &str) -> Arc<ClusterWorkers> {
+        self.workers
+            .get_or_insert(Digest::of([namespace, secret]), Arc::new(ClusterWorkers::new(self.workers_per_cluster)))
     }
 
     /// `body` is the JSON of the Secret.
@@ -45,9 +48,12 @@ impl Remotes {
         if let Some(connected) = self.clusters.get(key) {
             return Ok(connected);
         }
-        let config = credentials::from_secret(&data)
-            .await
-            .map_err(|why| Error::Source { what: secret.to_string(), why: why.to_string() })?;
+        let config = match credentials::from_secret(&data) {
+            Ok(Destination::Remote(config)) => *config,
+            // The release gets the rights that it would have without the annotation, under the watch's service account.
+            Ok(Destination::InCluster) => return Ok(self.local.clone()),
+            Err(why) => return Err(Error::Source { what: secret.to_string(), why: why.to_string() }),
+        };
         let subject = format!("{} with {secret}", address_of(&config.cluster_url));
         let api = Api::new(config, self.client_options.clone()).context("connect to", &subject)?;
         let connected =

@@ -46,9 +46,10 @@ async fn process(
 ) {
     let key = &item.key;
     // A remote release swaps its permit for one of its cluster's, so a cluster that is down delays only its own releases.
+    let mut cluster_permit = None;
     if let Some(secret) = controller.store.get(key).and_then(|(_, summary)| summary.cluster) {
-        drop(permit);
-        permit = manager.remotes.cluster_permits(&key.namespace, &secret).acquire_owned().await.ok();
+        permit = None;
+        cluster_permit = Some(manager.remotes.workers(&key.namespace, &secret).acquire(item.priority.clone()).await);
     }
     let taken = if *stop.borrow() { None } else { controller.store.take_state(key) };
     let Some((summary, mut state)) = taken else {
@@ -66,6 +67,7 @@ async fn process(
         controller.queue.done(key, None);
     }
     drop(permit);
+    drop(cluster_permit);
     metrics::reconcile_ended(&controller, started, &summary, &result);
 }
 

@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use crate::cluster::{Api, ApiContext, ApiError, ClientOptions, WatchScope, credentials};
+use crate::cluster::credentials::{self, Destination};
+use crate::cluster::{Api, ApiContext, ApiError, ClientOptions, WatchScope};
 use crate::release::{Error, Locality, TargetCluster, sources};
 use crate::storage::Location;
 use crate::watches::SourceKind;
@@ -25,8 +26,11 @@ pub async fn target(
     let Some(body) = local.cluster.api.get(&secret).await.context("read", &secret)? else {
         return Err(unusable("it does not exist".into()));
     };
-    let config =
-        credentials::from_secret(&sources::data(&secret, &body)?).await.map_err(|why| unusable(why.to_string()))?;
+    let config = match credentials::from_secret(&sources::data(&secret, &body)?) {
+        Ok(Destination::Remote(config)) => *config,
+        Ok(Destination::InCluster) => return Ok(local.clone()),
+        Err(why) => return Err(unusable(why.to_string())),
+    };
     let api = Api::new(config, ClientOptions::default()).context("connect with", &secret)?;
     Ok(open(api, Locality::Remote).await.context("connect with", &secret)?)
 }
