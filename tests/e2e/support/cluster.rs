@@ -4,6 +4,7 @@ use std::ffi::OsStr;
 use std::fmt::Display;
 use std::fs;
 use std::io::{BufRead, BufReader};
+use std::net::{Ipv4Addr, TcpStream};
 use std::path::PathBuf;
 use std::process::{Child, Stdio};
 use std::sync::LazyLock;
@@ -14,7 +15,7 @@ use base64::prelude::BASE64_STANDARD;
 use serde_json::{Value, json};
 
 use super::http::http_post;
-use super::{ApiClient, BINARY, Cmd, api_client, repository, wait_for};
+use super::{ApiClient, BINARY, Cmd, Process, api_client, eventually, repository, wait_for};
 
 /// An etcd, a kube-apiserver and a kube-controller-manager on loopback. No Pod ever runs.
 pub struct Cluster {
@@ -32,8 +33,17 @@ impl Cluster {
 
     /// A control plane for one test alone. It takes some seconds and most of a core to start.
     pub fn start() -> Self {
+        Self::start_with(Cmd::new(repository("scripts/control-plane")))
+    }
+
+    /// Like [`Self::start`], for a test that needs no garbage collection and no Pods.
+    pub fn start_without_controllers() -> Self {
+        Self::start_with(Cmd::new(repository("scripts/control-plane")).env("NO_CONTROLLERS", "1"))
+    }
+
+    fn start_with(script: Cmd) -> Self {
         let dir = tempfile::Builder::new().prefix("helm-operator-e2e.").tempdir().unwrap().keep();
-        let mut hold = Cmd::new(repository("scripts/control-plane")).arg("hold").arg(&dir).into_command();
+        let mut hold = script.arg("hold").arg(&dir).into_command();
         let mut holder = hold.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
         let mut ready = String::new();
         BufReader::new(holder.stdout.take().unwrap()).read_line(&mut ready).unwrap();
@@ -133,6 +143,43 @@ impl Cluster {
         // `scripts/control-plane` gives etcd the port after the API server's.
         let (code, reply) = http_post(self.port() + 1, "/v3/kv/put", &request.to_string()).expect("etcd listens");
         assert_eq!(code, 200, "{reply}");
+    }
+}
+
+/// A copy of etcd's data.
+pub struct EtcdSnapshot<'a>(&'a Cluster);
+
+impl<'a> EtcdSnapshot<'a> {
+    pub fn take(cluster: &'a Cluster) -> Self {
+        let snapshot = Self(cluster);
+        snapshot.signal_etcd("STOP");
+        Cmd::new("cp").words("-R etcd snapshot").dir(&cluster.dir).run();
+        snapshot.signal_etcd("CONT");
+        snapshot
+    }
+
+    /// Restarts etcd and the API server on the copy, which sets resource versions back. The result is the new etcd.
+    #[must_use]
+    pub fn restore(self) -> Process {
+        let dir = &self.0.dir;
+        let command = Cmd::new("ps").words("-ww -o args= -p").arg(self.etcd_id()).run();
+        self.0.stop_api_server();
+        self.signal_etcd("KILL");
+        eventually("etcd has stopped", || TcpStream::connect((Ipv4Addr::LOCALHOST, self.0.port() + 1)).is_err());
+        fs::remove_dir_all(dir.join("etcd")).unwrap();
+        fs::rename(dir.join("snapshot"), dir.join("etcd")).unwrap();
+        let etcd = Cmd::new("etcd").args(command.split_whitespace().skip(1)).spawn();
+        fs::write(dir.join("etcd.pid"), etcd.id().to_string()).unwrap();
+        self.0.start_api_server();
+        etcd
+    }
+
+    fn etcd_id(&self) -> String {
+        fs::read_to_string(self.0.dir.join("etcd.pid")).unwrap().trim().to_owned()
+    }
+
+    fn signal_etcd(&self, name: &str) {
+        Cmd::new("kill").args(["-s", name, &self.etcd_id()]).run();
     }
 }
 

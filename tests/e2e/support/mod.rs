@@ -4,7 +4,9 @@ mod api_client;
 mod audit;
 mod cluster;
 mod command;
+pub mod forward_proxy;
 mod http;
+pub mod oidc;
 mod process;
 pub mod proxy;
 pub mod templates;
@@ -13,7 +15,7 @@ mod wait;
 
 pub use api_client::ApiClient;
 pub use audit::AuditedRequest;
-pub use cluster::{Cluster, Namespace};
+pub use cluster::{Cluster, EtcdSnapshot, Namespace};
 pub use command::{BINARY, Cmd, Finished, helm_operator, repository, skip_without};
 pub use http::{http_get, wait_for_reconciles};
 pub use process::{Process, free_port};
