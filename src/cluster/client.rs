@@ -10,7 +10,7 @@ use std::time::Duration;
 use http::{Request, StatusCode, header};
 use hyper_util::client::legacy::Client;
 use hyper_util::rt::{TokioExecutor, TokioTimer};
-use kube::client::{AuthError, Body, ConfigExt};
+use kube::client::{Body, ConfigExt};
 use tower::{BoxError, ServiceBuilder};
 
 use super::credentials::{self, TokenSource};
@@ -74,15 +74,9 @@ pub(super) fn connect(mut config: kube::Config) -> Result<kube::Client, Error> {
         }
     };
     let service = ServiceBuilder::new()
-        .map_err(keep_login_context)
         .layer(config.base_uri_layer())
         .option_layer(config.auth_layer()?)
         .layer(config.extra_headers_layer()?)
         .service_fn(send);
     Ok(kube::Client::new(service, config.default_namespace))
-}
-
-/// The last cause of a failed OIDC refresh would read as if the API server had failed.
-fn keep_login_context(error: BoxError) -> BoxError {
-    if error.is::<AuthError>() { error.to_string().into() } else { error }
 }

@@ -1,6 +1,7 @@
 //! Reads a cluster's address and credentials from the environment, or from a Secret that a tenant may have written.
 
 mod kubeconfig;
+mod oidc;
 mod plugin;
 mod proxy;
 mod secret;
@@ -46,6 +47,8 @@ pub enum Error {
     TokenFile { path: PathBuf, cause: io::Error },
     #[error("the auth-provider {0:?} is not supported; use its exec plugin")]
     AuthProvider(String),
+    #[error(transparent)]
+    Oidc(#[from] oidc::Error),
     #[error(transparent)]
     Plugin(#[from] plugin::Error),
 }

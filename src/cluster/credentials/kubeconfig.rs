@@ -14,12 +14,10 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::{Error, proxy, token};
+use super::{Error, oidc, proxy, token};
 
 /// kube panics if the server's URL and a request's path together exceed 64 KiB.
 const MAX_SERVER_LENGTH: usize = 2048;
-/// A JWT whose only claim is `"exp": 0`.
-const EXPIRED_ID_TOKEN: &str = ".eyJleHAiOjB9.";
 
 /// The current context of the merged files. Those that do not exist are skipped.
 pub fn load(paths: &[PathBuf]) -> Result<Config, Error> {
@@ -49,7 +47,12 @@ pub fn load(paths: &[PathBuf]) -> Result<Config, Error> {
 
 fn read(path: &Path) -> Result<Option<Kubeconfig>, Error> {
     match Kubeconfig::read_from(path) {
-        Ok(file) => {
+        Ok(mut file) => {
+            for provider in
+                file.auth_infos.iter_mut().filter_map(|user| user.auth_info.as_mut()?.auth_provider.as_mut())
+            {
+                provider.other.insert(oidc::SOURCE_FILE.into(), path.to_string_lossy().into());
+            }
             // kubectl writes `current-context: ""`, which must not hide that of a later file.
             let current_context = file.current_context.filter(|name| !name.is_empty());
             Ok(Some(Kubeconfig { current_context, kind: None, api_version: None, ..file }))
@@ -122,14 +125,11 @@ fn pick_credentials(mut user: AuthInfo) -> Result<AuthInfo, Error> {
     if has_static_credentials(&user) {
         user.exec = None;
     }
-    if let Some(provider) = &mut user.auth_provider {
-        if provider.name != "oidc" {
-            return Err(Error::AuthProvider(provider.name.clone()));
-        }
-        // kube needs both keys in order to refresh. A public client has no secret, and a new login may have no ID token.
-        provider.config.retain(|_, value| !value.is_empty());
-        provider.config.entry("client-secret".into()).or_default();
-        provider.config.entry("id-token".into()).or_insert(EXPIRED_ID_TOKEN.into());
+    if user.token.is_some() {
+        user.auth_provider = None;
+    }
+    if let Some(provider) = user.auth_provider.as_ref().filter(|provider| provider.name != "oidc") {
+        return Err(Error::AuthProvider(provider.name.clone()));
     }
     Ok(user)
 }

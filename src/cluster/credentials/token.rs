@@ -1,4 +1,4 @@
-//! Bearer tokens that change while the process runs: those of a file and of an exec plugin.
+//! Bearer tokens that change while the process runs: those of a file, an exec plugin and an OIDC provider.
 
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
@@ -10,6 +10,7 @@ use secrecy::ExposeSecret;
 use tokio::time::Instant;
 
 use super::Error;
+use super::oidc::Oidc;
 use super::plugin::Plugin;
 use crate::sync::{lock, offload};
 
@@ -23,6 +24,7 @@ pub enum TokenSource {
         last: Mutex<LastRead>,
     },
     Plugin(Arc<Plugin>),
+    Oidc(Arc<Oidc>),
 }
 
 pub struct LastRead {
@@ -31,11 +33,13 @@ pub struct LastRead {
 }
 
 impl TokenSource {
-    /// Takes the token file or the plugin out of `user`, which leaves the credentials that kube handles.
+    /// Takes the token file, the plugin and the auth-provider out of `user`, which leaves the credentials that kube handles.
     pub fn take_from(user: &mut AuthInfo) -> Result<Option<Self>, Error> {
         let exec = user.exec.take();
+        let provider = user.auth_provider.take();
         let Some(path) = user.token_file.take().map(PathBuf::from) else {
-            return Ok(exec.map(|exec| Self::Plugin(Plugin::shared(&exec))));
+            let plugin = exec.map(|exec| Self::Plugin(Plugin::shared(&exec)));
+            return Ok(plugin.or(provider.map(|provider| Self::Oidc(Oidc::shared(&provider)))));
         };
         // The file wins over a token beside it, unless it cannot be read.
         let header = match (std::fs::read_to_string(&path), user.token.take()) {
@@ -70,6 +74,7 @@ impl TokenSource {
                 };
                 header(&credential.token)
             }
+            Self::Oidc(oidc) => header(&oidc.id_token().await?),
         }
     }
 
@@ -78,6 +83,8 @@ impl TokenSource {
         match self {
             Self::File { last, .. } => lock(last).expires_at = Instant::now(),
             Self::Plugin(plugin) => plugin.forget_if(|cached| header(&cached.token).is_ok_and(|sent| sent == refused)),
+            // The ID token says itself when it expires.
+            Self::Oidc(_) => {}
         }
     }
 }

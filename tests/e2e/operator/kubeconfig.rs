@@ -50,7 +50,7 @@ impl Login {
         }
         command
             .words(&format!("apps.{} -n {}", self.env.group, self.env.name))
-            .env("KUBECONFIG", "config")
+            .env("KUBECONFIG", self.env.dir().join("config"))
             .dir(self.env.dir())
     }
 
@@ -154,24 +154,33 @@ fn a_proxy_is_used_when_and_as_kubectl_uses_it() {
 }
 
 #[test]
-fn an_expired_oidc_token_is_refreshed() {
+fn an_expired_oidc_token_is_refreshed_and_kubectl_stays_logged_in() {
     let login = Login::new("oidc");
     // A service account's token is a JWT too, and the API server accepts it.
     let provider = oidc::Provider::start(login.token.clone());
     login.env.write("provider.pem", &provider.certificate);
-    let log_in = |command: Cmd, id_token: &str, refresh_token: &str| {
-        let config = json!({"idp-issuer-url": provider.url, "client-id": "cli", "id-token": id_token, "refresh-token": refresh_token});
-        login.write(json!({}), json!({"auth-provider": {"name": "oidc", "config": config}}));
-        command.env("SSL_CERT_FILE", "provider.pem")
+    let config = json!({
+        "idp-issuer-url": provider.url, "idp-certificate-authority": "provider.pem", "client-id": "cli", "refresh-token": "refresh-0",
+    });
+    login.write(json!({}), json!({"auth-provider": {"name": "oidc", "config": config}}));
+    let set = |key: &str, value: &str| {
+        let command =
+            login.env.cluster.kubectl(&format!("config set-credentials it --auth-provider-arg={key}={value}"));
+        command.env("KUBECONFIG", login.env.dir().join("config")).run();
     };
-    // The first one's claims are `{"exp":1}`.
-    for id_token in ["e30.eyJleHAiOjF9.c2ln", ""] {
-        for command in [login.kubectl(), login.status()] {
-            assert_lists_x(log_in(command, id_token, oidc::REFRESH_TOKEN), id_token);
-        }
+    // Each refresh needs the refresh token that the one before has saved.
+    for (name, command) in [("no ID token", login.status()), ("kubectl", login.kubectl()), ("expired", login.status())]
+    {
+        assert_lists_x(command, name);
+        // The claims are `{"exp":1}`.
+        set("id-token", "e30.eyJleHAiOjF9.c2ln");
     }
-    let message = log_in(login.status(), "", "revoked").fails();
-    assert!(message.contains("ID token expired and refreshing failed"), "{message}");
+
+    set("refresh-token", "refresh-0");
+    let message = login.status().fails();
+    assert!(message.contains("the OIDC provider answered 400 Bad Request"), "{message}");
+    set("id-token", &login.token);
+    assert_lists_x(login.status(), "a valid ID token needs no refresh");
 }
 
 #[test]
@@ -189,7 +198,7 @@ fn a_kubeconfig_that_cannot_work_is_refused_with_its_cause_and_no_credential() {
         (json!({}), json!({"exec": failing}), "exit status: 3"),
         (json!({}), json!({"exec": {"command": "echo", "args": ["hunter2"]}}), "printed no ExecCredential"),
         (json!({}), json!({"token": "hunter2\nhunter2"}), "line break"),
-        (json!({}), json!({"tokenFile": "absent-token"}), "cannot read the token file absent-token"),
+        (json!({}), json!({"tokenFile": "absent-token"}), "absent-token: No such file"),
         (json!({}), json!({"client-certificate": "v1.pem", "client-key": "key.pem"}), "X.509 version 1"),
         (json!({"server": "/api"}), json!({}), "`server` must be"),
         (json!({"proxy-url": "ftp://me:hunter2@127.0.0.1"}), json!({}), "`proxy-url` must be"),
