@@ -114,7 +114,8 @@ pub struct ReportedError {
     pub retry_after: Option<Duration>,
     /// Identifies the request that failed.
     pub request: Option<Digest>,
-    pub is_name_conflict: bool,
+    /// Whether any event may have removed the cause, such as the deletion of a record or an object that is in the way.
+    pub is_rechecked: bool,
     /// Whether the chart called `lookup`, so that it is rendered again in each reconcile period.
     pub follows_lookups: bool,
     /// An existing object whose update was invalid. Its deletion ends the backoff.
@@ -139,7 +140,10 @@ impl ReportedError {
             class,
             retry_after: error.request().and_then(|request| request.source.retry_after()),
             request: error.request().map(|request| Digest::of([&request.what])),
-            is_name_conflict: matches!(error, Error::ReleaseNameInUse { .. }),
+            is_rechecked: matches!(
+                error,
+                Error::ReleaseNameInUse { .. } | Error::OwnershipConflict { .. } | Error::GeneratedValueLost { .. }
+            ),
             follows_lookups: false,
             blocker: None,
         }

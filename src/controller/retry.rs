@@ -65,8 +65,7 @@ impl Backoff {
             Some(error) => error.request,
             None => previous.and_then(|previous| previous.request),
         };
-        // A name conflict is not cached. The other owner can go at any time, and the check reads only the cache.
-        let error = attempt.error.filter(|error| !error.is_name_conflict).cloned();
+        let error = attempt.error.filter(|error| !error.is_rechecked).cloned();
         let earlier_failures = match previous {
             // An event woke the resource before the backoff ended, so the count and the deadline stay.
             Some(previous) if clock.now < previous.until => return Self { request, error, ..*previous },

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::cluster::{ApiError, RequestError, Unavailable};
+use crate::cluster::{ApiError, ObjectRef, RequestError, Unavailable};
 use crate::manifest::{Document, InvalidManifest};
 use crate::resource::{InvalidSpec, ReadyReason};
 use crate::storage::{self, FailureCause, Location, TooLarge};
@@ -48,7 +48,7 @@ pub enum Error {
         "the chart would overwrite the key {key} of {secret} with a newly generated value, and no record holds the old \
          one. Restore the release's records, give the chart the old value, or delete that Secret to accept a new one"
     )]
-    GeneratedValueLost { secret: String, key: String },
+    GeneratedValueLost { secret: Box<ObjectRef>, key: String },
     #[error("{object} exists and cannot be imported into the current release: invalid ownership metadata: {why}")]
     OwnershipConflict { object: String, why: String },
     #[error(

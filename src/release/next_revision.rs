@@ -229,7 +229,7 @@ impl NextRevision<'_> {
         for at in 0..pairs.len() {
             let generated = generated::changed_secret_keys(&pairs[at].rendered, &again[at].rendered);
             if let Some(key) = overwritten(at).into_iter().find(|key| generated.contains(key)) {
-                return Err(Error::GeneratedValueLost { secret: existing[at].reference.to_string(), key });
+                return Err(Error::GeneratedValueLost { secret: Box::new(existing[at].reference.clone()), key });
             }
         }
         Ok(())

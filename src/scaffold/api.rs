@@ -201,7 +201,11 @@ impl Addition<'_> {
                 .notes
                 .push(format!("The chart does not render with its defaults, so the sample needs more: {error}"));
         }
-        let needs = Needs::of(chart, rendered.ok().as_slice(), true);
+        let mut needs = Needs::of(chart, rendered.ok().as_slice(), true);
+        // This right only tells whether an unbound claim is healthy, so `check` does not demand it of older projects.
+        if needs.rules.can(Verb::Create, "", "persistentvolumeclaims") {
+            needs.rules.add("storage.k8s.io", "storageclasses", &[Verb::Get]);
+        }
 
         let mut own = Rules::default();
         for part in ["", "/status", "/finalizers"] {

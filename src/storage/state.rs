@@ -271,7 +271,10 @@ mod tests {
         let state = RevisionState::read(&Metadata { annotations, ..Metadata::default() }).unwrap();
         let [_, (_, written)] = state.annotations();
         let tree = |text: &str| serde_json::from_str::<serde_json::Value>(text).unwrap();
-        assert_eq!(tree(&written), tree(stored));
+        // The example sets every field, so it is that of a random render, whose dependencies are now one level down.
+        let mut expected = tree(stored);
+        expected["consulted"] = json!({"random": true, "besidesRandom": expected["consulted"].take()});
+        assert_eq!(tree(&written), expected);
     }
 
     #[test]

@@ -70,6 +70,10 @@ impl Rules {
         self.0.values().flatten().any(|verb| verb.delegates())
     }
 
+    pub fn can(&self, verb: Verb, group: &str, resource: &str) -> bool {
+        self.0.get(&(group.to_owned(), resource.to_owned())).is_some_and(|verbs| verbs.contains(&verb))
+    }
+
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }

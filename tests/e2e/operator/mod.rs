@@ -1,21 +1,29 @@
 //! `run`, under a service account that has only the role that operator-sdk scaffolds.
 
 mod adoption;
+mod cannot_tell;
 mod cluster_fields;
+mod dead_ends;
 mod diff;
 mod drift;
 mod failures;
 mod faults;
+mod generated;
 mod gitops;
+mod hook_owners;
 mod hooks;
 mod identity;
 mod kubeconfig;
 mod lifecycle;
+mod masking;
 mod merge;
+mod obstacles;
 mod openapi;
 mod process;
 mod remote;
+mod render_inputs;
 mod replica_failure;
+mod reports;
 mod requests;
 mod status;
 mod stored_formats;

@@ -223,6 +223,12 @@ impl Namespace<'_> {
     }
 
     #[track_caller]
+    pub fn patch_status(&self, object: &str, status: Value) {
+        let patch = serde_json::json!({"status": status}).to_string();
+        self.kubectl("patch --type=merge --subresource=status").args([object, "-p", &patch]).run();
+    }
+
+    #[track_caller]
     pub fn get(&self, object: &str) -> Option<Value> {
         if let Some(path) = api_client::path(&self.name, object) {
             return ApiClient::admin(self.cluster).get(&path);

@@ -71,6 +71,26 @@ spec: {{restartPolicy: Never, containers: [{{name: c, image: "hook:{{{{ .Values.
     )
 }
 
+/// A Job called `name`, whose image is the value `image`. `metadata` and `spec` hold further fields, each with a comma
+/// in front.
+pub fn job(name: &str, metadata: &str, spec: &str) -> String {
+    format!(
+        r#"apiVersion: batch/v1
+kind: Job
+metadata: {{name: {name}{metadata} }}
+spec: {{backoffLimit: 0{spec}, template: {{spec: {{restartPolicy: Never, containers: [{{name: c, image: "{{{{ .Values.image | default "one" }}}}"}}]}}}}}}
+"#
+    )
+}
+
+/// An object of the test's own kind `Widget`, with the value `widget` as its spec.
+pub fn widget(version: &str) -> String {
+    format!(
+        "apiVersion: '{{{{ .Release.Namespace }}}}.example.com/{version}'\nkind: Widget\nmetadata: {{name: w}}\n\
+         spec: {{{{ .Values.widget | default dict | toJson }}}}\n"
+    )
+}
+
 /// `template`, if the value `flag` is set.
 pub fn when(flag: &str, template: &str) -> String {
     format!("{{{{ if .Values.{flag} }}}}\n{template}{{{{ end }}}}\n")

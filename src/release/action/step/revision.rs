@@ -68,7 +68,12 @@ pub async fn render(
         earlier: earlier.as_ref(),
         latest,
     };
-    next.render(&mut ctx.events.redactor).await
+    let result = next.render(&mut ctx.events.redactor).await;
+    // Deleting the Secret is one of the ways out, so that must be noticed.
+    if let Err(Error::GeneratedValueLost { secret, .. }) = &result {
+        ctx.objects.cache.track(&secret.resource, &secret.namespace, secret.id, ctx.options.tracking());
+    }
+    result
 }
 
 /// Builds the record, and checks that it fits and that its objects can be applied. Returns the CRDs to apply first too.

@@ -1,0 +1,60 @@
+//! Secret values stay out of the status, Events and the log.
+
+use serde_json::json;
+
+use crate::support::templates::*;
+use crate::support::{Process, TestEnv};
+
+fn everything_shown(env: &TestEnv, operator: &Process) -> String {
+    format!("{}\n{}\n{}", env.status("x"), env.kubectl("get events -o json").run(), operator.log())
+}
+
+#[test]
+fn a_generated_password_inside_a_url_is_masked_and_a_name_is_not() {
+    let remember = "{{- $_ := set .Values `drawn` (.Values.drawn | default (print `pw-` (randAlphaNum 20))) }}\n";
+    let secret = "apiVersion: v1\nkind: Secret\nmetadata: {name: s}\n\
+                  stringData: {url: 'pg://app:{{ .Values.drawn }}@db', host: orders-db}\n";
+    let service = SERVICE.replace("{{ .Release.Name }}", "orders-db");
+    let env = TestEnv::new("url", &[&format!("{remember}{secret}"), &service]);
+    env.write("chart/templates/NOTES.txt", &format!("{remember}Log in to orders-db with {{{{ .Values.drawn }}}}"));
+    let _operator = env.start_operator();
+    env.deploy(json!({}));
+    assert_eq!(env.condition("x", "Deployed").unwrap()["message"], "\nLog in to orders-db with pw-REDACTED");
+}
+
+#[test]
+fn a_template_error_quotes_no_secret_value() {
+    let quoting = "{{ if .Values.broken }}{{ $found := lookup `v1` `Secret` .Release.Namespace `outside` }}\
+                   {{ fail (cat `refused:` .Values.dsn .Values.rootPassword ($found.data.key | b64dec) (randAlpha 30) `end`) }}{{ end }}";
+    let secret = "apiVersion: v1\nkind: Secret\nmetadata: {name: x}\nstringData: {dsn: '{{ .Values.dsn }}'}\n";
+    let env = TestEnv::new("quote", &[secret, quoting]);
+    env.kubectl("create secret generic outside --from-literal=key=looked-up-marker").run();
+    let operator = env.start_operator();
+    env.deploy(json!({"dsn": "deployed-marker"}));
+    env.apply_resource("x", json!({"dsn": "deployed-marker", "rootPassword": "new-marker", "broken": true}), &[]);
+    env.wait_for_not_ready("x", "RenderFailed", "refused: REDACTED REDACTED REDACTED REDACTED end");
+    env.wait_for_events("RenderFailed");
+    assert!(!everything_shown(&env, &operator).contains("-marker"));
+}
+
+#[test]
+fn names_and_numbers_from_values_from_are_masked() {
+    let named = DEPLOYMENT.replace("{name: \"{{ .Release.Name }}\"}", "{name: '{{ .Values.name }}'}");
+    let env = TestEnv::new("sourced", &[&named, "{{ if .Values.broken }}{{ fail (cat `pin` .Values.pin) }}{{ end }}"]);
+    env.write_watch(json!({"allow": ["values-from"]}));
+    env.kubectl("create secret generic source")
+        .arg("--from-literal=values.yaml={name: name-marker, pin: 87654321}")
+        .run();
+    let operator = env.start_operator();
+    let from = [("values-from", "secret/source")];
+    env.apply_resource("x", json!({}), &from);
+    env.wait_for_not_ready("x", "Progressing", "Deployment REDACTED");
+    env.kubectl("delete deployment name-marker").run();
+    env.wait_for_events("DriftRepaired");
+    env.apply_resource("x", json!({"broken": true}), &from);
+    env.wait_for_not_ready("x", "RenderFailed", "pin REDACTED");
+
+    let events = env.kubectl("get events -o json --field-selector involvedObject.kind=App").run();
+    let shown = format!("{}{events}{}", env.status("x"), operator.log());
+    assert!(!shown.contains("-marker") && !shown.contains("7654321"), "{shown}");
+}
