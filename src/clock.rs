@@ -3,5 +3,9 @@
 use jiff::Timestamp;
 
 pub fn now() -> Timestamp {
+    #[cfg(test)]
+    if let Some(now) = crate::simulation::seams::now() {
+        return now;
+    }
     Timestamp::now()
 }

@@ -37,6 +37,10 @@ impl Digest {
 }
 
 pub fn fill_random(bytes: &mut [u8]) {
+    #[cfg(test)]
+    if crate::simulation::seams::is_active() {
+        return crate::simulation::seams::fill_random(bytes);
+    }
     aws_lc_rs::rand::fill(bytes).expect("the system has a source of randomness");
 }
 

@@ -12,6 +12,8 @@ mod redact;
 mod release;
 mod resource;
 mod scaffold;
+#[cfg(test)]
+mod simulation;
 mod storage;
 #[cfg(test)]
 mod stored_hashes;

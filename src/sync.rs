@@ -27,6 +27,10 @@ impl Drop for Task {
 
 /// Runs work that needs much CPU or stack away from the async thread.
 pub async fn offload<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
+    #[cfg(test)]
+    if crate::simulation::seams::is_active() {
+        return crate::simulation::seams::offload(work).await;
+    }
     match tokio::task::spawn_blocking(work).await {
         Ok(result) => result,
         Err(error) => match error.try_into_panic() {
@@ -39,6 +43,10 @@ pub async fn offload<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'stati
 
 /// Waits for `future` from inside the work of `offload`.
 pub fn block_on<T>(future: impl Future<Output = T>) -> T {
+    #[cfg(test)]
+    if crate::simulation::seams::is_active() {
+        return crate::simulation::seams::block_on(future);
+    }
     tokio::runtime::Handle::current().block_on(future)
 }
 
