@@ -23,6 +23,23 @@ test: tools ## Run every test. ARGS goes to `cargo test`.
 	scripts/tools helm4 lua
 	PATH='$(CURDIR)/.tools/bin':"$$PATH" cargo test --locked --workspace --no-fail-fast $(ARGS)
 
+# The simulation has a profile of its own: it needs speed, and the release profile's LTO takes long to build.
+SIMULATE := cargo test --locked --lib --quiet --profile simulation \
+	--config 'profile.simulation.inherits="dev"' --config profile.simulation.opt-level=2 \
+	--config profile.simulation.debug-assertions=false --config profile.simulation.incremental=false
+SEEDS ?= 10000
+FROM ?= 0
+
+.PHONY: simulate
+simulate: ## Run the simulation on every core. SEEDS is how many seeds, and FROM is the first.
+	$(SIMULATE) --no-run
+	@src/simulation/run-batches '$(FROM)' '$(SEEDS)' $(SIMULATE)
+
+.PHONY: replay
+replay: ## Run the simulation's seed SEED, and print every request. A failure is shrunk first.
+	SIMULATION_FROM='$(SEED)' SIMULATION_SEEDS=1 SIMULATION_TRACE=1 \
+		cargo test --locked --workspace --lib --quiet every_seed_keeps_the_rules -- --nocapture
+
 .PHONY: bench
 bench: tools ## Measure under load. PEER=path adds another binary; ARGS goes to bench/load.py.
 	PATH='$(CURDIR)/.tools/bin':"$$PATH" bench/load.py '$(HELM_OPERATOR)' $(if $(PEER),--vs '$(PEER)') \

@@ -88,6 +88,10 @@ impl Part {
     ];
     pub const HOOKS: [Self; 4] = [Self::TokenHook, Self::MigrateHook, Self::SharedMigrateHook, Self::CheckHook];
 
+    pub fn all() -> impl Iterator<Item = Self> {
+        Self::ORDINARY.into_iter().chain(Self::HOOKS)
+    }
+
     pub fn key(self, release: Release) -> Key {
         let (kind, suffix) = match self {
             Self::AuthSecret => (Kind::Secret, "auth"),
@@ -147,6 +151,6 @@ pub fn release_of(object: &Value) -> Option<Release> {
 
 /// Somebody else's objects that have a name which the release may need.
 pub fn foreign_objects(store: &Store, release: Release) -> Vec<Key> {
-    let keys = Part::ORDINARY.into_iter().chain(Part::HOOKS).map(|part| part.key(release));
+    let keys = Part::all().map(|part| part.key(release));
     keys.filter(|key| store.get(key).is_some_and(|object| release_of(object).is_none())).collect()
 }

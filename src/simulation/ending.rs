@@ -78,8 +78,7 @@ fn help(store: &Store, release: Release) -> Vec<Action> {
     if resource["spec"]["migration"] == "shared" {
         actions.push(Action::Set(release, Setting::Migration("own")));
     }
-    let parts = Part::ORDINARY.into_iter().chain(Part::HOOKS);
-    let obstacles = parts.filter(|part| is_obstacle(store, release, resource, *part));
+    let obstacles = Part::all().filter(|part| is_obstacle(store, release, resource, *part));
     actions.extend(obstacles.map(|part| Action::DeleteObject(release, part)));
     actions
 }

@@ -9,6 +9,7 @@ mod ending;
 mod network;
 mod process;
 mod record;
+mod regressions;
 mod report;
 mod rules;
 mod scenario;

@@ -8,7 +8,7 @@ use super::app::{Part, Release, Setting};
 use super::network::RequestFault;
 use super::server::{JobFault, Kind, StallEnd};
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Step {
     pub action: Action,
     /// How long the operator works before the next step. A request takes a millisecond.

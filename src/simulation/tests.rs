@@ -7,7 +7,7 @@ use super::scenario::Scenario;
 use super::world::World;
 
 /// How many seeds `cargo test` runs.
-const FIXED_SEEDS: u64 = 100;
+const FIXED_SEEDS: u64 = 60;
 
 #[test]
 fn every_seed_keeps_the_rules() {
@@ -33,7 +33,7 @@ fn every_seed_keeps_the_rules() {
 #[test]
 fn a_seed_gives_the_same_requests_and_objects_twice() {
     with_stack(|| {
-        for seed in 0..number("SIMULATION_REPEATED_SEEDS").unwrap_or(10) {
+        for seed in 0..number("SIMULATION_REPEATED_SEEDS").unwrap_or(8) {
             let [mut first, mut second] = [(); 2].map(|()| World::new(&Scenario::draw(seed)));
             assert_eq!(first.run(), second.run(), "seed {seed}");
             assert!(first.requests > 0, "seed {seed} has no requests");
@@ -48,7 +48,7 @@ fn number(variable: &str) -> Option<u64> {
 }
 
 /// The operator's own thread has this stack too.
-fn with_stack(work: impl FnOnce() + Send + 'static) {
+pub fn with_stack(work: impl FnOnce() + Send + 'static) {
     let thread = thread::Builder::new().stack_size(helm_chart::STACK_SIZE).spawn(work).unwrap();
     thread.join().unwrap_or_else(|cause| panic::resume_unwind(cause));
 }

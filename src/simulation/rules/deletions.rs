@@ -3,7 +3,7 @@
 use super::{Observation, Rule, Verdict};
 use crate::simulation::app::{self, Part};
 use crate::simulation::record::{self, Record};
-use crate::simulation::server::{Actor, Key, Kind};
+use crate::simulation::server::{Actor, Kind};
 
 pub(super) fn check_data_stays(seen: &Observation) -> Verdict {
     let change = seen.change;
@@ -43,7 +43,8 @@ pub(super) fn check_uninstall(seen: &Observation) -> Verdict {
     let left = seen.store.all().find(|(_, object)| {
         app::release_of(object) == Some(seen.release) && object["metadata"]["ownerReferences"].is_null()
     });
-    let complain =
-        |(key, _): (&Key, _)| Rule::UninstallIsComplete.broken(format!("the finalizer is gone, but {key} is not"));
-    left.map_or(Ok(()), complain)
+    match left {
+        Some((key, _)) => Rule::UninstallIsComplete.broken(format!("the finalizer is gone, but {key} is not")),
+        None => Ok(()),
+    }
 }

@@ -8,9 +8,11 @@ pub mod status;
 
 use std::collections::BTreeMap;
 
+use serde_json::Value;
+
 use super::app::{self, MAX_HISTORY, Release};
 use super::record;
-use super::server::{Actor, Change, Kind, Store};
+use super::server::{Actor, Change, Kind, Store, is_terminating};
 use status::Losses;
 
 /// Beyond `maxHistory`, there may be a failed upgrade, its rollback, and a revision that has just begun.
@@ -100,7 +102,7 @@ impl Rules {
 impl ReleaseRules {
     fn check(&mut self, change: &Change, release: Release, store: &Store) -> Verdict {
         if change.actor == Actor::User {
-            let has_status = |object: Option<&serde_json::Value>| object.is_some_and(|it| it.get("status").is_some());
+            let has_status = |object: Option<&Value>| object.is_some_and(|it| it.get("status").is_some());
             self.losses.records |= record::is_record(change.object());
             self.losses.status |= change.key.kind == Kind::App
                 && has_status(change.before.as_deref())
@@ -122,11 +124,11 @@ impl Observation<'_> {
     fn is_resource_deleted(&self) -> bool {
         let Some(resource) = self.store.get(&app::resource_key(self.release)) else { return true };
         let owner = &self.change.object()["metadata"]["ownerReferences"][0]["uid"];
-        super::server::is_terminating(resource) || (!owner.is_null() && *owner != resource["metadata"]["uid"])
+        is_terminating(resource) || (!owner.is_null() && *owner != resource["metadata"]["uid"])
     }
 
     /// The record's Secret, if this change created one or rewrote more than its metadata.
-    fn written_record(&self) -> Option<&serde_json::Value> {
+    fn written_record(&self) -> Option<&Value> {
         let secret = self.change.after.as_deref().filter(|object| record::is_record(object))?;
         self.change.before.as_ref().is_none_or(|before| before["data"] != secret["data"]).then_some(secret)
     }
