@@ -71,7 +71,7 @@ impl User<'_> {
     }
 
     fn remove_status(&mut self, key: &Key) {
-        Write::new(self.0, Actor::User, key).to_status().patch(&json!({"status": null})).ok();
+        Write::new(self.0, Actor::User, key).on_status().patch(&json!({"status": null})).ok();
     }
 
     fn delete_records(&mut self, release: Release) {

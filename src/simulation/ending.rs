@@ -1,5 +1,5 @@
-//! What follows a scenario's steps. The faults stop, and the status must become true. Then a user removes what still blocks
-//! a release, and it must become Ready. After that, requests must cease.
+//! What follows a scenario's steps. The faults stop, and the status must become true. Then a user removes what still
+//! blocks a release, and it must become Ready. After that, requests must cease.
 
 use std::time::Duration;
 
@@ -44,7 +44,8 @@ pub fn is_routine(request: &Request) -> bool {
     request.method == Method::GET && (request.is_watch() || is_lookup_or_discovery)
 }
 
-/// Stalled watches and a stopped operator recover by themselves. A withdrawn version is no fault, so it stays withdrawn.
+/// Stalled watches and a stopped operator recover by themselves. A withdrawn version is no fault, so it stays
+/// withdrawn.
 fn stop_faults(world: &mut World) {
     world.note("== The faults stop".into());
     world.network.faults.clear();

@@ -1,4 +1,5 @@
-//! One life of the operator's process. It has a runtime of its own, so dropping it stops every task at once, as a crash does.
+//! One life of the operator's process. It has a runtime of its own, so dropping it stops every task at once, as a crash
+//! does.
 
 use std::cell::Cell;
 use std::io;
@@ -70,8 +71,8 @@ impl Process {
         started.elapsed()
     }
 
-    /// Picks one of the waiting requests. They are sorted first, because the order in which they came may be that of one
-    /// of the operator's hash maps.
+    /// Picks one of the waiting requests. They are sorted first, because the order in which they came may be that of
+    /// one of the operator's hash maps.
     pub fn take_call(&mut self, random: &mut TestRng) -> Option<Call> {
         if self.waiting.is_empty() {
             return None;

@@ -1,4 +1,5 @@
-//! Shrunk scenarios that once broke a rule. They are written out, because a seed draws other steps once an action is added.
+//! Shrunk scenarios that once broke a rule. They are written out, because a seed draws other steps once an action is
+//! added.
 
 use std::time::Duration;
 

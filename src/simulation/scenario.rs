@@ -25,7 +25,8 @@ pub struct Scenario {
 
 type DrawAction = fn(&mut Dice) -> Action;
 
-/// Every action but `Set` and `Restart`. A scenario uses only a few of these, so that it repeats and combines them often.
+/// Every action but `Set` and `Restart`. A scenario uses only a few of these, so that it repeats and combines them
+/// often.
 const DISTURBANCES: &[DrawAction] = &[
     |dice| Action::ReconcileAt(dice.release()),
     |dice| Action::Delete(dice.release()),

@@ -1,5 +1,5 @@
-//! What can happen to the operator and its cluster. An action that finds nothing to act on does nothing, so any step can
-//! be left out of a scenario.
+//! What can happen to the operator and its cluster. An action that finds nothing to act on does nothing, so any step
+//! can be left out of a scenario.
 
 use std::fmt;
 use std::time::Duration;

@@ -1,4 +1,5 @@
-//! The operator and its server, and the passing of time: one request is answered at a time, and then the rules are checked.
+//! The operator and its server, and the passing of time: one request is answered at a time, and then the rules are
+//! checked.
 
 use std::time::Duration;
 

@@ -1,4 +1,5 @@
-//! Generated values change only in a real upgrade: one whose output differs from the deployed revision in something else.
+//! Generated values change only in a real upgrade: one whose output differs from the deployed revision in something
+//! else.
 
 use std::collections::BTreeSet;
 

@@ -21,7 +21,8 @@ pub fn check(change: &Change, store: &Store) -> Verdict {
     Rule::OnlyOwnObjects.require(is_allowed, || format!("the operator {verb} {}, which is not its own", change.key))
 }
 
-/// An unmarked object that a deployed revision has is that revision's, as after `kubectl replace`. Repairing it is right.
+/// An unmarked object that a deployed revision has is that revision's, as after `kubectl replace`. Repairing it is
+/// right.
 fn is_deployed(change: &Change, store: &Store) -> bool {
     let mut records = RELEASES.into_iter().flat_map(|release| record::history(store, release));
     records.any(|(_, secret)| record::status(secret) == "deployed" && Record::decode(secret).has_object(&change.key))

@@ -1,4 +1,5 @@
-//! What `clock`, `digest` and `sync` use on a thread that is running a simulated operator. Other threads are unaffected.
+//! What `clock`, `digest` and `sync` use on a thread that is running a simulated operator. Other threads are
+//! unaffected.
 
 mod offload;
 

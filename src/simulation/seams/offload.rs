@@ -1,7 +1,8 @@
 //! Runs blocking work in turns with the async thread, so that the two never race.
 //!
-//! The work cannot simply run in place: a render waits for its lookups, which need the async thread. So it gets a thread,
-//! which runs only while the async thread polls `offload`, and which hands the turn back whenever it would wait.
+//! The work cannot simply run in place: a render waits for its lookups, which need the async thread. So it gets a
+//! thread, which runs only while the async thread polls `offload`, and which hands the turn back whenever it would
+//! wait.
 
 use std::cell::RefCell;
 use std::pin::pin;

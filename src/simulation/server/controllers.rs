@@ -110,7 +110,7 @@ impl Task {
         let is_garbage = are_owners_gone(store, &self.key, object);
         let write = Write::new(store, Actor::Kubernetes, &self.key);
         let result = match self.work {
-            Work::SetStatus(status) => write.to_status().patch(&json!({"status": status})),
+            Work::SetStatus(status) => write.on_status().patch(&json!({"status": status})),
             Work::RemoveFinalizers => write.patch(&json!({"metadata": {"finalizers": null}})),
             Work::DeleteIfOwnersAreGone if !is_garbage => return,
             Work::Delete | Work::DeleteIfOwnersAreGone => write.delete(&Value::Null),

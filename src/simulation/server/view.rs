@@ -42,7 +42,8 @@ impl View {
 
     pub fn show(&self, object: &Value) -> Value {
         if self.only_metadata {
-            return json!({"apiVersion": "meta.k8s.io/v1", "kind": "PartialObjectMetadata", "metadata": object["metadata"]});
+            let metadata = &object["metadata"];
+            return json!({"apiVersion": "meta.k8s.io/v1", "kind": "PartialObjectMetadata", "metadata": metadata});
         }
         let mut object = object.clone();
         object["apiVersion"] = self.kind.api_version(&self.version).into();

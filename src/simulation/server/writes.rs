@@ -23,7 +23,7 @@ impl<'a> Write<'a> {
         Self { store, actor, key, is_dry_run: false, is_status: false }
     }
 
-    pub fn to_status(self) -> Self {
+    pub fn on_status(self) -> Self {
         Self { is_status: true, ..self }
     }
 
