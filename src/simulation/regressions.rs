@@ -93,6 +93,6 @@ fn run(actions: &[Action]) {
     let steps = actions.iter().map(|&action| Step { action, pause: LONG_ENOUGH }).collect();
     with_stack(|| {
         let mut world = World::new(&Scenario { seed: 0, wait: false, steps });
-        assert_eq!(world.run(), Ok(()), "the trace ends with:\n{}", report::trace(&world, report::LAST_LINES));
+        assert_eq!(world.run(), Ok(()), "the trace ends with:\n{}", report::trace(&world, report::Extent::End));
     });
 }

@@ -4,10 +4,17 @@ use super::rules::Rule;
 use super::scenario::Scenario;
 use super::world::World;
 
-/// How many lines of the trace a failure shows, unless all are asked for.
-pub const LAST_LINES: usize = 40;
+const LAST_LINES: usize = 40;
 
-pub fn failure(scenario: Scenario, rule: Rule, trace_lines: usize) -> String {
+/// How much of a trace is shown.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Extent {
+    Whole,
+    /// The last lines, without the watches that were opened. Those are renewed so often that they would hide the rest.
+    End,
+}
+
+pub fn failure(scenario: Scenario, rule: Rule, extent: Extent) -> String {
     let drawn = scenario.steps.len();
     let scenario = scenario.shrink(|simpler| World::new(simpler).run().is_err_and(|violation| violation.rule == rule));
     let Scenario { seed, wait, steps } = &scenario;
@@ -19,12 +26,16 @@ pub fn failure(scenario: Scenario, rule: Rule, trace_lines: usize) -> String {
     ];
     lines.extend(steps.iter().map(|step| format!("    {step}")));
     lines.push("The trace ends with:".into());
-    lines.push(trace(&world, trace_lines));
+    lines.push(trace(&world, extent));
     lines.push(format!("To see all of it: make replay SEED={seed}"));
     lines.join("\n")
 }
 
-pub fn trace(world: &World, last: usize) -> String {
-    let shown = &world.trace[world.trace.len().saturating_sub(last)..];
+pub fn trace(world: &World, extent: Extent) -> String {
+    let mut shown = Vec::from_iter(&world.trace);
+    if extent == Extent::End {
+        shown.retain(|(_, line)| !(line.starts_with("200 ") && line.contains(" watch=")));
+        shown.drain(..shown.len().saturating_sub(LAST_LINES));
+    }
     Vec::from_iter(shown.iter().map(|(at, line)| format!("{:12.3} {line}", at.as_secs_f64()))).join("\n")
 }

@@ -2,7 +2,7 @@
 
 use std::{env, panic, thread};
 
-use super::report;
+use super::report::{self, Extent};
 use super::scenario::Scenario;
 use super::world::World;
 
@@ -13,17 +13,16 @@ const FIXED_SEEDS: u64 = 60;
 fn every_seed_keeps_the_rules() {
     let first = number("SIMULATION_FROM").unwrap_or(0);
     let count = number("SIMULATION_SEEDS").unwrap_or(FIXED_SEEDS);
-    let wants_trace = env::var_os("SIMULATION_TRACE").is_some();
+    let extent = if env::var_os("SIMULATION_TRACE").is_some() { Extent::Whole } else { Extent::End };
     with_stack(move || {
         for seed in first..first + count {
             let scenario = Scenario::draw(seed);
             let mut world = World::new(&scenario);
             match world.run() {
-                Ok(()) if wants_trace => println!("{}", report::trace(&world, usize::MAX)),
+                Ok(()) if extent == Extent::Whole => println!("{}", report::trace(&world, extent)),
                 Ok(()) => {}
                 Err(violation) => {
-                    let lines = if wants_trace { usize::MAX } else { report::LAST_LINES };
-                    panic!("{}", report::failure(scenario, violation.rule, lines));
+                    panic!("{}", report::failure(scenario, violation.rule, extent));
                 }
             }
         }

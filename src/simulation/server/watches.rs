@@ -70,8 +70,9 @@ impl Watches {
 
     /// When there is next something to do, if no object changes.
     pub fn next_timer(&self) -> Option<Duration> {
-        let bookmarks = self.open.iter().map(|watch| watch.next_bookmark);
-        bookmarks.chain(self.stalls.iter().map(|stall| stall.until)).min()
+        let alive = self.open.iter().filter(|watch| !self.stalls.iter().any(|stall| stall.has_cut_off(watch)));
+        let timers = alive.map(|watch| watch.next_bookmark.min(watch.ends_at));
+        timers.chain(self.stalls.iter().map(|stall| stall.until)).min()
     }
 
     /// Sends what is due, and closes the watches that are over.
@@ -84,8 +85,9 @@ impl Watches {
                 watch.stream.fail(io::ErrorKind::ConnectionReset);
             }
         }
-        self.open.retain(|Watch { view, stream, ends_at, .. }| {
-            stream.is_open() && store.now < *ends_at && apis.check_served(view.kind, &view.version).is_ok()
+        self.open.retain(|watch| {
+            let is_over = watch.ends_at <= store.now && !self.stalls.iter().any(|stall| stall.has_cut_off(watch));
+            !is_over && watch.stream.is_open() && apis.check_served(watch.view.kind, &watch.view.version).is_ok()
         });
         for watch in &mut self.open {
             if !self.stalls.iter().any(|stall| stall.covers(watch)) {
@@ -104,6 +106,11 @@ fn next_bookmark(now: Duration) -> Duration {
 }
 
 impl Stall {
+    /// Whether the watch's connection is dead, so that not even the end of the watch arrives.
+    fn has_cut_off(&self, watch: &Watch) -> bool {
+        self.end != StallEnd::Deliver && self.covers(watch)
+    }
+
     fn covers(&self, watch: &Watch) -> bool {
         self.kind.is_none_or(|kind| kind == watch.view.kind)
     }
