@@ -37,6 +37,11 @@ fn an_upgrade_is_not_stuck_on_a_version_that_was_withdrawn() {
 }
 
 #[test]
+fn a_pending_upgrade_is_not_stuck_on_a_version_that_was_withdrawn() {
+    run(&[CREATE, FailJobs(JobFault::IsSlow, 1), Set("a", Migration("own")), BetaVersionWithdrawn(true), RESTART]);
+}
+
+#[test]
 fn a_hook_that_vanishes_has_not_succeeded() {
     run(&[CREATE, FailJobs(JobFault::Vanishes, 1), Set("a", Check(true))]);
 }
