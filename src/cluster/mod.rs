@@ -73,7 +73,7 @@ impl Cluster {
     }
 
     /// The schema is an unknown one if the server has given none, so that no merge depends on OpenAPI.
-    pub async fn schema(&self, resource: &ApiResource) -> Result<Arc<Schema>, ApiError> {
-        Ok(self.schemas.get(&self.api, resource, &self.discovery.catalog()).await)
+    pub async fn schema(&self, resource: &ApiResource) -> Arc<Schema> {
+        self.schemas.get(&self.api, resource, &self.discovery.catalog()).await
     }
 }

@@ -1,4 +1,4 @@
-//! What applying a resource would change in a cluster, for `diff`. It only reads, with the user's own rights.
+//! What applying a resource would change in a cluster, for `diff`. It changes nothing, and has the user's own rights.
 //!
 //! `actions` asks the operator's `plan` and `compare` what would be done, and `changes` works out the effect on objects.
 

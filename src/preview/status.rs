@@ -199,7 +199,7 @@ async fn compare(
     let Some(body) = cluster.api.get(object).await.context("read", object)? else { return Ok(None) };
     let summary = RawObject::parse(&body).context("decode", object)?.summary(&object.resource);
     let live: Value = serde_json::from_slice(&body).context("decode", object)?;
-    let schema = cluster.schema(&object.resource).await.context("read the schema of", object)?;
+    let schema = cluster.schema(&object.resource).await;
     let mut wanted = builder.merged(input, &live, &schema);
     if wanted != live {
         match cluster.api.patch(object, &json::merge_patch(&live, &wanted), Write::DryRun).await {

@@ -177,10 +177,9 @@ impl<'a> Objects<'a> {
     }
 
     /// `live` with the manifest merged in. This reads the kind's schema, and writes nothing.
-    pub async fn merged(&self, input: &MergeInput<'_>, live: &Value) -> Result<Value, Error> {
-        let object = &input.object.reference;
-        let schema = self.cluster.schema(&object.resource).await.object_context("read the schema of", object)?;
-        Ok(self.options.builder().merged(input, live, &schema))
+    pub async fn merged(&self, input: &MergeInput<'_>, live: &Value) -> Value {
+        let schema = self.cluster.schema(&input.object.reference.resource).await;
+        self.options.builder().merged(input, live, &schema)
     }
 
     /// Creates the object, or updates the live one.
@@ -231,7 +230,7 @@ impl<'a> Objects<'a> {
         };
         self.check_may_write(reference, &live.metadata, options.unowned).await?;
         let tree = live.to_json()?;
-        let merged = self.merged(input, &tree).await?;
+        let merged = self.merged(input, &tree).await;
         if merged == tree {
             return Ok(Applied { fingerprint: live.summary.fingerprint, has_pruned_fields: false });
         }

@@ -345,7 +345,15 @@ impl Observed<'_> {
             },
             // Whatever an earlier try has created may be running with its passwords.
             None => {
-                let earlier = history::live_revisions(self.history).pop();
+                let live = history::live_revisions(self.history);
+                // An unfinished upgrade is left if the deployed record is lost. Its values may have been rolled back.
+                let is_unfinished_upgrade = |state: &RevisionState| state.operation == Operation::Upgrade && state.progress.is_some();
+                let earlier = self
+                    .history
+                    .iter()
+                    .rfind(|meta| live.contains(&meta.revision))
+                    .filter(|meta| !meta.state.as_deref().is_some_and(is_unfinished_upgrade))
+                    .map(|meta| meta.revision);
                 NewRevision { operation: Operation::Install, generated: GeneratedValues::Keep(earlier), reason }
             }
         }

@@ -76,7 +76,6 @@ impl Changes<'_> {
                 }
                 Some(live) if self.options.watch.crds == CrdPolicy::Upgrade => {
                     let schema = self.objects.cluster.schema(&reference.resource).await;
-                    let schema = schema.object_context("read the schema of", reference)?;
                     let upgraded = upgraded_crd(&crd.document, &live, &schema);
                     self.update(reference, live, upgraded, Strategy::Merge).await;
                 }
@@ -98,7 +97,7 @@ impl Changes<'_> {
         self.objects.check_may_write(&object.reference, &live.metadata, apply.unowned).await?;
         let input = operation.merge_input(object);
         let before = live.to_json()?;
-        let merged = self.objects.merged(&input, &before).await?;
+        let merged = self.objects.merged(&input, &before).await;
         if merged != before {
             let after = match apply.strategy {
                 Strategy::Merge => merged,
@@ -127,7 +126,7 @@ impl Changes<'_> {
         let before = live.to_json()?;
         let mut after = self.options.builder().with_ownership(input.object, &before);
         if self.options.repairs_drift() {
-            after = self.objects.merged(input, &after).await?;
+            after = self.objects.merged(input, &after).await;
         }
         self.update(reference, before, after, Strategy::Merge).await;
         Ok(())

@@ -238,7 +238,7 @@ async fn correct_live_object(
         tree = live.to_json()?;
     }
     let fingerprint = live.summary.fingerprint;
-    let merged = ctx.objects.merged(input, &tree).await?;
+    let merged = ctx.objects.merged(input, &tree).await;
     let mut patched = None;
     if merged != tree {
         // Only the server knows whether the patch changes anything: it may drop our value, or a webhook may rewrite it.

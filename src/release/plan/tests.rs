@@ -190,6 +190,13 @@ fn a_record_that_the_status_does_not_verify_is_never_applied() {
             ("deployed by Helm", vec![theirs(Deployed)], want("a"), Event, CompareRender(1)),
             ("deployed, with our labels", vec![deployed_a()], want("a"), Event, CompareRender(1)),
             ("pending, with our labels", vec![pending], want("a"), Event, install(Keep(Some(1)), NothingDeployed)),
+            (
+                "a failed upgrade whose rollback's record is lost",
+                vec![theirs(Superseded), edit(ours(Failed, Operation::Upgrade, "b"), |state| state.progress = Some(Box::default()))],
+                want("a"),
+                Event,
+                install(Keep(None), NothingDeployed),
+            ),
             ("uninstalled by Helm", vec![theirs(Uninstalled)], want("a"), Event, install(Keep(None), NothingDeployed)),
             (
                 "a failed upgrade by Helm",

@@ -89,7 +89,7 @@ fn a_random_chart_with_no_change() {
 fn a_random_chart_with_a_value_that_no_template_uses() {
     let env = deployed(&[MESSAGE, SECRET], json!({"unused": 1}));
     let trial = Trial::run(&env, json!({"unused": 2}));
-    trial.assert_upgraded(&["changed Secret/x"]);
+    trial.assert_kept_revision(&[]);
     trial.assert_foretold();
 }
 
@@ -98,7 +98,7 @@ fn a_random_chart_with_a_file_that_no_template_uses() {
     let env = deployed(&[MESSAGE, SECRET], json!({}));
     env.write("chart/README.md", "A new file.");
     let trial = Trial::run(&env, json!({}));
-    trial.assert_upgraded(&["changed Secret/x"]);
+    trial.assert_kept_revision(&[]);
     trial.assert_foretold();
 }
 
