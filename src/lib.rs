@@ -21,6 +21,7 @@ mod sync;
 mod telemetry;
 #[cfg(test)]
 mod testing;
+mod tls;
 mod watches;
 
 use std::process::ExitCode;

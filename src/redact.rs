@@ -1,10 +1,12 @@
 //! Keeps the values of Secrets out of status, Events and logs.
 
 use std::collections::BTreeSet;
+use std::sync::LazyLock;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use helm_chart::yaml;
+use regex::Regex;
 use serde_json::Value;
 
 use crate::json;
@@ -15,6 +17,12 @@ pub const MASK: &str = "REDACTED";
 const MIN_LENGTH: usize = 4;
 /// Values under keys with these words in their names count as secret when no rendered Secret can show which are.
 const CREDENTIAL_WORDS: [&str; 6] = ["password", "passphrase", "token", "credential", "apikey", "secretkey"];
+
+/// Finds the password in a URL, and in a line such as `password=...`, however the chart made it.
+static PASSWORD_IN_TEXT: LazyLock<Regex> = LazyLock::new(|| {
+    let pattern = r#"(?i-u:password|passwd|pwd|token)["']?[ \t]*[=:][ \t]*["']?([^\s"',;&]+)|://[^\s/:@]*:([^\s@]+)@"#;
+    Regex::new(pattern).expect("the pattern is valid")
+});
 
 #[derive(Clone, Default)]
 pub struct Redactor {
@@ -28,9 +36,15 @@ impl Redactor {
     /// make messages unreadable.
     pub fn register_secrets<'a>(&mut self, documents: impl IntoIterator<Item = &'a Document>, values: &Value) {
         let documents: Vec<&Document> = documents.into_iter().collect();
+        let secrets = documents.iter().filter(|document| document.is_secret()).map(|secret| secret.normalized());
+        self.register_unless_in_clear(&secrets.collect::<Vec<_>>(), values, &documents);
+    }
+
+    /// Registers the values of `secrets`, except those that are in the names or labels of `documents`.
+    pub fn register_unless_in_clear(&mut self, secrets: &[Value], values: &Value, documents: &[&Document]) {
         let mut own = Self::default();
-        for secret in documents.iter().filter(|document| document.is_secret()) {
-            own.register_secret(&secret.normalized(), values);
+        for secret in secrets {
+            own.register_secret(secret, values);
         }
         let in_clear = documents.iter().map(|document| document.identifiers()).collect::<Vec<_>>().join("\n");
         self.secrets.extend(own.secrets.into_iter().filter(|secret| !in_clear.contains(secret.as_str())));
@@ -47,7 +61,10 @@ impl Redactor {
                 self.secrets.insert(written);
                 self.add(&plain);
             }
-            // A password may be one part of a URL or a file. Short values, such as `http`, are skipped.
+            for found in PASSWORD_IN_TEXT.captures_iter(&plain) {
+                found.iter().skip(1).flatten().for_each(|password| self.add(password.as_str()));
+            }
+            // A value may be any other part of a text too. Short ones, such as `http`, are skipped.
             each_scalar(values, &mut |text| {
                 if text.len() >= 2 * MIN_LENGTH && plain.contains(text) {
                     self.add(text);
@@ -199,6 +216,21 @@ mod tests {
         assert_eq!(redactor.text("postgres://orders:hunter22@orders-db"), "postgres://orders:REDACTED@orders-db");
         redactor.register_all(&json!({"name": "orders-db"}));
         assert_eq!(redactor.text("Service orders-db"), "Service REDACTED");
+    }
+
+    #[test]
+    fn a_password_is_found_by_its_place_in_a_longer_text() {
+        let texts = [
+            "pg://app:s3cr3t@db/app",
+            "Server=db;Pwd=s3cr3t;",
+            "user: app\nadmin_password: 's3cr3t'",
+            r#"{"token":"s3cr3t"}"#,
+        ];
+        for text in texts {
+            let mut redactor = Redactor::default();
+            redactor.register_secret(&json!({"stringData": {"a": text}}), &Value::Null);
+            assert_eq!(redactor.text("app at db has s3cr3t"), "app at db has REDACTED", "{text}");
+        }
     }
 
     #[test]

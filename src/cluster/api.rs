@@ -13,6 +13,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tokio::time::timeout;
 
+use super::error::root_cause;
 use super::throttle::Throttle;
 use super::{ApiError, ObjectRef, Warnings, WriteFence};
 use crate::json;
@@ -309,10 +310,6 @@ impl Api {
 
 pub fn address_of(url: &Uri) -> String {
     url.to_string().trim_end_matches('/').to_owned()
-}
-
-fn root_cause(error: &(dyn Error + 'static)) -> String {
-    std::iter::successors(Some(error), |&error| error.source()).last().unwrap_or(error).to_string()
 }
 
 #[cfg(test)]

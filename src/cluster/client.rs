@@ -30,6 +30,8 @@ pub(super) enum Error {
         "the client certificate is X.509 version 1, and only version 3 is supported. Issue it again with an extension, such as extendedKeyUsage=clientAuth"
     )]
     CertificateVersion,
+    #[error("its certificate authority holds no certificate in PEM")]
+    CertificateAuthority,
     #[error("its `tls-server-name` is not a host name or an IP address")]
     ServerName,
 }

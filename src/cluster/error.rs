@@ -106,6 +106,11 @@ impl ApiError {
     }
 }
 
+/// The last error of a chain. The earlier ones only name the layers of the HTTP client.
+pub(super) fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
+    error.source().map_or_else(|| error.to_string(), root_cause)
+}
+
 /// A failed request, with what it was for.
 #[derive(Debug, thiserror::Error)]
 #[error("cannot {what}: {source}{}", way_out(source))]

@@ -123,9 +123,9 @@ fn ready_from_objects(drift: &DriftReport) -> Ready {
 fn ready_from_release(report: &Report, last_failure: Option<&Failure>) -> Ready {
     match &report.result {
         Err(error) => {
-            let needs_user = error.class == ErrorClass::InvalidInput || error.why.reason == ReadyReason::GeneratedValuesLost;
-            let readiness =
-                if needs_user { Readiness::Stalled } else { Readiness::Reconciling };
+            let needs_user =
+                error.class == ErrorClass::InvalidInput || error.why.reason == ReadyReason::GeneratedValuesLost;
+            let readiness = if needs_user { Readiness::Stalled } else { Readiness::Reconciling };
             Ready { readiness, health: Health::Degraded, why: error.why.clone() }
         }
         Ok(Outcome::Failed(failure)) => ready_from_failure(failure),

@@ -14,7 +14,7 @@ use crate::cluster::{ApiContext, ObjectRef, RequestError};
 use crate::json;
 use crate::redact::Redactor;
 use crate::release::plan::{self, Move};
-use crate::release::{Desired, Error, ReleaseCache, TargetCluster, Wait, WaitReason, history, sources};
+use crate::release::{Desired, Error, IN_CLUSTER, ReleaseCache, TargetCluster, Wait, WaitReason, history, sources};
 use crate::resource::{Snapshot, StatusWriter};
 use crate::storage::{Consistency, Location};
 use crate::watches::{PREFIX, Settings, SourceKind};
@@ -142,10 +142,12 @@ impl Resolver<'_> {
 
     /// A remote cluster may get a new address. It counts as the same cluster if the deployed release is there.
     async fn check_same_cluster(&self, status: &StatusWriter, cache: &mut ReleaseCache) -> Result<(), Error> {
-        let address = cache.target.cluster.api.address().to_owned();
+        let address = cache.target.server().to_owned();
         let status = status.current();
         let Some(installed) = status.server().filter(|installed| *installed != address) else { return Ok(()) };
-        if status.deployed_release().is_some() && !self.has_records(cache).await? {
+        // Whoever controls a remote cluster controls its records, so the status must not vouch for them in our own.
+        let changes_locality = installed == IN_CLUSTER || address == IN_CLUSTER;
+        if changes_locality || (status.deployed_release().is_some() && !self.has_records(cache).await?) {
             return Err(Error::Moved { installed: installed.into(), wanted: address, annotation: "cluster" });
         }
         Ok(())

@@ -16,7 +16,9 @@ use crate::redact::Redactor;
 use crate::release::action::drift::{OnMissing, correct_drift};
 use crate::release::action::orphan::prepare_to_orphan;
 use crate::release::plan::{self, Trigger};
-use crate::release::{self, Context, Desired, Error, ErrorClass, Lookups, Outcome, ReleaseOptions, Request, history};
+use crate::release::{
+    self, Context, Desired, Error, ErrorClass, Lookups, Outcome, ReleaseOptions, Request, WaitReason, history,
+};
 use crate::resource::{ReadyReason, Recorder, ReleaseEvent, StatusWriter};
 use crate::watches::Settings;
 
@@ -136,6 +138,10 @@ async fn look_after_deployed(
     desired: Option<&Desired>,
     lifecycle: Lifecycle,
 ) {
+    // A repair would restore the webhook that has just been deleted to let the upgrade through.
+    if matches!(&report.result, Ok(Outcome::Waiting(wait)) if wait.reason == WaitReason::Admission) {
+        return;
+    }
     let mut may_plan_again = desired.is_some();
     // After these errors the whole reconcile is soon repeated.
     let is_repeated = |error: &ReportedError| {

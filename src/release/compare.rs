@@ -1,7 +1,8 @@
 //! Decides whether a stored revision is what the chart renders now. These functions are pure.
 //!
-//! A record that has its draws is rendered with them, and one render decides. For any other, a field counts as
-//! generated if it differs between renders that drew different values. `replay` makes the renders.
+//! A record that has its draws is rendered with them, and one render decides. For any other, they are taken from its
+//! manifest. Where that fails, a field counts as generated if it differs between renders that drew different values.
+//! `replay` makes the renders.
 
 #[cfg(test)]
 mod tests;
@@ -10,8 +11,9 @@ use std::collections::HashSet;
 
 use serde_json::Value;
 
+use super::generated::Counterparts;
 use crate::json;
-use crate::manifest;
+use crate::manifest::{self, Document};
 use crate::resource::Status;
 use crate::storage::{Content, Record, ReleaseStatus, StoredHook};
 
@@ -70,6 +72,26 @@ pub fn is_identical(one: &Content, other: &Content) -> bool {
     one.manifest == other.manifest
         && run_alike(&one.hooks, &other.hooks)
         && one.hooks.iter().zip(&other.hooks).all(|(one, other)| one.manifest == other.manifest)
+}
+
+/// Pairs each object and hook of `rendered` with that of the same name in `stored`, unless the two are equal.
+pub fn counterparts(rendered: &Content, stored: &Content) -> Vec<Counterparts> {
+    fn texts(content: &Content) -> impl Iterator<Item = &str> {
+        let hooks = content.hooks.iter().map(|hook| hook.manifest.as_str());
+        manifest::split_documents(&content.manifest).chain(hooks).map(str::trim_end)
+    }
+    let only_in = |one, other| -> Vec<Document> {
+        let others: HashSet<&str> = texts(other).collect();
+        texts(one).filter(|text| !others.contains(text)).flat_map(manifest::parse_lossy).collect()
+    };
+    let stored_documents = only_in(stored, rendered);
+    let pair = |new: &Document| {
+        let has_same_name =
+            |old: &&Document| (&old.kind, &old.namespace, &old.name) == (&new.kind, &new.namespace, &new.name);
+        let old = stored_documents.iter().find(has_same_name)?;
+        Some(Counterparts { rendered: new.normalized(), existing: old.normalized() })
+    };
+    only_in(rendered, stored).iter().filter_map(pair).collect()
 }
 
 fn run_alike(one: &[StoredHook], other: &[StoredHook]) -> bool {

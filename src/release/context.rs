@@ -70,7 +70,7 @@ impl<'a> Context<'a> {
         let cluster = &target.cluster;
         let mut api = target.api_for(options.watch, options.tenant_namespace());
         api.warnings = Some(Warnings::default());
-        status.set_target(location.clone(), location.cluster.is_some().then(|| cluster.api.address().to_owned()));
+        status.set_target(location.clone(), location.cluster.is_some().then(|| target.server().to_owned()));
         Self {
             options,
             storage: Storage::new(&cluster.api, location, options.ownership.owner_id(), records),

@@ -1,6 +1,6 @@
 //! Runs the actions that the plan picks, until the release is up to date or must wait.
 
-use super::action::compare_render::{Comparison, compare_render};
+use super::action::compare_render::{Comparison, compare_render, failure_renders_the_same};
 use super::action::step::{obstacles, records, takeover};
 use super::action::{history, install, orphan, prune_failed, resume, rollback, uninstall, upgrade};
 use super::cache::has_awaited_object;
@@ -26,14 +26,12 @@ pub async fn converge(ctx: &mut Context<'_>, desired: &Desired) -> Result<Outcom
 }
 
 async fn plan_and_act(ctx: &mut Context<'_>, desired: &Desired) -> Result<Outcome, Error> {
-    let history = records::refresh(ctx).await?;
-    let lookups = if ctx.options.settings.suspend { Lookups::Skip } else { ctx.request.lookups };
-    let mut trigger = first_trigger(&ctx.renderer, &history, desired, ctx.request.trigger, lookups).await;
+    let mut trigger = confirmed_trigger(ctx, desired).await?;
     let mut differs = None;
     let mut taken = Vec::new();
     loop {
         let history = ctx.storage.history();
-        let action = next_action(ctx, &history, desired, differs, trigger);
+        let action = next_action(ctx, &history, desired, differs, trigger, &taken);
         tracing::debug!(?action, "Planned");
         // An upgrade that follows `CompareRender` needs no second check of the same record.
         if differs.take().is_none() {
@@ -66,12 +64,24 @@ async fn plan_and_act(ctx: &mut Context<'_>, desired: &Desired) -> Result<Outcom
     }
 }
 
+async fn confirmed_trigger(ctx: &mut Context<'_>, desired: &Desired) -> Result<Trigger, Error> {
+    let history = records::refresh(ctx).await?;
+    let requested = ctx.request.trigger;
+    let is_suspended = ctx.options.settings.suspend;
+    let lookups = if is_suspended { Lookups::Skip } else { ctx.request.lookups };
+    let trigger = first_trigger(&ctx.renderer, &history, desired, requested, lookups).await;
+    let is_false_alarm =
+        trigger != requested && !is_suspended && Box::pin(failure_renders_the_same(ctx, desired)).await?;
+    Ok(if is_false_alarm { requested } else { trigger })
+}
+
 fn next_action(
     ctx: &Context<'_>,
     history: &[RevisionMeta],
     desired: &Desired,
     differs: Option<u32>,
     trigger: Trigger,
+    taken: &[Action],
 ) -> Action {
     let recorded_revisions = ctx.status.current().recorded_revisions();
     let observed =
@@ -81,7 +91,11 @@ fn next_action(
     // The revision that has just been deployed may have created an object that its own render looked up.
     let is_stale = |state| has_awaited_object(ctx.objects.cache, state);
     if action == Action::None && plan::settled_state(history, desired.inputs).is_some_and(is_stale) {
-        return plan::plan(&observed, &wanted, Trigger::ClusterChanged);
+        let again = plan::plan(&observed, &wanted, Trigger::ClusterChanged);
+        // The cache and the lookup may disagree about the object for a while, and then a further render changes nothing.
+        if !taken.contains(&again) {
+            return again;
+        }
     }
     action
 }

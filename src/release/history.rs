@@ -58,13 +58,14 @@ pub fn oldest_spare(history: &[RevisionMeta]) -> Option<u32> {
 }
 
 /// The failed revisions beyond `max_history` that can go although they are live, oldest first. Otherwise records would
-/// pile up for as long as nothing deploys. `objects` has the objects of each live revision before the latest.
+/// pile up for as long as nothing deploys. `objects` has the objects of the live revisions. The latest one stays.
 ///
 /// For each object, the last revision that has it stays, so that it can be pruned. So does the last one that applied it,
 /// so that the fields which that one set can be removed.
 pub fn redundant_failures(history: &[RevisionMeta], objects: &[(u32, Vec<ObjectId>)], max_history: usize) -> Vec<u32> {
     let deployed = deployed(history).map_or(0, |meta| meta.revision);
     let retried = last_failure(history).map(|failure| failure.revision);
+    let latest = history.last().map(|meta| meta.revision);
     let mut listed = HashSet::new();
     let mut applied = HashSet::new();
     let mut redundant = Vec::new();
@@ -74,7 +75,7 @@ pub fn redundant_failures(history: &[RevisionMeta], objects: &[(u32, Vec<ObjectI
         listed.extend(ids.iter().copied());
         let entries = meta.state.iter().flat_map(|state| state.baseline.entries());
         applied.extend(entries.filter(|(_, expected)| matches!(expected, Expected::Present(_))).map(|(id, _)| id));
-        if listed.len() + applied.len() == known && retried != Some(meta.revision) {
+        if listed.len() + applied.len() == known && retried != Some(meta.revision) && latest != Some(meta.revision) {
             redundant.insert(0, meta.revision);
         }
     }

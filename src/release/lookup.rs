@@ -16,7 +16,7 @@ use crate::cluster::{
 };
 use crate::digest::Digest;
 use crate::json;
-use crate::storage::{Awaited, LookupKey, RecordedLookup, RevisionState};
+use crate::storage::{Awaited, LookupKey, RecordedLookup, RenderDependencies, RevisionState};
 use crate::watches::Watch;
 
 /// A user's value can reach `tpl` and call `lookup`, so the size of one list is bounded.
@@ -107,6 +107,20 @@ impl LookupClient {
             }
         }
         false
+    }
+
+    /// The Secrets that a render looked up by name, as far as they can still be read.
+    pub async fn read_secrets(&self, dependencies: &RenderDependencies) -> Result<Vec<Value>, Error> {
+        let keys = dependencies.lookups.iter().map(|lookup| &lookup.key);
+        let mut secrets = Vec::new();
+        for key in keys.filter(|key| key.kind == "Secret" && !key.name.is_empty()) {
+            match self.lookup(key).await {
+                Ok((secret, _)) => secrets.push(secret.into()),
+                Err(error) if error.class().is_transient() => return Err(error),
+                Err(_) => {}
+            }
+        }
+        Ok(secrets)
     }
 
     pub fn catalog(&self) -> Arc<Catalog> {

@@ -47,4 +47,4 @@ pub use options::ReleaseOptions;
 pub use outcome::{DriftReport, Outcome, Wait, WaitReason};
 pub use ownership::{CHART_LABEL, ObjectRole, Ownership, Unowned};
 pub use render::{RenderedRelease, Renderer, register_secrets};
-pub use target::{Locality, TargetCluster};
+pub use target::{IN_CLUSTER, Locality, TargetCluster};

@@ -10,7 +10,7 @@ use super::objects::{Objects, read_all};
 use super::ownership::{HookOwner, ObjectRole, Unowned};
 use super::plan::{GeneratedValues, NewRevision};
 use super::render::{RenderOptions, RenderedRelease, Renderer};
-use super::replay::{self, CLOCK_SKEW, MAX_ROUNDS, Match};
+use super::replay::{self, CLOCK_SKEW, Match};
 use crate::cluster::summary::Metadata;
 use crate::cluster::{ObjectId, ObjectRef};
 use crate::manifest::{self, Object};
@@ -104,7 +104,7 @@ impl NextRevision<'_> {
         redactor: &mut Redactor,
     ) -> Result<RenderedRelease, Error> {
         let Self { renderer, desired, .. } = *self;
-        let mut rendered = match self.earlier {
+        let rendered = match self.earlier {
             Some(earlier) => replay::render_like(renderer, desired, &mut options, earlier.content(), redactor).await?,
             None => renderer.render(desired, &options, redactor).await?,
         };
@@ -112,11 +112,8 @@ impl NextRevision<'_> {
             return Ok(rendered);
         }
         let (existing, absent) = self.read_existing(&rendered, redactor).await?;
-        for _ in 0..MAX_ROUNDS {
-            let Some(replay) = generated::recover(&rendered.drawn, &self.pair(&rendered, &existing)) else { break };
-            options.variation.replay = replay;
-            rendered = renderer.render(desired, &options, redactor).await?;
-        }
+        let pair = |rendered: &RenderedRelease| self.pair(rendered, &existing);
+        let rendered = replay::render_recovering(renderer, desired, &mut options, rendered, pair, redactor).await?;
         self.check_secrets(&rendered, &existing, options, redactor).await?;
         Ok(RenderedRelease { absent, ..rendered })
     }
@@ -151,7 +148,8 @@ impl NextRevision<'_> {
         let found = read_all(&wanted, |(object, _)| self.objects.find(&object.reference)).await?;
         let mut existing = Vec::new();
         let mut absent = Vec::new();
-        for ((Object { reference, .. }, role), live) in wanted.into_iter().zip(found) {
+        for ((object, role), live) in wanted.into_iter().zip(found) {
+            let reference = object.reference.clone();
             let stored = stored.iter().find(|stored| stored.id() == reference.id);
             let Some(live) = live else {
                 absent.push(reference.id);
@@ -159,7 +157,7 @@ impl NextRevision<'_> {
                 existing.extend(tree.map(|tree| Existing { reference, tree, is_live: false }));
                 continue;
             };
-            if self.is_ours(&reference, role, &live.metadata, stored.is_some()).await? {
+            if self.is_ours(&object, role, &live.metadata, stored.is_some()).await? {
                 existing.push(Existing { reference, tree: live.to_json()?, is_live: true });
             }
         }
@@ -169,14 +167,14 @@ impl NextRevision<'_> {
     /// Somebody else's Secret must not be read into this release. A later check reports the conflict.
     async fn is_ours(
         &self,
-        object: &ObjectRef,
+        Object { reference: object, document }: &Object,
         role: ObjectRole,
         live: &Metadata,
         is_stored: bool,
     ) -> Result<bool, Error> {
         let options = self.objects.options;
         if role == ObjectRole::Hook {
-            return Ok(options.ownership.hook_owner(live) == HookOwner::Us);
+            return Ok(options.ownership.hook_owner(live, document) == HookOwner::Us);
         }
         let is_deployed =
             is_stored && self.new.operation == Operation::Upgrade && object.namespace == options.location().namespace;

@@ -69,6 +69,11 @@ impl LiveRevisions {
         self.revisions.iter().flat_map(|(_, objects)| objects)
     }
 
+    /// The ids of each revision's objects.
+    pub fn ids(&self) -> Vec<(u32, Vec<ObjectId>)> {
+        self.revisions.iter().map(|(revision, objects)| (*revision, objects.iter().map(Object::id).collect())).collect()
+    }
+
     /// The object as the deployed revision has it.
     pub fn deployed_object(&self, id: ObjectId) -> Option<&Object> {
         let (_, objects) = self.revisions.iter().find(|(revision, _)| self.deployed == Some(*revision))?;
@@ -169,6 +174,14 @@ impl PendingOperation {
         let has_changed = self.record.state != state;
         self.record.state = state;
         has_changed
+    }
+
+    /// Adds the objects that were not applied to the baseline, which also tells the release's own objects from others.
+    pub(super) fn complete_baseline(&mut self) {
+        let known: HashSet<ObjectId> = self.state.baseline.ids().collect();
+        for object in self.objects.iter().filter(|object| !known.contains(&object.id())) {
+            self.state.baseline.set(&object.reference, Expected::Unknown);
+        }
     }
 
     /// Writes each hook's last run into the record, where `helm status` shows it.

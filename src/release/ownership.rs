@@ -27,6 +27,8 @@ const OWNER: &str = "operator-sdk/primary-resource";
 const OWNER_TYPE: &str = "operator-sdk/primary-resource-type";
 /// Names the release on a namespace that `createNamespace` made, so that the chart's own Namespace can take that over.
 pub const CREATED_FOR: &str = "helm-operator.rs/created-for";
+/// Names the release on a hook's object. It stays when `orphan` removes the ownerReference.
+const HOOK_RELEASE: &str = "helm-operator.rs/hook-release";
 /// Charts name their release in one of these labels. Helm itself puts no mark on a hook.
 const INSTANCE_LABELS: [&str; 2] = ["app.kubernetes.io/instance", "release"];
 
@@ -89,7 +91,7 @@ pub enum ObjectRole {
 pub enum OwnedBy {
     /// It has Helm's label and annotations for this release.
     Release,
-    /// It lacks those, but names our custom resource. The Go operator recreates deleted objects this way.
+    /// It lacks those, but is one of our hooks or names our custom resource, as what the Go operator recreates does.
     Resource,
     /// It has only the chart label. Early Go operators put nothing more on objects outside the resource's namespace.
     ChartLabel,
@@ -166,8 +168,10 @@ impl Ownership {
             set("annotations", RELEASE_NAME, &self.release.name);
             set("annotations", RELEASE_NAMESPACE, &self.release.namespace);
         }
-        // A hook has no other mark, so it needs these whenever it gets no ownerReference.
-        if !is_collectable || (role == ObjectRole::Hook && self.orphan) {
+        if role == ObjectRole::Hook {
+            set("annotations", HOOK_RELEASE, &self.hook_mark(&self.release.namespace));
+        }
+        if !is_collectable {
             set("annotations", OWNER, &self.owner_name());
             set("annotations", OWNER_TYPE, &self.owner_type());
         }
@@ -210,8 +214,10 @@ impl Ownership {
         if !names_our_release && !release_namespace.is_empty() && !release_name.is_empty() {
             return OwnedBy::Other(format!("the release {release_namespace}/{release_name}"));
         }
+        let hook_release = if is_hook(object) { object.annotation(HOOK_RELEASE) } else { "" };
         match self.named_owner(object) {
             NamedOwner::OurResource => OwnedBy::Resource,
+            _ if hook_release == self.hook_mark(&self.release.namespace) => OwnedBy::Resource,
             // Helm does not accept its annotations without its label either.
             _ if names_our_release => OwnedBy::Nobody,
             NamedOwner::Other if !object.annotation(OWNER).is_empty() => {
@@ -223,6 +229,7 @@ impl Ownership {
             {
                 OwnedBy::Other(format!("{} {}", owner.kind, owner.name))
             }
+            _ if !hook_release.is_empty() => OwnedBy::Other(format!("the release {hook_release}")),
             NamedOwner::None if object.label(CHART_LABEL) == self.chart_label => OwnedBy::ChartLabel,
             NamedOwner::None | NamedOwner::Other => OwnedBy::Nobody,
         }
@@ -242,20 +249,20 @@ impl Ownership {
         }
     }
 
-    pub fn hook_owner(&self, object: &Metadata) -> HookOwner {
-        let name = &self.release.name;
-        let names_another = |instance: &&str| {
-            let is_ours = instance == name
-                || instance.starts_with(&format!("{name}-"))
-                || instance.ends_with(&format!("-{name}"));
-            !instance.is_empty() && !is_ours
+    /// `hook` is our own hook that has the object's name.
+    pub fn hook_owner(&self, object: &Metadata, hook: &Document) -> HookOwner {
+        // A chart may add to the release's name in the label, so the label of our own hook counts too.
+        let other_instance = |label: &str| {
+            let instance = object.label(label);
+            let is_ours = instance == self.release.name || hook.to_json()["metadata"]["labels"][label] == instance;
+            (!instance.is_empty() && !is_ours).then_some(instance)
         };
         match self.owned_by(object) {
             OwnedBy::Release | OwnedBy::Resource => HookOwner::Us,
             OwnedBy::Other(owner) if is_hook(object) => HookOwner::AnotherRelease(owner),
             OwnedBy::Other(owner) => HookOwner::Foreign(format!("it belongs to {owner}")),
             OwnedBy::ChartLabel | OwnedBy::Nobody if is_hook(object) => {
-                match INSTANCE_LABELS.map(|label| object.label(label)).into_iter().find(names_another) {
+                match INSTANCE_LABELS.into_iter().find_map(other_instance) {
                     Some(other) => HookOwner::AnotherRelease(format!("the release {other}")),
                     None => HookOwner::Us,
                 }
@@ -278,6 +285,9 @@ impl Ownership {
             && object.annotation(OWNER_TYPE) == self.owner_type()
         {
             annotations.insert(OWNER.into(), self.owner_name().into());
+        }
+        if object.annotation(HOOK_RELEASE) == self.hook_mark(source_namespace) {
+            annotations.insert(HOOK_RELEASE.into(), self.hook_mark(&self.release.namespace).into());
         }
         annotations
     }
@@ -330,18 +340,18 @@ impl Ownership {
     /// no data, and two releases of a chart could otherwise never share a namespace.
     pub fn may_delete_for_hook<'o>(
         &self,
-        object: &'o ObjectRef,
+        hook: &'o Object,
         metadata: &Metadata,
         completion: Completion,
     ) -> Option<Deletable<'o>> {
-        let is_allowed = match self.hook_owner(metadata) {
+        let is_allowed = match self.hook_owner(metadata, &hook.document) {
             HookOwner::Us => true,
             HookOwner::AnotherRelease(_) => completion.has_ended(),
             HookOwner::Foreign(_) => false,
         };
         // The version is left out, because a running Job's changes all the time.
         let preconditions = Preconditions { uid: Some(metadata.uid.clone()), resource_version: None };
-        is_allowed.then_some(Deletable { object, preconditions })
+        is_allowed.then_some(Deletable { object: &hook.reference, preconditions })
     }
 
     fn owner_reference(&self, others: &[Value]) -> OwnerReference {
@@ -366,6 +376,10 @@ impl Ownership {
         !self.owner.resource.namespaced || self.owner.namespace == namespace
     }
 
+    fn hook_mark(&self, namespace: &str) -> String {
+        format!("{namespace}/{}", self.release.name)
+    }
+
     fn owner_name(&self) -> String {
         format!("{}/{}", self.owner.namespace, self.owner.name)
     }
@@ -377,6 +391,13 @@ impl Ownership {
 
 fn is_hook(object: &Metadata) -> bool {
     !object.annotation("helm.sh/hook").is_empty()
+}
+
+/// The release whose hook created the object.
+pub fn hook_release(object: &Metadata) -> Option<Location> {
+    let (namespace, name) = object.annotation(HOOK_RELEASE).split_once('/')?;
+    let is_valid = is_dns_label(namespace) && is_dns_subdomain(name);
+    is_valid.then(|| Location { cluster: None, namespace: namespace.into(), name: name.into() })
 }
 
 /// The other release that has left this object behind: as `keep` asked, or because it was not pruned.

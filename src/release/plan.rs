@@ -347,7 +347,8 @@ impl Observed<'_> {
             None => {
                 let live = history::live_revisions(self.history);
                 // An unfinished upgrade is left if the deployed record is lost. Its values may have been rolled back.
-                let is_unfinished_upgrade = |state: &RevisionState| state.operation == Operation::Upgrade && state.progress.is_some();
+                let is_unfinished_upgrade =
+                    |state: &RevisionState| state.operation == Operation::Upgrade && state.progress.is_some();
                 let earlier = self
                     .history
                     .iter()

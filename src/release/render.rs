@@ -58,7 +58,8 @@ impl RenderOptions {
 
     /// Gives the chart the `.Release` that a stored revision was rendered with.
     pub fn like(record: &Record) -> Self {
-        Self { revision: record.revision(), is_install: record.is_install(), variation: Variation::default() }
+        let rendered = record.rendered_as();
+        Self { revision: rendered.revision, is_install: rendered.is_install, variation: Variation::default() }
     }
 }
 
@@ -133,6 +134,7 @@ impl<'a> Renderer<'a> {
         .await;
         let documents = documents.inspect_err(|_| register_failed_render(redactor, desired, &lookups, &drawn))?;
         register_secrets(redactor, &content, &documents);
+        register_looked_up(redactor, &lookups.secrets, &documents);
         let (objects, crds) = self.resolve_release(&content, &documents, &crds).await?;
         let hooks = if lookups.results.is_empty() { Vec::new() } else { self.hook_ids(&content) };
         Ok(RenderedRelease {
@@ -169,6 +171,17 @@ impl<'a> Renderer<'a> {
             absent: Vec::new(),
             missed_api: None,
         })
+    }
+
+    /// Tells the redactor about the Secrets that a stored revision's render looked up, unless this reconcile has rendered.
+    pub async fn register_looked_up(&self, record: &Record, redactor: &mut Redactor) -> Result<(), Error> {
+        let dependencies = record.state.as_ref().and_then(|state| state.dependencies.as_deref());
+        let Some(dependencies) = dependencies.filter(|_| !self.has_looked_up()) else { return Ok(()) };
+        let secrets = self.lookups.read_secrets(dependencies).await?;
+        if !secrets.is_empty() {
+            register_looked_up(redactor, &secrets, &manifest::parse_lossy(&record.content().manifest));
+        }
+        Ok(())
     }
 
     /// The objects of a stored revision whose kinds still exist. It fails if the cluster cannot tell that of one.
@@ -358,6 +371,13 @@ pub fn register_secrets(redactor: &mut Redactor, content: &Content, documents: &
         let values: Value = serde_json::from_str(content.config.get()).unwrap_or_default();
         let generated = Value::from_iter(content.draws.iter().map(|draw| draw.value.as_str()));
         redactor.register_secrets(documents.iter().chain(&hooks), &Value::Array(vec![values, generated]));
+    }
+}
+
+/// A chart may put a value of a Secret that it has looked up into its notes or any object.
+fn register_looked_up(redactor: &mut Redactor, secrets: &[Value], documents: &[Document]) {
+    if !secrets.is_empty() {
+        redactor.register_unless_in_clear(secrets, &Value::Null, &documents.iter().collect::<Vec<_>>());
     }
 }
 

@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use jiff::SignedDuration;
 
-use super::compare::{Hooks, Likeness, is_identical};
+use super::compare::{Hooks, Likeness, counterparts, is_identical};
 use super::desired::Desired;
 use super::error::Error;
+use super::generated::{self, Counterparts};
 use super::host::Variation;
 use super::render::{RenderOptions, RenderedRelease, Renderer};
 use crate::cluster::ObjectId;
@@ -17,7 +18,7 @@ use crate::storage::{Content, Record};
 /// How far the clock is moved for a render that must differ. It changes every field of a date, from the second to the year.
 pub const CLOCK_SKEW: SignedDuration = SignedDuration::from_secs(((400 * 24 + 13) * 60 + 17) * 60 + 19);
 /// One call's result can be the argument of the next, as a CA is for a certificate. Each round settles one such level.
-pub const MAX_ROUNDS: usize = 3;
+const MAX_ROUNDS: usize = 3;
 /// If a call has two results, this many renders all get the same one once in ten million times.
 const MAX_SAMPLES: usize = 24;
 
@@ -84,6 +85,28 @@ async fn render_keeping_own(
     }
 }
 
+/// Renders again with the values that existing objects have in the places of the fresh ones. `pair` finds those objects.
+pub async fn render_recovering(
+    renderer: &Renderer<'_>,
+    desired: &Desired,
+    options: &mut RenderOptions,
+    mut rendered: RenderedRelease,
+    pair: impl Fn(&RenderedRelease) -> Vec<Counterparts>,
+    redactor: &mut Redactor,
+) -> Result<RenderedRelease, Error> {
+    let fresh_calls = |rendered: &RenderedRelease| rendered.drawn.calls().iter().filter(|call| call.is_fresh).count();
+    for _ in 0..MAX_ROUNDS {
+        let Some(replay) = generated::recover(&rendered.drawn, &pair(&rendered)) else { break };
+        options.variation.replay = replay;
+        let fresh_before = fresh_calls(&rendered);
+        rendered = renderer.render(desired, options, redactor).await?;
+        if fresh_calls(&rendered) == fresh_before {
+            break;
+        }
+    }
+    Ok(rendered)
+}
+
 /// `None` if the chart no longer renders the revision, so that it needs an upgrade.
 pub async fn compare(
     renderer: &Renderer<'_>,
@@ -94,15 +117,22 @@ pub async fn compare(
 ) -> Result<Option<Match>, Error> {
     let stored = record.content();
     let mut options = RenderOptions::like(record);
-    let rendered = render_like(renderer, desired, &mut options, stored, redactor).await?;
-    let exact = Likeness::of(stored, &[&rendered.content]);
+    let mut rendered = render_like(renderer, desired, &mut options, stored, redactor).await?;
+    let mut exact = Likeness::of(stored, &[&rendered.content]);
     let mut likeness = exact;
     if !exact.is_complete()
         && stored.draws.is_empty()
         && rendered.drawn.has_fresh()
         && renders_like_stored_values(renderer, desired, record, &rendered, &options, redactor).await?
     {
-        likeness = sample(renderer, desired, stored, &rendered, options, redactor).await?;
+        // Sampling alone would overlook a changed host in a URL that also has a password.
+        let pair = |rendered: &RenderedRelease| counterparts(&rendered.content, stored);
+        rendered = render_recovering(renderer, desired, &mut options, rendered, pair, redactor).await?;
+        exact = Likeness::of(stored, &[&rendered.content]);
+        likeness = exact;
+        if !exact.is_complete() && rendered.drawn.has_fresh() {
+            likeness = sample(renderer, desired, stored, &rendered, options, redactor).await?;
+        }
     }
     let hooks = likeness.keep(status.is_verified(record));
     Ok(hooks.map(|hooks| Match { rendered, hooks, is_exact: likeness == exact }))
@@ -131,7 +161,7 @@ async fn renders_like_stored_values(
     }
 }
 
-/// Renders with other draws until those explain every difference from `stored`, or no further render could.
+/// Draws the fresh values of `first` anew until those explain every difference from `stored`, or no further render could.
 async fn sample(
     renderer: &Renderer<'_>,
     desired: &Desired,
@@ -143,7 +173,8 @@ async fn sample(
     let may_agree_by_chance = first.drawn.calls().iter().any(|call| call.has_few_results());
     let mut others: Vec<Content> = Vec::new();
     let mut likeness = Likeness::of(stored, &[&first.content]);
-    options.variation = Variation { clock_skew: CLOCK_SKEW, replay: Vec::new(), ..options.variation };
+    options.variation =
+        Variation { clock_skew: CLOCK_SKEW, replay: first.drawn.repeating(|call| !call.is_fresh), ..options.variation };
     for _ in 0..if may_agree_by_chance { MAX_SAMPLES } else { 1 } {
         let next = renderer.render(desired, &options, redactor).await?.content;
         if !others.iter().any(|other| is_identical(other, &next)) {
@@ -154,7 +185,7 @@ async fn sample(
             break;
         }
         // The first sample has shown where passwords and keys go, and keys are slow to generate.
-        options.variation.replay = first.drawn.repeating(|call| !call.has_few_results());
+        options.variation.replay = first.drawn.repeating(|call| !call.is_fresh || !call.has_few_results());
     }
     Ok(likeness)
 }

@@ -12,6 +12,9 @@ use crate::watches::Watch;
 /// More renders at once would take more memory than a small Pod has.
 const MAX_CONCURRENT_RENDERS: usize = 2;
 
+/// Stands in the status for the address of the operator's own cluster, when a cluster Secret names that.
+pub const IN_CLUSTER: &str = "in-cluster";
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Locality {
     Local,
@@ -52,6 +55,14 @@ impl TargetCluster {
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
         let render_permits = Semaphore::new(cores.min(MAX_CONCURRENT_RENDERS));
         Ok(Arc::new(Self { cluster, records, render_permits, locality, _discovery_task: discovery_task }))
+    }
+
+    /// What `status.release.server` says of this cluster.
+    pub fn server(&self) -> &str {
+        match self.locality {
+            Locality::Local => IN_CLUSTER,
+            Locality::Remote => self.cluster.api.address(),
+        }
     }
 
     /// The client for a release's objects and lookups. It impersonates the watch's service account, if there is one. In

@@ -14,6 +14,7 @@ use super::draw::Draw;
 use super::hook::{LastRun, StoredHook};
 use super::location::secret_name;
 use super::meta::{OWNER_LABEL, ReleaseStatus};
+use super::state::RenderedAs;
 use super::state::{Operation, RevisionState};
 use crate::clock;
 use crate::cluster::summary::Metadata;
@@ -160,7 +161,12 @@ impl Record {
         self.content.revision
     }
 
-    /// Whether the revision was rendered with `.Release.IsInstall`.
+    pub fn rendered_as(&self) -> RenderedAs {
+        let of_rollback = self.state.as_ref().and_then(|state| state.rendered_as);
+        of_rollback.unwrap_or(RenderedAs { revision: self.revision(), is_install: self.is_install() })
+    }
+
+    /// Whether an install made the revision.
     pub fn is_install(&self) -> bool {
         let was_installed = match &self.state {
             Some(state) => state.operation == Operation::Install,

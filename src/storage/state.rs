@@ -29,6 +29,9 @@ pub struct RevisionState {
     /// `None` if the render depended only on the chart and the values.
     #[serde(rename = "consulted", with = "dependencies::stored", skip_serializing_if = "Option::is_none")]
     pub dependencies: Option<Box<RenderDependencies>>,
+    /// What a rollback's manifest was rendered as, since that was for an earlier revision.
+    #[serde(rename = "renderedAs", skip_serializing_if = "Option::is_none")]
+    pub rendered_as: Option<RenderedAs>,
     /// Whether the revision has values from `values-from`. The annotation may have been removed since.
     #[serde(rename = "sourced", skip_serializing_if = "std::ops::Not::not")]
     pub used_values_from: bool,
@@ -42,6 +45,14 @@ pub struct RevisionState {
     /// The last failure. It is copied to the rollback and to the next try, so the latest record always has it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub failure: Option<Box<Failure>>,
+}
+
+/// The `.Release.Revision` and `.Release.IsInstall` of a render.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct RenderedAs {
+    pub revision: u32,
+    pub is_install: bool,
 }
 
 /// Digests of everything that decides a revision's manifest, apart from the cluster and randomness.

@@ -33,7 +33,14 @@ type RouteStream = MaybeHttpsStream<TokioIo<TcpStream>>;
 pub type Connector = BoxCloneSyncService<Uri, MaybeHttpsStream<RouteStream>, BoxError>;
 
 pub fn new(config: &kube::Config) -> Result<Connector, Error> {
-    let tls = config.rustls_client_config()?;
+    let mut tls = config.rustls_client_config()?;
+    // In a Pod, kube's own verifier stays, because it reads the CA file again when that is rotated.
+    if let Some(certificates) = &config.root_cert
+        && config.root_cert_file.is_none()
+        && !config.accept_invalid_certs
+    {
+        crate::tls::trust(&mut tls, certificates).map_err(|_| Error::CertificateAuthority)?;
+    }
     let route = match &config.proxy_url {
         Some(proxy) => through_proxy(proxy, &tls)?,
         None => Route::new(tcp().map_response(MaybeHttpsStream::Http).map_err(BoxError::from)),

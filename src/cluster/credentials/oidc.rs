@@ -21,6 +21,7 @@ use serde_json::{Value, json};
 
 use super::kubeconfig;
 use crate::cluster::client;
+use crate::cluster::error::root_cause;
 use crate::digest::Digest;
 use crate::json;
 use crate::sync::lock;
@@ -146,7 +147,7 @@ async fn call(settings: &Settings, url: &str, form: &[(&str, &str)], login: Opti
     }
     let body = form_urlencoded::Serializer::new(String::new()).extend_pairs(form).finish();
     let reply = client.send(request.body(Body::from(body.into_bytes())).map_err(failed)?).await;
-    let reply = reply.map_err(|error| failed(format!("{authority}: {}", last_cause(&error))))?;
+    let reply = reply.map_err(|error| failed(format!("{authority}: {}", root_cause(&error))))?;
     if !reply.status().is_success() {
         return Err(Error::Refused(reply.status()));
     }
@@ -156,10 +157,6 @@ async fn call(settings: &Settings, url: &str, form: &[(&str, &str)], login: Opti
 
 fn failed(cause: impl ToString) -> Error {
     Error::Request(cause.to_string())
-}
-
-fn last_cause(error: &(dyn std::error::Error + 'static)) -> String {
-    error.source().map_or_else(|| error.to_string(), last_cause)
 }
 
 /// Writes the new tokens to each user that has the refresh token `used`, as kubectl does.

@@ -18,10 +18,12 @@ const FIELDS: &[(&[&str], &str, Rule)] = &[
     (CLAIM, "metadata.annotations", Keys(&["pv.kubernetes.io/*", "volume.kubernetes.io/*", "volume.beta.kubernetes.io/*"])),
     (CLAIM, "spec.resources.requests.storage", Grows),
     (CLAIM, "spec.storageClassName", Defaulted),
+    (CLAIM, "spec.volumeAttributesClassName", SetOnce),
     (CLAIM, "spec.volumeName", SetOnce),
     (VOLUME, "metadata.annotations", Keys(&["pv.kubernetes.io/*", "volume.kubernetes.io/*"])),
     (VOLUME, "spec.capacity.storage", Grows),
     (VOLUME, "spec.claimRef", FilledIn),
+    (VOLUME, "spec.nodeAffinity", SetOnce),
 
     (SERVICE, "spec.clusterIP", SetOnce),
     (SERVICE, "spec.clusterIPs", FilledIn),
@@ -29,7 +31,6 @@ const FIELDS: &[(&[&str], &str, Rule)] = &[
     (SERVICE, "spec.ipFamilies", FilledIn),
     (SERVICE, "spec.ipFamilyPolicy", FilledIn),
     (SERVICE, "spec.loadBalancerClass", SetOnce),
-    (SERVICE, "spec.ports.*.nodePort", FilledIn),
     (&["Ingress.networking.k8s.io"], "spec.ingressClassName", FilledIn),
     (&["Route.route.openshift.io"], "spec.host", FilledIn),
 
@@ -57,6 +58,7 @@ const FIELDS: &[(&[&str], &str, Rule)] = &[
     (&["PodTemplate"], "template.spec", ServiceAccountAlias),
 
     // Admission and the scheduler complete a Pod, and its spec cannot change after that.
+    (POD, "spec.activeDeadlineSeconds", SetOnce),
     (POD, "spec.containers.*.volumeMounts", Items(is_token_volume)),
     (POD, "spec.ephemeralContainers", Owned),
     (POD, "spec.imagePullSecrets", SetOnce),
@@ -69,7 +71,7 @@ const FIELDS: &[(&[&str], &str, Rule)] = &[
     (POD, "spec.schedulingGates", Shrinks),
     (POD, "spec.serviceAccount", SetOnce),
     (POD, "spec.serviceAccountName", SetOnce),
-    (POD, "spec.tolerations", Items(is_node_toleration)),
+    (POD, "spec.tolerations", Items(|_| true)),
     (POD, "spec.volumes", Items(is_token_volume)),
 ];
 
@@ -165,8 +167,4 @@ fn is_generated_secret(reference: &Value) -> bool {
 
 fn is_token_volume(volume: &Value) -> bool {
     json::text(&volume["name"]).starts_with("kube-api-access-")
-}
-
-fn is_node_toleration(toleration: &Value) -> bool {
-    json::text(&toleration["key"]).starts_with("node.kubernetes.io/")
 }

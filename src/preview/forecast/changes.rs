@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::actions::{Effect, Kept};
 use super::{Forecast, read};
-use crate::cluster::{ApiContext, ObjectRef, Write};
+use crate::cluster::{ObjectRef, Write};
 use crate::json;
 use crate::manifest::Object;
 use crate::release::action::step::preflight;

@@ -71,7 +71,7 @@ pub async fn correct_drift(ctx: &mut Context<'_>, on_missing: OnMissing) -> Resu
         let record = records::load_verified(ctx, revision).await?;
         let objects = ctx.renderer.served_objects_of(&record, &mut ctx.events.redactor).await?;
         if !is_described {
-            records::set_deployed(ctx, &record);
+            records::set_deployed(ctx, &record).await?;
         }
         let to_check: Vec<&Object> =
             objects.iter().filter(|object| checks_all || changed.contains(&object.id())).collect();

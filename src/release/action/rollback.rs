@@ -31,6 +31,7 @@ pub fn rollback_record(target: &Record, failed: &Record, drift_config_digest: Di
     let state = RevisionState {
         operation: Operation::Rollback,
         salt: Digest::random(),
+        rendered_as: Some(target.rendered_as()),
         baseline: Baseline::new(drift_config_digest),
         progress: Some(Box::new(progress)),
         failure: failed_state.failure,

@@ -82,6 +82,7 @@ async fn clean_up_hooks(ctx: &mut Context<'_>, history: &[RevisionMeta]) -> Resu
     for meta in history {
         if meta.state.as_deref().is_some_and(is_unfinished)
             && let Some(record) = ctx.storage.load_if_readable(meta.revision).await?
+            && ctx.status.current().is_verified(&record)
         {
             match hooks::clean_up_unfinished(ctx, &record).await {
                 // The release may have failed because it lacks this very right.

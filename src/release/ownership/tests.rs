@@ -38,6 +38,10 @@ fn referencing(name: &str) -> Value {
     json!({"ownerReferences": [reference(name, "an-earlier-uid", true)]})
 }
 
+fn hook_of(release: &str) -> Value {
+    json!({"annotations": {HOOK_RELEASE: release}})
+}
+
 fn config_map() -> ObjectRef {
     object_ref("v1", "ConfigMap", "shop", "a")
 }
@@ -127,7 +131,13 @@ fn only_an_object_that_may_be_collected_gets_an_owner_reference() {
         ("in another namespace", ownership(), elsewhere, ObjectRole::Ordinary, [helm(), annotated()]),
         ("in another cluster", remote, config_map(), ObjectRole::Ordinary, [helm(), annotated()]),
         ("to be orphaned", orphan, config_map(), ObjectRole::Ordinary, [helm(), vec![]]),
-        ("a hook", ownership(), config_map(), ObjectRole::Hook, [vec![chart_label()], referenced()]),
+        (
+            "a hook",
+            ownership(),
+            config_map(),
+            ObjectRole::Hook,
+            [vec![chart_label(), hook_of("shop/db")], referenced()],
+        ),
         ("from crds/", ownership(), config_map(), ObjectRole::Crd, [vec![chart_label()], annotated()]),
     ];
     for (name, ownership, object, role, expected) in cases {
@@ -202,7 +212,11 @@ fn a_hook_deletes_only_what_is_its_releases_or_has_ended() {
         ("our earlier hook", vec![hook(), referencing("db")], true, true),
         ("our object", vec![helm_annotations("db"), helm_label()], true, true),
         ("a hook that Helm left", vec![hook()], true, true),
-        ("a hook that Helm left, with our name", vec![hook(), instance("db-primary")], true, true),
+        ("a hook that Helm left, with our name", vec![hook(), instance("db")], true, true),
+        ("a hook that Helm left, with our hook's label", vec![hook(), instance("db-primary")], true, true),
+        ("a hook that Helm left for a release of a like name", vec![hook(), instance("db-staging")], false, true),
+        ("our orphaned hook", vec![hook(), hook_of("shop/db"), instance("other")], true, true),
+        ("another release's orphaned hook", vec![hook(), chart_label(), hook_of("shop/other")], false, true),
         ("a hook that Helm left for another release", vec![hook(), instance("other")], false, true),
         ("another resource's hook", vec![hook(), chart_label(), referencing("other")], false, true),
         ("another resource's hook, elsewhere", vec![hook(), owner_annotations("other")], false, true),
@@ -211,9 +225,11 @@ fn a_hook_deletes_only_what_is_its_releases_or_has_ended() {
         ("another release's object", vec![helm_annotations("other"), helm_label()], false, false),
         ("another release's record", vec![record], false, false),
     ];
+    let mut ours = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": instance("db-primary")});
+    ours["metadata"]["name"] = "a".into();
+    let ours = crate::testing::object(ours);
     for (name, parts, while_running, once_ended) in cases {
-        let may_delete =
-            |completion| ownership().may_delete_for_hook(&config_map(), &metadata(&parts), completion).is_some();
+        let may_delete = |completion| ownership().may_delete_for_hook(&ours, &metadata(&parts), completion).is_some();
         assert_eq!([Completion::Unfinished, Completion::Failed].map(may_delete), [while_running, once_ended], "{name}");
     }
 }
@@ -257,6 +273,7 @@ fn only_the_copy_of_our_own_object_gets_our_annotations() {
     let cases = [
         (vec![from("old", "db")], json!({RELEASE_NAMESPACE: "shop"})),
         (vec![from("old", "db"), kept], json!({RELEASE_NAMESPACE: "shop", OWNER: "shop/db"})),
+        (vec![hook_of("old/db")], json!({HOOK_RELEASE: "shop/db"})),
         (vec![from("old", "other")], json!({})),
         (vec![from("third", "db")], json!({})),
     ];

@@ -20,6 +20,9 @@ pub fn autoscaler_owns_replicas(input: &MergeInput, old: &[&Value], new: &Value,
     let managers = managers_of_replicas(live);
     let was_set_by_autoscaler = managers.iter().any(|manager| AUTOSCALERS.iter().any(|name| manager.contains(name)));
     let Some(autoscaler) = input.autoscaler else {
+        if live["spec"]["replicas"] == 0 && wanted.is_null() && !is_changed {
+            return true;
+        }
         // An autoscaler from outside the chart may have been deleted, so a count that the user has just changed is applied.
         return was_set_by_autoscaler && (wanted.is_null() || !(is_changed || input.was_autoscaled));
     };

@@ -66,6 +66,7 @@ fn zero_replicas_stay_if_an_autoscaler_can_have_set_them() {
         ("and the user changes the count", keda(Some(2)), keda(Some(3)), None, Some(0)),
         ("and the user removes the autoscaler", keda(Some(2)), plain(Some(2)), None, Some(2)),
         ("scaled to zero by hand", plain(Some(2)), plain(Some(2)), None, Some(2)),
+        ("where no manifest has a count", plain(None), plain(None), None, Some(0)),
         ("beside an autoscaler that cannot", autoscaled(Some(2)), autoscaled(Some(2)), None, Some(2)),
         ("the user starts a stopped workload", keda(Some(0)), keda(Some(2)), OPERATOR, Some(2)),
         ("or hands it to an autoscaler that zero switches off", plain(Some(0)), autoscaled(None), OPERATOR, None),

@@ -192,7 +192,10 @@ fn a_record_that_the_status_does_not_verify_is_never_applied() {
             ("pending, with our labels", vec![pending], want("a"), Event, install(Keep(Some(1)), NothingDeployed)),
             (
                 "a failed upgrade whose rollback's record is lost",
-                vec![theirs(Superseded), edit(ours(Failed, Operation::Upgrade, "b"), |state| state.progress = Some(Box::default()))],
+                vec![
+                    theirs(Superseded),
+                    edit(ours(Failed, Operation::Upgrade, "b"), |state| state.progress = Some(Box::default())),
+                ],
                 want("a"),
                 Event,
                 install(Keep(None), NothingDeployed),

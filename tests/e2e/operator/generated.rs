@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
-use crate::support::TestEnv;
 use crate::support::templates::*;
+use crate::support::{TestEnv, eventually};
 
 /// Its `message` has three possible values, so two renders often agree by chance.
 const ZONE: &str = r#"apiVersion: v1
@@ -126,4 +126,32 @@ stringData: {password: "{{ $password }}"}
     env.apply_resource("x", json!({}), &[]);
     env.wait_for_not_ready("x", "OwnershipConflict", "theirs");
     assert_eq!(env.history("x"), "");
+}
+
+#[test]
+fn a_change_beside_a_password_is_noticed_in_a_release_of_helm() {
+    let url = |host: &str| SECRET.replace("\"{{ .Values.password", &format!("\"{host}/{{{{ .Values.password"));
+    let env = TestEnv::new("beside", &[&url("old-host")]);
+    env.helm("install x chart").dir(env.dir()).run();
+    env.write("chart/templates/0.yaml", &url("new-host"));
+    let _operator = env.start_operator();
+    env.deploy(json!({}));
+    assert_eq!(env.history("x"), "1 superseded, 2 deployed");
+    assert!(env.helm("get manifest x").run().contains("new-host/"));
+}
+
+#[test]
+fn a_rollback_is_compared_as_the_revision_that_it_restored() {
+    let revision = MESSAGE.replace(".Values.message", "print .Release.Revision .Release.IsInstall");
+    let env = TestEnv::new("restored", &[&revision, SECRET, &when("hook", &hook_pod("check", "post-upgrade", ""))]);
+    let _operator = env.start_operator();
+    env.deploy(json!({}));
+    let password = secret(&env, "x");
+    env.apply_resource("x", json!({"hook": true}), &[]);
+    env.set_pod_phase("hook=check", "Failed");
+    eventually("it has been rolled back", || env.history("x").contains("3 deployed"));
+    env.deploy(json!({}));
+    let history = env.history("x");
+    env.force_reconcile("x");
+    assert_eq!((secret(&env, "x"), env.history("x")), (password, history));
 }

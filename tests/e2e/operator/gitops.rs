@@ -144,7 +144,7 @@ fn a_bad_chart_reaches_only_as_many_releases_as_may_upgrade_at_once() {
     }
     drop(operator);
 
-    let reason = |name: &str| env.condition(name, "Ready").unwrap()["reason"].take();
+    let reason = |name: &str| env.condition(name, "Synced").unwrap()["reason"].take();
     let upgraded = || {
         eventually("two releases wait for the rollout", || {
             names.iter().filter(|name| reason(name) == "WaitingForRollout").count() == 2

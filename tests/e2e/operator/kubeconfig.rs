@@ -218,7 +218,8 @@ fn argo_cds_in_cluster_secret_grants_nothing_beyond_the_watchs_service_account()
     env.write_watch(json!({"allow": ["cluster"], "serviceAccountName": "tenant"}));
     let data =
         json!({"server": "https://kubernetes.default.svc", "config": r#"{"tlsClientConfig": {"insecure": false}}"#});
-    env.apply(json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "in-cluster"}, "stringData": data}));
+    let secret = |data: &Value| json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "in-cluster"}, "stringData": data});
+    env.apply(secret(&data));
     let _operator = env.start_operator();
     env.apply_resource("x", json!({"message": "one"}), &[("cluster", "in-cluster")]);
     let refusal = format!("system:serviceaccount:{}:tenant", env.name);
@@ -233,6 +234,17 @@ fn argo_cds_in_cluster_secret_grants_nothing_beyond_the_watchs_service_account()
     assert_eq!(env.config_map_data("x")["message"], "one");
     let status = env.cluster.helm_operator("status").args([&format!("app.{}", env.group), "x"]).run();
     assert!(status.contains("ConfigMap/x"), "{status}");
+
+    // Even an address of the same cluster does not let a release cross between the two kinds of Secret.
+    let token = env.kubectl("create token operator").run();
+    let config = json!({"bearerToken": token.trim(), "tlsClientConfig": {"insecure": true}}).to_string();
+    let remote = json!({"server": format!("https://127.0.0.1:{}", env.cluster.port()), "config": config});
+    env.apply(secret(&remote));
+    env.wait_until(&env.resource("x"), "may not move", |found| {
+        found["status"].to_string().contains("the release is at in-cluster")
+    });
+    env.apply(secret(&data));
+    env.wait_for_ready("x");
     env.delete_resource("x");
     assert_eq!(env.config_map_data("x"), json!(null));
 }

@@ -58,3 +58,18 @@ fn names_and_numbers_from_values_from_are_masked() {
     let shown = format!("{}{events}{}", env.status("x"), operator.log());
     assert!(!shown.contains("-marker") && !shown.contains("7654321"), "{shown}");
 }
+
+#[test]
+fn a_looked_up_secret_is_masked_even_after_a_wait() {
+    let env = TestEnv::new("lookedup", &[MESSAGE, &hook_pod("slow", "post-install", "")]);
+    env.write(
+        "chart/templates/NOTES.txt",
+        "Use {{ (lookup `v1` `Secret` .Release.Namespace `outside`).data.key | b64dec }}",
+    );
+    env.kubectl("create secret generic outside --from-literal=key=looked-up-marker").run();
+    let _operator = env.start_operator();
+    env.apply_resource("x", json!({}), &[]);
+    env.set_pod_phase("hook=slow", "Succeeded");
+    env.wait_for_synced("x");
+    assert_eq!(env.condition("x", "Deployed").unwrap()["message"], "Use REDACTED");
+}

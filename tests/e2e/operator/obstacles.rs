@@ -73,3 +73,32 @@ fn old_records_make_room_under_a_quota() {
     }
     assert_eq!(env.history("x"), "3 superseded, 4 deployed");
 }
+
+#[test]
+fn failed_revisions_make_room_under_a_quota() {
+    let env = TestEnv::new("failquota", &[SERVICE]);
+    env.kubectl("create quota secrets --hard=secrets=3").run();
+    env.wait_until("resourcequota/secrets", "is in force", |quota| quota["status"]["used"].is_object());
+    let _operator = env.start_operator();
+    for typo in ["One", "Two", "Three"] {
+        env.apply_resource("x", json!({"type": typo}), &[]);
+        env.wait_for_not_ready("x", "InstallError", typo);
+    }
+    assert_eq!(env.history("x"), "1 failed, 2 failed, 3 failed");
+    env.deploy(json!({}));
+    assert!(env.history("x").ends_with("4 deployed"));
+}
+
+#[test]
+fn a_broken_webhook_on_secrets_does_not_block_the_record_of_its_removal() {
+    let on_secrets =
+        BROKEN_WEBHOOK.replace("[configmaps], operations: [UPDATE, DELETE]", "[secrets], operations: [CREATE]");
+    let env = TestEnv::new("recordhook", &[MESSAGE, &when("guard", &on_secrets)]);
+    let _operator = env.start_operator();
+    env.deploy(json!({"guard": true}));
+    eventually("the webhook is in force", || {
+        env.kubectl("create secret generic s --dry-run=server").output().code != Some(0)
+    });
+    env.deploy(json!({}));
+    assert_eq!(env.history("x"), "1 superseded, 2 deployed");
+}

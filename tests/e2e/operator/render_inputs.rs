@@ -69,3 +69,14 @@ fn a_field_that_an_old_crd_pruned_arrives_with_the_new_one_and_is_reported_once(
     let warnings = env.wait_for_events("ServerWarning");
     assert!(warnings.len() == 1 && warnings[0].contains("unknown field \"spec.limit\""), "{warnings:?}");
 }
+
+#[test]
+fn a_failed_install_is_not_rendered_anew_because_a_list_has_its_own_hook() {
+    let lists_pods = "{{ $_ := lookup `v1` `Pod` .Release.Namespace `` }}";
+    let env = TestEnv::new("ownhook", &[MESSAGE, lists_pods, &hook_pod("prepare", "pre-install", "")]);
+    let _operator = env.start_operator_with("--reconcile-period=200ms");
+    env.apply_resource("x", json!({}), &[]);
+    env.set_pod_phase("hook=prepare", "Failed");
+    env.wait_for_not_ready("x", "WaitingForHook", "the last try failed");
+    assert_eq!(env.history("x"), "1 pending-install");
+}

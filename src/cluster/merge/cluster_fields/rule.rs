@@ -30,7 +30,7 @@ pub enum Rule {
     Defaulted,
     /// The cluster fills in or extends what the manifest sets. A value that an earlier manifest set can still be removed.
     FilledIn,
-    /// The quantity is never lowered.
+    /// The quantity is lowered only to correct an expansion that has not happened.
     Grows,
     /// The list never gains an item.
     Shrinks,
@@ -91,7 +91,7 @@ impl Rule {
             Self::SetOnce => keep_live_if(is_unset(new)),
             Self::Defaulted => keep_live_if(new.is_null()),
             Self::FilledIn => keep_live_if(is_part_of(new, live) && !field.is_from_earlier_manifest()),
-            Self::Grows => keep_live_if(quantity::is_less(new, live)),
+            Self::Grows => keep_live_if(quantity::is_less(new, live) && !corrects_expansion(field)),
             Self::Shrinks => keep_only_live_items(live, result),
             Self::StaysTrue => keep_live_if(*live == true),
             Self::Keys(patterns) => keep_keys(patterns, field, result),
@@ -112,6 +112,12 @@ fn is_part_of(new: &Value, live: &Value) -> bool {
         (Value::Object(new), _) => new.iter().all(|(key, value)| is_part_of(value, &live[key])),
         _ => is_unset(new) || new == live,
     }
+}
+
+/// Whether the user has asked for a new size that is still above the claim's capacity, after one that was too large.
+fn corrects_expansion(size: &Field) -> bool {
+    let capacity = &size.live_object["status"]["capacity"]["storage"];
+    size.is_from_earlier_manifest() && !size.old.contains(&size.new) && quantity::is_less(capacity, size.new)
 }
 
 fn keep_only_live_items(live: &Value, result: &mut Value) {

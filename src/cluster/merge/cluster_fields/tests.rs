@@ -80,10 +80,21 @@ fn storage_only_grows() {
 }
 
 #[test]
+fn an_expansion_that_has_not_happened_can_be_corrected() {
+    let size = at("v1", "PersistentVolumeClaim", "/spec/resources/requests/storage")
+        .with("status", json!({"capacity": {"storage": "1Gi"}}));
+    size.check("1000Gi", "10Gi", "1000Gi", "10Gi");
+    size.keeps("1000Gi", "1Gi", "1000Gi");
+    size.keeps("2Gi", "10Gi", "1000Gi");
+}
+
+#[test]
 fn a_field_that_cannot_change_is_never_removed() {
     let fields = [
         at("v1", "PersistentVolumeClaim", "/spec/volumeName"),
         at("v1", "PersistentVolumeClaim", "/spec/storageClassName"),
+        at("v1", "PersistentVolumeClaim", "/spec/volumeAttributesClassName"),
+        at("v1", "PersistentVolume", "/spec/nodeAffinity"),
         at("v1", "Service", "/spec/clusterIP"),
         at("v1", "Service", "/spec/loadBalancerClass"),
         at("v1", "Pod", "/spec/nodeName"),
@@ -102,11 +113,6 @@ fn a_field_that_cannot_change_is_never_removed() {
 
 #[test]
 fn what_the_cluster_filled_in_stays_and_what_the_chart_set_can_go() {
-    let port = at("v1", "Service", "/spec/ports/0/nodePort").with("spec", json!({"ports": [{"port": 80}]}));
-    port.keeps(NONE, NONE, 30001);
-    port.check(30001, NONE, 30001, NONE);
-    port.check(NONE, 30002, 30001, 30002);
-
     let families = at("v1", "Service", "/spec/ipFamilies");
     families.keeps(["IPv4"], ["IPv4"], ["IPv4", "IPv6"]);
     families.check(["IPv4", "IPv6"], ["IPv4"], ["IPv4", "IPv6"], ["IPv4"]);
@@ -156,7 +162,6 @@ fn items_that_the_platform_adds_stay() {
             at("v1", "Pod", "/spec/volumes"),
             ["mine", "other", "kube-api-access-x7k2p"].map(|name| json!({"name": name})),
         ),
-        (at("v1", "Pod", "/spec/tolerations"), keyed("node.kubernetes.io/not-ready")),
     ];
     for (list, [mine, other, added]) in lists {
         list.keeps(json!([mine]), json!([mine]), json!([added, mine]));
@@ -165,6 +170,8 @@ fn items_that_the_platform_adds_stay() {
         list.check(json!([mine]), json!([mine]), json!([mine, other, added]), json!([mine, added]));
         list.check(json!([mine, added]), json!([mine]), json!([mine, added]), json!([mine]));
     }
+    let [mine, other, added] = keyed("node.kubernetes.io/not-ready");
+    at("v1", "Pod", "/spec/tolerations").keeps(json!([mine]), json!([mine]), json!([mine, other, added]));
 }
 
 #[test]

@@ -44,8 +44,7 @@ async fn apply_crd(options: &ReleaseOptions<'_>, objects: &Objects<'_>, crd: &Ob
     if options.watch.crds == CrdPolicy::Upgrade
         && let Some(live) = objects.api.get_as::<Value>(reference).await.object_context("read", reference)?
     {
-        let schema =
-            objects.cluster.schema(&reference.resource).await;
+        let schema = objects.cluster.schema(&reference.resource).await;
         let merged = upgraded_crd(&crd.document, &live, &schema);
         if merged != live {
             objects.patch(reference, &live, &merged, Write::Real).await?;

@@ -10,7 +10,7 @@ use crate::release::context::Context;
 use crate::release::error::Error;
 use crate::release::operation::PendingOperation;
 use crate::resource::ReleaseEvent;
-use crate::storage::{Expected, Failure, Operation, ReleaseStatus};
+use crate::storage::{Failure, Operation, ReleaseStatus};
 
 /// The message goes into an annotation, and from there into the status.
 const MAX_FAILURE_MESSAGE: usize = 2000;
@@ -24,13 +24,9 @@ pub async fn succeed(ctx: &mut Context<'_>, mut operation: PendingOperation) -> 
     }
     operation.state.unpruned = prune::prune(ctx, &operation).await?;
     operation.record_hook_runs();
+    operation.complete_baseline();
 
-    let PendingOperation { mut record, mut state, progress, objects, .. } = operation;
-    for object in &objects {
-        if state.baseline.get(object.id()).is_none() {
-            state.baseline.set(&object.reference, Expected::Unknown);
-        }
-    }
+    let PendingOperation { mut record, mut state, progress, .. } = operation;
     // A rollback keeps the failure, so that the next plan does not start the same upgrade as if it were new.
     if state.operation != Operation::Rollback {
         state.failure = None;
@@ -49,7 +45,7 @@ pub async fn succeed(ctx: &mut Context<'_>, mut operation: PendingOperation) -> 
     record.state = Some(state);
     ctx.storage.store(&mut record).await?;
 
-    records::set_deployed(ctx, &record);
+    records::set_deployed(ctx, &record).await?;
     let release = ctx.options.location();
     let chart = record.content().chart_info();
     let started = progress.started;
@@ -89,6 +85,7 @@ pub async fn fail(ctx: &mut Context<'_>, pending: &mut PendingOperation, error: 
     pending.record.info.status = status;
     pending.record.info.description = format!("{noun} \"{}\" failed: {message}", ctx.options.location().name);
     pending.record_hook_runs();
+    pending.complete_baseline();
     pending.sync_state();
     ctx.storage.store(&mut pending.record).await?;
     let started = pending.progress.started;

@@ -16,10 +16,10 @@ use crate::release::error::{Error, seconds};
 use crate::release::objects::{LiveObject, POLL_INTERVAL, try_all};
 use crate::release::operation::PendingOperation;
 use crate::release::outcome::{Wait, WaitReason};
-use crate::release::ownership::{HookOwner, ObjectRole};
+use crate::release::ownership::{HookOwner, ObjectRole, hook_release};
 use crate::storage::{self, HookDeletePolicy, HookEvent, HookRun, HookState, Progress, Record, StoredHook};
 use crate::{clock, json};
-use rules::{HookResult, InTheWay, RELEASE_ANNOTATION, RUN_ANNOTATION};
+use rules::{HookResult, InTheWay, RUN_ANNOTATION};
 
 /// A running hook is read this often even when it is watched, in case an event is late or lost.
 const HOOK_POLL: Duration = Duration::from_secs(30);
@@ -192,7 +192,7 @@ async fn advance_hook(ctx: &mut Context<'_>, attempt: &Attempt<'_>, run: &mut Ho
 async fn is_generated_name_taken(ctx: &Context<'_>, objects: &[Object]) -> Result<bool, Error> {
     for object in objects.iter().filter(|object| object.document.is_name_generated) {
         if let Some(live) = ctx.objects.get(&object.reference).await?
-            && ctx.options.ownership.hook_owner(&live.metadata) != HookOwner::Us
+            && ctx.options.ownership.hook_owner(&live.metadata, &object.document) != HookOwner::Us
         {
             return Ok(true);
         }
@@ -224,9 +224,7 @@ async fn advance_object(
         None => {}
     }
     let mut tree = ctx.options.builder().created(object, ObjectRole::Hook);
-    let annotations = json::map_at(&mut tree, &["metadata", "annotations"]);
-    annotations.insert(RUN_ANNOTATION.into(), attempt.id.to_string().into());
-    annotations.insert(RELEASE_ANNOTATION.into(), rules::release_annotation(ctx.options.location()).into());
+    json::map_at(&mut tree, &["metadata", "annotations"]).insert(RUN_ANNOTATION.into(), attempt.id.to_string().into());
     rules::assess(object, &ctx.objects.create(reference, &tree, Write::Real).await?)
 }
 
@@ -240,8 +238,8 @@ async fn clear_name(
     let LiveObject { metadata, summary, .. } = existing;
     if metadata.deletion_timestamp.is_none() {
         let ownership = &ctx.options.ownership;
-        let owner = ownership.hook_owner(metadata);
-        let is_awaited = match rules::release_of(metadata) {
+        let owner = ownership.hook_owner(metadata, &object.document);
+        let is_awaited = match hook_release(metadata) {
             Some(release) if matches!(owner, HookOwner::AnotherRelease(_)) && summary.completion.has_ended() => {
                 rules::is_awaited(&storage::read_history(&ctx.objects.cluster.api, &release).await?, metadata)
             }
@@ -252,7 +250,7 @@ async fn clear_name(
         if let Some(stopped) = rules::refusal(attempt.hook, &attempt.id, object, is_first_install, &in_the_way) {
             return Ok(Some(stopped));
         }
-        if let Some(proof) = ownership.may_delete_for_hook(&object.reference, metadata, summary.completion) {
+        if let Some(proof) = ownership.may_delete_for_hook(object, metadata, summary.completion) {
             ctx.objects.delete_proven(proof).await?;
         }
     }
@@ -270,10 +268,11 @@ async fn delete_hooks(ctx: &Context<'_>, hooks: &[&StoredHook]) -> Result<(), Er
 
 async fn delete_hook_object(ctx: &Context<'_>, object: &Object) -> Result<(), Error> {
     let ownership = &ctx.options.ownership;
-    if let Some(LiveObject { metadata, summary, .. }) = ctx.objects.get(&object.reference).await?
+    if ctx.options.check_policy(&object.reference).is_ok()
+        && let Some(LiveObject { metadata, summary, .. }) = ctx.objects.get(&object.reference).await?
         && !metadata.annotation(RUN_ANNOTATION).is_empty()
-        && ownership.hook_owner(&metadata) == HookOwner::Us
-        && let Some(proof) = ownership.may_delete_for_hook(&object.reference, &metadata, summary.completion)
+        && ownership.hook_owner(&metadata, &object.document) == HookOwner::Us
+        && let Some(proof) = ownership.may_delete_for_hook(object, &metadata, summary.completion)
     {
         ctx.objects.delete_proven(proof).await?;
     }

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use super::prune::{Disposition, disposition};
+use super::records;
 use crate::cluster::ApiError;
 use crate::json;
 use crate::manifest::Object;
@@ -19,9 +20,21 @@ const ADMISSION_DELAY: Duration = Duration::from_secs(2);
 
 /// Deletes one old record, if `error` says that a quota has no room for a Secret. `None` if that does not help.
 pub async fn make_room(ctx: &mut Context<'_>, error: &Error) -> Result<Option<Wait>, Error> {
-    let is_quota = error.request().is_some_and(|request| request.source.is_secret_quota());
-    let Some(revision) = history::oldest_spare(&ctx.storage.history()).filter(|_| is_quota) else { return Ok(None) };
+    if !error.request().is_some_and(|request| request.source.is_secret_quota()) {
+        return Ok(None);
+    }
+    let history = ctx.storage.history();
+    let revision = match history::oldest_spare(&history) {
+        Some(spare) => spare,
+        // While nothing deploys, every failed revision is live.
+        None => {
+            let live = records::load_live_revisions(ctx, history::next_revision(&history)).await?;
+            let Some(&failed) = history::redundant_failures(&history, &live.ids(), 1).first() else { return Ok(None) };
+            failed
+        }
+    };
     ctx.storage.delete(revision).await?;
+    ctx.status.retain_revisions(|other| other != revision);
     let message = format!("the quota on Secrets is used up, so the record of revision {revision} was deleted");
     Ok(Some(Wait::at_most(ADMISSION_DELAY, WaitReason::Admission, message)))
 }
@@ -33,37 +46,48 @@ pub async fn prune_webhook(
     error: &Error,
 ) -> Result<Option<Wait>, Error> {
     let Some(request) = error.request() else { return Ok(None) };
-    let Some(configuration) = configuration_of(&request.source, operation.earlier.objects()) else { return Ok(None) };
-    match disposition(operation, ctx.options.watch, &configuration.reference) {
-        Disposition::Remove(policy) if !is_wanted(configuration, operation) => delete(ctx, configuration, policy).await,
-        Disposition::Remove(_) | Disposition::Spare => Ok(None),
+    for configuration in configurations_of(&request.source, operation.earlier.objects()) {
+        if let Disposition::Remove(policy) = disposition(operation, ctx.options.watch, &configuration.reference)
+            && !is_wanted(configuration, operation)
+            && let Some(wait) = delete(ctx, configuration, policy).await?
+        {
+            return Ok(Some(wait));
+        }
     }
+    Ok(None)
 }
 
 /// Deletes a webhook ahead of its turn in an uninstall, if `error` comes from it. Its server may be gone already.
 pub async fn uninstall_webhook(ctx: &Context<'_>, objects: &[Object], error: &ApiError) -> Result<Option<Wait>, Error> {
-    match configuration_of(error, objects.iter()) {
-        Some(configuration) if !configuration.document.keep => delete(ctx, configuration, DeletePolicy::Delete).await,
-        _ => Ok(None),
+    for configuration in configurations_of(error, objects.iter()) {
+        if !configuration.document.keep
+            && let Some(wait) = delete(ctx, configuration, DeletePolicy::Delete).await?
+        {
+            return Ok(Some(wait));
+        }
     }
+    Ok(None)
 }
 
 /// Whether `error` comes from the release's own webhook, and the operation removes that or may mend its server.
 pub fn will_change_webhook(error: &ApiError, operation: &PendingOperation) -> bool {
-    configuration_of(error, operation.earlier.objects())
-        .is_some_and(|configuration| !error.is_rejected() || !is_wanted(configuration, operation))
+    configurations_of(error, operation.earlier.objects())
+        .into_iter()
+        .any(|configuration| !error.is_rejected() || !is_wanted(configuration, operation))
 }
 
 fn is_wanted(configuration: &Object, operation: &PendingOperation) -> bool {
     operation.objects.iter().any(|object| object.id() == configuration.id())
 }
 
-fn configuration_of<'o>(error: &ApiError, mut objects: impl Iterator<Item = &'o Object>) -> Option<&'o Object> {
-    let name = error.webhook()?;
-    objects.find(|object| {
+/// The server names only the webhook, and several configurations may have one of that name.
+fn configurations_of<'o>(error: &ApiError, objects: impl Iterator<Item = &'o Object>) -> Vec<&'o Object> {
+    let Some(name) = error.webhook() else { return Vec::new() };
+    let has_webhook = |object: &&Object| {
         object.reference.resource.group() == "admissionregistration.k8s.io"
             && json::items(&object.document.to_json()["webhooks"]).iter().any(|webhook| webhook["name"] == name)
-    })
+    };
+    objects.filter(has_webhook).collect()
 }
 
 async fn delete(ctx: &Context<'_>, configuration: &Object, policy: DeletePolicy) -> Result<Option<Wait>, Error> {

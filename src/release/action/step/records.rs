@@ -140,9 +140,7 @@ pub async fn write_pending(ctx: &mut Context<'_>, operation: &mut PendingOperati
 }
 
 async fn delete_redundant_failures(ctx: &mut Context<'_>, earlier: &LiveRevisions) -> Result<(), Error> {
-    let ids = |(revision, objects): &(u32, Vec<Object>)| (*revision, objects.iter().map(Object::id).collect());
-    let objects: Vec<_> = earlier.revisions.iter().map(ids).collect();
-    for revision in history::redundant_failures(&ctx.storage.history(), &objects, ctx.options.watch.max_history) {
+    for revision in history::redundant_failures(&ctx.storage.history(), &earlier.ids(), ctx.options.watch.max_history) {
         ctx.storage.delete(revision).await?;
         ctx.status.retain_revisions(|other| other != revision);
     }
@@ -158,8 +156,10 @@ pub async fn save_progress(storage: &mut Storage<'_>, operation: &mut PendingOpe
 }
 
 /// Shows the record in the status as the deployed revision. The redactor must know the record's Secrets.
-pub fn set_deployed(ctx: &mut Context<'_>, record: &Record) {
+pub async fn set_deployed(ctx: &mut Context<'_>, record: &Record) -> Result<(), Error> {
+    ctx.renderer.register_looked_up(record, &mut ctx.events.redactor).await?;
     ctx.status.set_deployed(deployed::describe(ctx.options, record, &ctx.events.redactor));
+    Ok(())
 }
 
 /// Marks revisions before the latest that were left pending as failed.

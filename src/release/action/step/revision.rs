@@ -1,6 +1,6 @@
 //! Starts a new revision, for an install or an upgrade. Everything that can reject it comes before the first write.
 
-use super::{crds, namespace, preflight, records, run};
+use super::{crds, namespace, obstacles, preflight, records, run};
 use crate::cluster::ApiContext;
 use crate::digest::Digest;
 use crate::manifest::Object;
@@ -123,6 +123,7 @@ pub fn new_state(
         used_values_from: !options.settings.values_from.is_empty(),
         baseline: Baseline::new(options.drift_config_digest),
         unpruned: Vec::new(),
+        rendered_as: None,
         progress: Some(Box::new(progress)),
         failure: candidate.latest.as_ref().and_then(|latest| carried_failure(latest, desired, trigger)),
     }
@@ -140,7 +141,10 @@ pub async fn create_prerequisites(ctx: &mut Context<'_>, crds: &[Object]) -> Res
 
 /// Stores the pending record, and runs its steps as far as they go now.
 pub async fn start(ctx: &mut Context<'_>, mut operation: PendingOperation) -> Result<Flow, Error> {
-    records::write_pending(ctx, &mut operation).await?;
+    if let Err(error) = records::write_pending(ctx, &mut operation).await {
+        // A record is a Secret, so a webhook of the deployed revision can refuse it too.
+        return obstacles::prune_webhook(ctx, &operation, &error).await?.map(Flow::from).ok_or(error);
+    }
     for (key, value) in &ctx.options.watch.overrides.flat {
         let value = if ctx.shared.hide_overrides { None } else { Some(value.as_str()) };
         ctx.events.emit(ReleaseEvent::OverrideInUse { key, value }).await;

@@ -139,7 +139,7 @@ pub async fn describe_unverified(ctx: &mut Context<'_>, history: &[RevisionMeta]
     }
     ctx.status.add_external_objects(external);
     if let Some(record) = deployed_record {
-        records::set_deployed(ctx, &record);
+        records::set_deployed(ctx, &record).await?;
     }
     Ok(())
 }

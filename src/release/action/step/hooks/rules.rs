@@ -8,7 +8,6 @@ use serde_json::Value;
 use crate::cluster::health::{Health, HealthStatus};
 use crate::cluster::object_cache::CachedObject;
 use crate::cluster::summary::{Completion, Metadata};
-use crate::cluster::{is_dns_label, is_dns_subdomain};
 use crate::digest::Digest;
 use crate::json;
 use crate::manifest::Object;
@@ -16,13 +15,11 @@ use crate::release::error::Error;
 use crate::release::objects::LiveObject;
 use crate::release::ownership::HookOwner;
 use crate::storage::{
-    HookDeletePolicy, HookEvent, HookRun, HookState, Location, Progress, RevisionMeta, RevisionState, StoredHook,
+    HookDeletePolicy, HookEvent, HookRun, HookState, Progress, RevisionMeta, RevisionState, StoredHook,
 };
 
 /// Holds the `RunId` on a hook's object, so that after a crash the hook is waited for and not run again.
 pub const RUN_ANNOTATION: &str = "helm-operator.rs/hook-run";
-/// Names the release on a hook's object, so that another release can tell whether this one still waits for it.
-pub const RELEASE_ANNOTATION: &str = "helm-operator.rs/hook-release";
 
 /// Each `String` says why.
 #[derive(Debug, PartialEq)]
@@ -178,17 +175,6 @@ pub fn to_clean_up<'h>(
         }
     }
     to_delete
-}
-
-pub fn release_annotation(release: &Location) -> String {
-    format!("{}/{}", release.namespace, release.name)
-}
-
-/// The release whose hook created the object.
-pub fn release_of(object: &Metadata) -> Option<Location> {
-    let (namespace, name) = object.annotation(RELEASE_ANNOTATION).split_once('/')?;
-    let is_valid = is_dns_label(namespace) && is_dns_subdomain(name);
-    is_valid.then(|| Location { cluster: None, namespace: namespace.into(), name: name.into() })
 }
 
 /// Whether the release with this history is still waiting for the hook that created `object`.
