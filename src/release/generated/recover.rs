@@ -11,6 +11,8 @@ use crate::storage::Draw;
 
 /// How many bytes before a value must be the same in both texts.
 const CONTEXT: usize = 8;
+/// One byte of context is enough for a value of this length. Other text hardly ever has its length and alphabet too.
+const UNMISTAKABLE_LENGTH: usize = 12;
 /// A generated certificate is drawn together with its key, and a chart puts the two in different fields.
 const END_OF_CERTIFICATE: &str = "-----END CERTIFICATE-----\n";
 
@@ -89,7 +91,8 @@ fn old_value<'o>(value: &str, new: &str, old: &'o str) -> Option<&'o str> {
         old_end.and_then(|end| Some((end.checked_sub(value.len())?, end))),
         old_end.map(|end| (before.len(), end)),
     ];
-    let context = &before.as_bytes()[before.len().saturating_sub(CONTEXT)..];
+    let context_length = if value.len() >= UNMISTAKABLE_LENGTH { 1 } else { CONTEXT };
+    let context = &before.as_bytes()[before.len().saturating_sub(context_length)..];
     places.into_iter().flatten().find_map(|(start, end)| {
         let found = old.get(start..end)?;
         let has_same_start = if before.is_empty() { start == 0 } else { old.as_bytes()[..start].ends_with(context) };
@@ -117,5 +120,7 @@ mod tests {
         for (name, new, old, expected) in cases {
             assert_eq!(old_value("NEW1", new, old), expected, "{name}");
         }
+        let after_another_user = old_value("NEW456789012", "pg://app:NEW456789012@db", "pg://admin:old456789012@db");
+        assert_eq!(after_another_user, Some("old456789012"));
     }
 }

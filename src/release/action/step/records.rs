@@ -139,10 +139,15 @@ pub async fn write_pending(ctx: &mut Context<'_>, operation: &mut PendingOperati
     Ok(())
 }
 
+/// Keeps the history short while nothing deploys. Otherwise that is done when an operation succeeds.
 async fn delete_redundant_failures(ctx: &mut Context<'_>, earlier: &LiveRevisions) -> Result<(), Error> {
     for revision in history::redundant_failures(&ctx.storage.history(), &earlier.ids(), ctx.options.watch.max_history) {
         ctx.storage.delete(revision).await?;
         ctx.status.retain_revisions(|other| other != revision);
+    }
+    // Besides the deployed revision and one that is being rolled back, a further one has failed.
+    if earlier.revisions.len() > 2 {
+        apply_history_fixes(ctx).await?;
     }
     Ok(())
 }
