@@ -1,12 +1,15 @@
 //! Renders a release for its cluster, and resolves manifests to objects there. Nothing here writes to the cluster.
 
+mod secrets;
+
 use std::collections::HashSet;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use helm_chart::{Capabilities, Consulted, Release, Rendered};
-use serde_json::Value;
 use tokio::time::Instant;
+
+pub use secrets::register_secrets;
 
 use super::desired::Desired;
 use super::error::{Error, ErrorClass};
@@ -24,6 +27,7 @@ use crate::storage::{
 use crate::sync::offload;
 use crate::telemetry::metrics::METRICS;
 use crate::watches::CrdPolicy;
+use secrets::{register_failed_render, register_looked_up};
 
 /// More lookups than this would not fit in the record's annotations. A change to a later one goes unnoticed.
 const MAX_RECORDED_LOOKUPS: usize = 200;
@@ -361,34 +365,6 @@ async fn documents_of(record: &Record, redactor: &mut Redactor) -> Vec<Document>
     let documents = offload(move || manifest::parse_lossy(&content.manifest)).await;
     register_secrets(redactor, record.content(), &documents);
     documents
-}
-
-/// Tells the redactor about the Secrets in a revision's manifest and hooks. `documents` is the manifest, parsed.
-pub fn register_secrets(redactor: &mut Redactor, content: &Content, documents: &[Document]) {
-    let hooks = content.hooks.iter().filter(|hook| hook.manifest.contains("Secret"));
-    let hooks: Vec<Document> = hooks.flat_map(|hook| manifest::parse_lossy(&hook.manifest)).collect();
-    if documents.iter().chain(&hooks).any(Document::is_secret) {
-        let values: Value = serde_json::from_str(content.config.get()).unwrap_or_default();
-        let generated = Value::from_iter(content.draws.iter().map(|draw| draw.value.as_str()));
-        redactor.register_secrets(documents.iter().chain(&hooks), &Value::Array(vec![values, generated]));
-    }
-}
-
-/// A chart may put a value of a Secret that it has looked up into its notes or any object.
-fn register_looked_up(redactor: &mut Redactor, secrets: &[Value], documents: &[Document]) {
-    if !secrets.is_empty() {
-        redactor.register_unless_in_clear(secrets, &Value::Null, &documents.iter().collect::<Vec<_>>());
-    }
-}
-
-/// A render that fails has no Secrets to show which values are secret, and its error may quote any that it had.
-fn register_failed_render(redactor: &mut Redactor, desired: &Desired, lookups: &LookupLog, drawn: &Drawn) {
-    let generated = drawn.calls().iter().filter(|call| call.draw.function != "now" && call.draw.function != "randInt");
-    redactor.register_all(&Value::from_iter(generated.map(|call| call.draw.value.as_str())));
-    for secret in &lookups.secrets {
-        redactor.register_secret(secret, &Value::Null);
-    }
-    redactor.register_credentials(&desired.values);
 }
 
 /// `None` if the render depended only on the chart and the values. `objects` and `hooks` are those that it produced.

@@ -128,7 +128,7 @@ mod tests {
                     code => Err(request_error(code).into()),
                 }
             };
-            let error = try_all(&items, |_, _| false, |item| work(item)).await.error;
+            let error = try_all(&items, |_, _| false, work).await.error;
             assert_eq!(tries.into_inner(), expected_tries, "{name}");
             assert_eq!(error.and_then(|error| Some(error.request()?.source.status()?.code)), expected_error, "{name}");
         }

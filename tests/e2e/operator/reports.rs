@@ -57,3 +57,19 @@ fn a_condition_that_another_controller_sets_during_a_reconcile_stays() {
     env.wait_for_synced("x");
     assert_eq!(env.condition("x", "Backed"), Some(theirs));
 }
+
+#[test]
+fn a_repair_that_fails_behind_a_template_error_is_logged_and_tried_again() {
+    let env = TestEnv::new("hidden", &[MESSAGE, "{{ if .Values.broken }}{{ fail `broken` }}{{ end }}"]);
+    let proxy = Proxy::start(&env);
+    let operator = env.operator_command("").env("KUBECONFIG", &proxy.kubeconfig).spawn();
+    env.deploy(json!({"message": "good"}));
+    env.apply_resource("x", json!({"broken": true}), &[]);
+    env.wait_for_not_ready("x", "RenderFailed", "broken");
+
+    proxy.set_rule(|request| if request.path.contains("/secrets/sh.helm") { Fault::Reply(500) } else { Fault::None });
+    env.kubectl("delete configmap x").run();
+    operator.wait_for_log("Cannot correct drift");
+    proxy.set_rule(|_| Fault::None);
+    env.wait_for_message("x", "good");
+}

@@ -26,9 +26,11 @@ pub(super) struct Key {
     pub pem: String,
 }
 
+type MakePem = fn(&Evaluator<'_>) -> Result<String, Error>;
+
 pub(super) fn generate(evaluator: &mut Evaluator<'_>, args: Args<'_>) -> Outcome {
     evaluator.budget().spend(USE_STEPS)?;
-    let (algorithm, make): (_, fn(&Evaluator<'_>) -> Result<String, Error>) = match args.str(0).as_bytes() {
+    let (algorithm, make): (_, MakePem) = match args.str(0).as_bytes() {
         b"" | b"rsa" => (&PKCS_RSA_SHA256, |evaluator| {
             let make = || KeyPair::generate_rsa_for(&PKCS_RSA_SHA256, RsaKeySize::_4096);
             Ok(Key::generate(evaluator, RSA_4096_STEPS, make)?.pem)
