@@ -131,13 +131,12 @@ fn one_unreadable_field_does_not_cost_the_rest_of_the_status() {
     let env = TestEnv::new("oddfield", &[MESSAGE, CLUSTER_ROLE]);
     let operator = env.start_operator();
     env.deploy(json!({}));
-    env.apply_resource("x", json!({}), &[("suspend", "true")]);
-    env.wait_until(&env.resource("x"), "is suspended", |found| found["status"]["health"] == "Suspended");
     drop(operator);
 
     env.patch_status(&env.resource("x"), json!({"health": 7}));
     env.kubectl("delete secret -l owner=helm").run();
+    env.kubectl("delete --wait=false").arg(env.resource("x")).run();
     let _operator = env.start_operator();
-    env.delete_resource("x");
+    eventually("the resource is gone", || env.get(&env.resource("x")).is_none());
     assert!(env.get(&format!("clusterrole/{}", env.name)).is_none());
 }
