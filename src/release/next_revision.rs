@@ -57,6 +57,12 @@ struct Existing {
 impl NextRevision<'_> {
     pub async fn render(&self, redactor: &mut Redactor) -> Result<NextContent, Error> {
         let Self { renderer, desired, status, .. } = *self;
+        // An upgrade that has failed may have become needless, if the cluster has changed since.
+        if let Some(deployed) = self.rolled_back_to()
+            && let Some(same) = replay::compare(renderer, desired, deployed, status, redactor).await?
+        {
+            return Ok(NextContent::Unchanged(same));
+        }
         let keeps_generated = match (self.new.generated, self.earlier) {
             (GeneratedValues::Keep(_), _) => true,
             (GeneratedValues::NewIfChanged(_), Some(deployed)) => {
@@ -80,6 +86,13 @@ impl NextRevision<'_> {
             }
             _ => NextContent::New(rendered),
         })
+    }
+
+    /// The deployed rollback, if the new revision would replace its generated values with those of a failed try.
+    fn rolled_back_to(&self) -> Option<&Record> {
+        let latest = self.latest.filter(|latest| latest.info.status == ReleaseStatus::Deployed)?;
+        let is_retry = matches!(self.new.generated, GeneratedValues::Keep(Some(tried)) if tried != latest.revision());
+        (is_retry && latest.state.as_ref().is_some_and(RevisionState::is_random)).then_some(latest)
     }
 
     fn is_latest(&self, record: &Record) -> bool {

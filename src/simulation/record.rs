@@ -36,6 +36,11 @@ impl Record {
         self.manifest.lines().any(|line| value_of(line, "name") == Some(&key.name))
     }
 
+    /// The names in the manifest, which tell its objects.
+    pub fn names(&self) -> Vec<String> {
+        self.manifest.lines().filter_map(|line| value_of(line, "name")).map(str::to_owned).collect()
+    }
+
     pub fn has_hook(&self, key: &Key) -> bool {
         self.hook_lines().any(|line| value_of(line, "name") == Some(&key.name))
     }

@@ -90,12 +90,28 @@ fn a_hook_waits_for_the_running_hook_of_another_release() {
 
 #[test]
 fn history_is_bounded_while_nothing_deploys() {
-    let edits = [Port(0), Cache(true), SetupImage("one"), Message("hi"), Message("welcome"), Cache(false)];
-    run(&edits.map(|setting| Set("a", setting)));
+    let edits = [Port(0), Cache(true), SetupImage("one"), Cache(false)];
+    let messages = ["a", "b", "c", "d", "e", "f"].map(Message);
+    run(&Vec::from_iter(edits.into_iter().chain(messages).map(|setting| Set("a", setting))));
+}
+
+#[test]
+fn a_failed_upgrade_that_has_become_needless_is_not_retried_with_its_password() {
+    let mut steps = unhurried(&[CREATE, BetaVersionWithdrawn(true), BetaVersionWithdrawn(false)]);
+    steps.push(Step { action: Set("a", Unused(1)), pause: Duration::from_millis(6) });
+    steps.extend(unhurried(&[BetaVersionWithdrawn(true)]));
+    run_steps(steps);
+}
+
+fn unhurried(actions: &[Action]) -> Vec<Step> {
+    actions.iter().map(|&action| Step { action, pause: LONG_ENOUGH }).collect()
 }
 
 fn run(actions: &[Action]) {
-    let steps = actions.iter().map(|&action| Step { action, pause: LONG_ENOUGH }).collect();
+    run_steps(unhurried(actions));
+}
+
+fn run_steps(steps: Vec<Step>) {
     with_stack(|| {
         let mut world = World::new(&Scenario { seed: 0, wait: false, steps });
         assert_eq!(world.run(), Ok(()), "the trace ends with:\n{}", report::trace(&world, report::Extent::End));

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::{Observation, Rule, Verdict};
 use crate::json;
-use crate::simulation::app::Part;
+use crate::simulation::app::{self, Part};
 use crate::simulation::record::{self, Record};
 use crate::simulation::server::{Actor, Kind};
 
@@ -93,5 +93,6 @@ fn is_unrecoverable(seen: &Observation, part: Part) -> bool {
     let key = part.key(seen.release);
     let has_no_record = record::latest(seen.store, seen.release).is_none();
     let was_deleted_by_user = seen.change.key == key && seen.change.actor == Actor::User;
-    key.kind != Kind::Secret || (seen.store.get(&key).is_none() && (has_no_record || was_deleted_by_user))
+    let is_gone = seen.store.get(&key).is_none_or(|object| app::release_of(object) != Some(seen.release));
+    key.kind != Kind::Secret || (is_gone && (has_no_record || was_deleted_by_user))
 }

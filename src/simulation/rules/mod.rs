@@ -6,12 +6,12 @@ mod hooks;
 mod ownership;
 pub mod status;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
 use super::app::{self, MAX_HISTORY, Release};
-use super::record;
+use super::record::{self, Record};
 use super::server::{Actor, Change, Kind, Store, is_terminating};
 use status::Losses;
 
@@ -113,10 +113,18 @@ impl ReleaseRules {
         deletions::check_uninstall(&seen)?;
         self.generated.check(&seen)?;
         self.hooks.check(&seen)?;
-        let records = record::history(store, release).len();
-        Rule::HistoryIsBounded
-            .require(records <= MAX_HISTORY + SPARE_RECORDS, || format!("{release} has {records} records"))
+        check_history(store, release)
     }
+}
+
+fn check_history(store: &Store, release: Release) -> Verdict {
+    let records = record::history(store, release);
+    let excess = records.len().saturating_sub(MAX_HISTORY + SPARE_RECORDS);
+    // A failed revision with other objects than the rest must stay until those are pruned.
+    let sets_of_objects =
+        || BTreeSet::from_iter(records.iter().map(|(_, secret)| Record::decode(secret).names())).len();
+    Rule::HistoryIsBounded
+        .require(excess == 0 || excess < sets_of_objects(), || format!("{release} has {} records", records.len()))
 }
 
 impl Observation<'_> {
