@@ -60,7 +60,9 @@ impl ReleaseReconciler<'_> {
         let backoff_key = Digest::of_json(&(edit, inputs, catalog.apis, &catalog.kube_version));
         let backoff =
             state.backoff.as_deref().filter(|backoff| holds_back(backoff, backoff_key, &request, &cache.objects));
-        if backoff.is_some() && request.trigger != Trigger::ReconcileAt {
+        // A `reconcile-at` token that has met a transient error stays unhandled, and is taken up after the backoff.
+        let is_token_deferred = backoff.and_then(Backoff::error).is_some_and(|error| error.class.is_transient());
+        if backoff.is_some() && (request.trigger != Trigger::ReconcileAt || is_token_deferred) {
             request.trigger = Trigger::DuringBackoff;
         }
 

@@ -103,6 +103,13 @@ fn a_failed_upgrade_that_has_become_needless_is_not_retried_with_its_password() 
     run_steps(steps);
 }
 
+#[test]
+fn a_reconcile_at_token_backs_off_while_an_api_is_down() {
+    let mut steps = unhurried(&[CREATE, AggregatedApiDown(true), RESTART]);
+    steps.push(Step { action: ReconcileAt("a"), pause: Duration::from_secs(900) });
+    run_steps(steps);
+}
+
 fn unhurried(actions: &[Action]) -> Vec<Step> {
     actions.iter().map(|&action| Step { action, pause: LONG_ENOUGH }).collect()
 }
