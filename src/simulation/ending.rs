@@ -8,6 +8,7 @@ use serde_json::Value;
 
 use super::actions::perform;
 use super::app::{self, Part, RELEASES, Release, Setting};
+use super::process::RECONCILE_PERIOD;
 use super::rules::{Rule, Verdict, status};
 use super::server::{Request, Store, condition, is_true};
 use super::step::Action;
@@ -23,11 +24,15 @@ const ROUNDS_OF_HELP: u32 = 3;
 
 pub fn check(world: &mut World) -> Verdict {
     stop_faults(world);
-    world.wait(MINUTE)?;
+    // The operator may take one period to notice that the cluster has changed, and a release can fail only then.
+    world.wait(RECONCILE_PERIOD)?;
     wait_until(world, status::is_settled)?;
     for _ in 0..ROUNDS_OF_HELP {
         let actions: Vec<Action> =
             RELEASES.into_iter().flat_map(|release| help(&world.server.store, release)).collect();
+        if actions.is_empty() {
+            break;
+        }
         for action in actions {
             perform(world, action);
         }

@@ -22,6 +22,8 @@ use crate::cluster::{Api, ClientOptions};
 use crate::controller::{Operator, Options};
 use crate::watches;
 
+pub const RECONCILE_PERIOD: Duration = Duration::from_secs(300);
+
 /// The server answers one request in this time. A paused clock moves only when every task waits, so by then the
 /// operator has sent all that it can.
 const LATENCY: Duration = Duration::from_millis(1);
@@ -99,7 +101,7 @@ async fn operate(calls: mpsc::UnboundedSender<Call>, wait: bool) {
         namespaces: Vec::new(),
         shard: String::new(),
         own_namespace: "operator".into(),
-        period: Duration::from_secs(300),
+        period: RECONCILE_PERIOD,
         workers: 4,
         hide_overrides: false,
     };
