@@ -10,16 +10,19 @@ fn everything_shown(env: &TestEnv, operator: &Process) -> String {
 }
 
 #[test]
-fn a_generated_password_inside_a_url_is_masked_and_a_name_is_not() {
-    let remember = "{{- $_ := set .Values `drawn` (.Values.drawn | default (print `pw-` (randAlphaNum 20))) }}\n";
+fn generated_values_inside_longer_text_are_masked_and_a_name_is_not() {
+    let remember = "{{- $_ := set .Values `login` (.Values.login | default (print `pw-` (randAlphaNum 20))) }}\n\
+                    {{- $_ := set .Values `key` (.Values.key | default (randAlphaNum 20)) }}\n";
     let secret = "apiVersion: v1\nkind: Secret\nmetadata: {name: s}\n\
-                  stringData: {url: 'pg://app:{{ .Values.drawn }}@db', host: orders-db}\n";
+                  stringData: {url: 'pg://app:{{ .Values.login }}@db', flags: '-k {{ .Values.key }}', host: orders-db}\n";
     let service = SERVICE.replace("{{ .Release.Name }}", "orders-db");
     let env = TestEnv::new("url", &[&format!("{remember}{secret}"), &service]);
-    env.write("chart/templates/NOTES.txt", &format!("{remember}Log in to orders-db with {{{{ .Values.drawn }}}}"));
+    let notes = "Log in to orders-db with {{ .Values.login }} and {{ .Values.key }}";
+    env.write("chart/templates/NOTES.txt", &format!("{remember}{notes}"));
     let _operator = env.start_operator();
     env.deploy(json!({}));
-    assert_eq!(env.condition("x", "Deployed").unwrap()["message"], "\nLog in to orders-db with pw-REDACTED");
+    let message = &env.condition("x", "Deployed").unwrap()["message"];
+    assert_eq!(message, "\nLog in to orders-db with REDACTED and REDACTED");
 }
 
 #[test]
