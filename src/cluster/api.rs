@@ -17,7 +17,7 @@ use super::error::root_cause;
 use super::throttle::Throttle;
 use super::{ApiError, ObjectRef, Warnings, WriteFence};
 use crate::json;
-use crate::telemetry::metrics::METRICS;
+use crate::telemetry::metrics::{HostLabel, METRICS};
 
 pub(super) const JSON: &str = "application/json";
 pub(super) const PARTIAL_METADATA: &str =
@@ -37,7 +37,7 @@ pub struct Api {
 struct Connection {
     client: kube::Client,
     address: String,
-    host: String,
+    host: HostLabel,
     throttle: Option<Throttle>,
     options: ClientOptions,
 }
@@ -105,7 +105,7 @@ impl Api {
         let connection = Connection {
             client,
             address: address_of(url),
-            host: url.authority().map(ToString::to_string).unwrap_or_default(),
+            host: METRICS.host_label(url),
             throttle: Throttle::new(options.qps),
             options,
         };
@@ -272,7 +272,7 @@ impl Api {
         let request = request.body(Body::from(body)).map_err(|error| self.unreachable(&error))?;
         let reply = self.with_timeout(options.timeout, client.send(request)).await;
         let code = reply.as_ref().map_or("<error>".into(), |reply| reply.status().as_str().into());
-        METRICS.requests.get_or_create(&[("code", code), ("host", host.clone()), ("method", method.to_string())]).inc();
+        host.series(|host| [("code", code), ("host", host), ("method", method.to_string())]).inc();
         let (head, body) = reply?.into_parts();
         if head.status.is_success() {
             return Ok(Response::from_parts(head, body));

@@ -33,7 +33,7 @@ use super::object::escape;
 use super::summary::version_number;
 use super::{Api, ApiError, Query};
 use crate::sync::{Task, jitter, lock};
-use crate::telemetry::metrics::METRICS;
+use crate::telemetry::metrics::{KindLabel, METRICS};
 
 /// The server's clock may run a little faster than ours.
 const MAX_EARLINESS: Duration = Duration::from_secs(1);
@@ -130,11 +130,13 @@ impl<K: Hash + Eq> SharedWatches<K> {
 struct ReportedState {
     sender: watch::Sender<WatchState>,
     failing: Gauge,
+    _kind: KindLabel,
 }
 
 impl ReportedState {
     fn new(sender: watch::Sender<WatchState>, query: &Query) -> Self {
-        Self { sender, failing: METRICS.failing_watches.get_or_create_owned(&[("kind", query.resource.kind.clone())]) }
+        let kind = METRICS.failing_watches.hold(&query.resource.kind);
+        Self { sender, failing: kind.series(|kind| [("kind", kind)]), _kind: kind }
     }
 
     /// Returns the state before.

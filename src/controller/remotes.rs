@@ -5,11 +5,13 @@ use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
 use super::cluster_workers::ClusterWorkers;
+use super::sources::Sources;
 use crate::cluster::credentials::{self, Destination};
 use crate::cluster::{Api, ApiContext, ClientOptions, ObjectRef, WatchScope, address_of};
 use crate::digest::Digest;
 use crate::release::{Error, Locality, TargetCluster, sources};
 use crate::sync::lock;
+use crate::telemetry::metrics::METRICS;
 
 /// This is shorter than for the local cluster, so that the status soon says that a remote one is down.
 const TIMEOUT: Duration = Duration::from_secs(20);
@@ -41,8 +43,13 @@ impl Remotes {
             .get_or_insert(Digest::of([namespace, secret]), Arc::new(ClusterWorkers::new(self.workers_per_cluster)))
     }
 
-    /// `body` is the JSON of the Secret.
-    pub async fn connect(&self, secret: &ObjectRef, body: &[u8]) -> Result<Arc<TargetCluster>, Error> {
+    /// `body` is the JSON of the Secret. `tracked` are the sources of the resource that names it.
+    pub async fn connect(
+        &self,
+        secret: &ObjectRef,
+        body: &[u8],
+        tracked: &mut Sources,
+    ) -> Result<Arc<TargetCluster>, Error> {
         let data = sources::data(secret, body)?;
         let key = Digest::of(["server", "config", "value"].map(|field| data.get(field).map_or(&[][..], Vec::as_slice)));
         if let Some(connected) = self.clusters.get(key) {
@@ -55,11 +62,13 @@ impl Remotes {
             Err(why) => return Err(Error::Source { what: secret.to_string(), why: why.to_string() }),
         };
         let subject = format!("{} with {secret}", address_of(&config.cluster_url));
+        tracked.set_connecting_to(Some(METRICS.host_label(&config.cluster_url)));
         let api = Api::new(config, self.client_options.clone()).context("connect to", &subject)?;
         let connected =
             TargetCluster::connect(api, WatchScope::EachNamespace, self.managed_selector.clone(), Locality::Remote)
                 .await
                 .context("connect to", &subject)?;
+        tracked.set_connecting_to(None);
         Ok(self.clusters.get_or_insert(key, connected))
     }
 }

@@ -127,7 +127,7 @@ impl Resolver<'_> {
     ) -> Result<Arc<TargetCluster>, ResolveError> {
         let secret = sources::reference(SourceKind::Secret, self.source_namespace(), secret);
         if let Some(body) = self.read_source(&secret).await? {
-            return Ok(self.manager.remotes.connect(&secret, &body).await?);
+            return Ok(self.manager.remotes.connect(&secret, &body, self.sources).await?);
         }
         let message = format!("waiting for {secret}, which {PREFIX}cluster names");
         if !resource.is_deleted() {

@@ -1,7 +1,7 @@
 //! The metrics. There is one set for the process, as there is one `/metrics`.
 
 use std::fmt;
-use std::sync::{LazyLock, Mutex};
+use std::sync::{Arc, LazyLock, Mutex};
 
 use prometheus_client::collector::Collector;
 use prometheus_client::encoding::prometheus_text;
@@ -11,9 +11,15 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::{Metric, Registry};
 
+use super::transient::{LabelValue, TransientFamily};
 use crate::sync::lock;
 
 pub static METRICS: LazyLock<Metrics> = LazyLock::new(Metrics::new);
+
+/// Keeps the series of one `host` in `rest_client_requests_total`.
+pub type HostLabel = LabelValue<3, Counter>;
+/// Keeps the series of one `kind` in `helm_operator_failing_watches`.
+pub type KindLabel = LabelValue<1, Gauge>;
 
 type By<const N: usize, M> = Family<[(&'static str, String); N], M>;
 type Timings<const N: usize> = Family<[(&'static str, String); N], Histogram, fn() -> Histogram>;
@@ -37,12 +43,12 @@ pub struct Metrics {
     pub queue_time: Timings<1>,
     pub work_time: Timings<1>,
     pub leader: By<1, Gauge>,
-    pub requests: By<3, Counter>,
+    requests: Arc<TransientFamily<3, Counter>>,
     pub actions: By<3, Counter>,
     pub action_time: Timings<2>,
     pub render_time: Timings<1>,
     pub repairs: By<1, Counter>,
-    pub failing_watches: By<1, Gauge>,
+    pub failing_watches: Arc<TransientFamily<1, Gauge>>,
 }
 
 impl Metrics {
@@ -85,14 +91,22 @@ impl Metrics {
             queue_time: timed(r, "workqueue_queue_duration_seconds", "Time spent waiting for a reconcile", queue),
             work_time: timed(r, "workqueue_work_duration_seconds", "Time spent in a reconcile", queue),
             leader: plain(r, "leader_election_master_status", "1 on the leader, 0 on a standby"),
-            requests: plain(r, "rest_client_requests", "Requests to API servers"),
+            requests: TransientFamily::new(plain(r, "rest_client_requests", "Requests to API servers")),
             actions: plain(r, "helm_operator_actions", "Installs, upgrades, rollbacks and uninstalls that ended"),
             action_time: timed(r, "helm_operator_action_duration_seconds", "Length of an action, waits included", wide),
             render_time: timed(r, "helm_operator_render_duration_seconds", "Length of a render", wide),
             repairs: plain(r, "helm_operator_drift_repairs", "Objects that were repaired"),
-            failing_watches: plain(r, "helm_operator_failing_watches", "Watches that are broken or rejected"),
+            failing_watches: TransientFamily::new(plain(
+                r,
+                "helm_operator_failing_watches",
+                "Watches that are broken or rejected",
+            )),
             registry: Mutex::new(registry),
         }
+    }
+
+    pub fn host_label(&self, server: &http::Uri) -> HostLabel {
+        self.requests.hold(server.authority().map_or("", |authority| authority.as_str()))
     }
 
     /// Adds metrics that are worked out at each scrape.

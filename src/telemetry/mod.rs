@@ -5,3 +5,4 @@ pub mod metrics;
 mod process;
 pub mod server;
 pub mod tls;
+mod transient;
