@@ -55,7 +55,7 @@ pub async fn first_unready(
         if !visited.insert(reference.id) {
             continue;
         }
-        let Some(unready) = check(manager, controller, &reference, subscriber).await? else { continue };
+        let Some(unready) = check(manager, controller, &reference, this, subscriber).await? else { continue };
         pending.extend(unready.depends_on.into_iter().map(|next| (next, path.clone())));
         first_message.get_or_insert(format!("waiting for {dependency}, which {}", unready.why));
         if !manager.options.shard.is_empty() || !controller.watch().selector.selects_all() {
@@ -70,12 +70,13 @@ async fn check(
     manager: &Manager,
     controller: &Controller,
     dependency: &ObjectRef,
+    dependent: &ObjectRef,
     subscriber: &Subscriber,
 ) -> Result<Option<Unready>, RequestError> {
     let ObjectRef { namespace, name, .. } = dependency;
     let owner_id = controller.owner_id(&ResourceKey::new(namespace, name));
     // The subscription comes before the read, so that no change after the read is missed.
-    manager.dependents.subscribe(owner_id, subscriber);
+    manager.dependents.subscribe(owner_id, dependent.id, subscriber);
     let found = CustomResource::read(&manager.local.cluster.api, dependency.clone())
         .await
         .object_context("read", dependency)?;
@@ -83,7 +84,7 @@ async fn check(
         return Ok(Some(Unready { why: "does not exist".into(), depends_on: Vec::new() }));
     };
     if resource.is_ready() {
-        manager.dependents.unsubscribe(owner_id, subscriber);
+        manager.dependents.unsubscribe(owner_id, dependent.id);
         return Ok(None);
     }
     let why = match resource.status.condition(ConditionType::Ready) {

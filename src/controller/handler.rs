@@ -130,6 +130,7 @@ fn remove(manager: &Manager, controller: &Controller, key: &ResourceKey) {
 /// This is also called for a resource that only stopped matching the selector. It keeps its release and finalizer.
 fn on_removed(manager: &Manager, controller: &Controller, key: &ResourceKey) {
     controller.leave_rollout(key);
+    controller.queue.forget(key);
     manager.dependents.notify(controller.owner_id(key));
 }
 

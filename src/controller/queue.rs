@@ -99,6 +99,14 @@ struct State {
     requeues: HashMap<Key, Requeue>,
 }
 
+impl State {
+    fn cancel_timer(&mut self, key: &ResourceKey) {
+        if let Some((key, old)) = self.requeues.remove_entry(key) {
+            self.timers.remove(&(old.at, key));
+        }
+    }
+}
+
 enum ItemState {
     /// `since` is when it was first added, and `enqueued_at` is when it was last added.
     Waiting { priority: Priority, since: Instant, enqueued_at: Instant },
@@ -198,9 +206,7 @@ impl Queue {
     /// Marks the end of a reconcile. `requeue` replaces the resource's timer.
     pub fn done(&self, key: &Key, requeue: Option<Requeue>) {
         let state = &mut *lock(&self.state);
-        if let Some(old) = state.requeues.remove(key) {
-            state.timers.remove(&(old.at, key.clone()));
-        }
+        state.cancel_timer(key);
         if let Some(requeue) = requeue {
             state.requeues.insert(key.clone(), requeue);
             state.timers.insert((requeue.at, key.clone()));
@@ -209,6 +215,11 @@ impl Queue {
         if let Some(ItemState::Running { requeued: Some(priority), .. }) = state.items.remove(key) {
             self.enqueue(state, key, priority);
         }
+    }
+
+    /// Drops the timer of a resource that is gone. With a long reconcile period, it would stay for up to a year.
+    pub fn forget(&self, key: &ResourceKey) {
+        lock(&self.state).cancel_timer(key);
     }
 
     /// How long each running reconcile has taken so far.
@@ -283,5 +294,15 @@ mod tests {
         assert_eq!(began.elapsed(), Duration::ZERO);
         queue.next().await;
         assert_eq!(began.elapsed(), Duration::from_secs(60));
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_resource_that_is_gone_leaves_no_timer() {
+        let queue = Queue::new("test");
+        for name in ["gone", "there"] {
+            queue.done(&key(name), Some(Requeue { at: Instant::now(), priority: Priority::Backlog }));
+        }
+        queue.forget(&key("gone"));
+        assert_eq!(std::iter::from_fn(|| queue.pop()).map(|item| item.key).collect::<Vec<_>>(), [key("there")]);
     }
 }

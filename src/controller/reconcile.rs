@@ -20,6 +20,9 @@ use crate::resource::{ConditionType, CustomResource, Recorder, ReleaseEvent, Sta
 use crate::sync::jitter;
 use crate::watches::Settings;
 
+/// A shorter reconcile period counts as this, or one annotation could keep the operator and the API server busy.
+const MIN_PERIOD: Duration = Duration::from_secs(1);
+
 #[derive(Default)]
 pub struct ReconcileResult {
     pub has_failed: bool,
@@ -193,7 +196,8 @@ impl Reconciler<'_> {
 
     /// The reconcile period applies only to a resource with changes that no watch would report.
     fn requeue_for_period(&mut self, own_period: Option<Duration>) -> Option<Requeue> {
-        let period = own_period.or(self.controller.watch().reconcile_period).unwrap_or(self.manager.options.period);
+        let period =
+            reconcile_period(own_period, self.controller.watch().reconcile_period, self.manager.options.period);
         let now = Instant::now();
         let was_shortened = self.state.next_period > now + period;
         if self.state.next_period <= now || was_shortened {
@@ -202,6 +206,12 @@ impl Reconciler<'_> {
         let requeue = Requeue { at: self.state.next_period, priority: Priority::Backlog };
         (self.state.needs_polling() && !period.is_zero()).then_some(requeue)
     }
+}
+
+/// The period that applies. Zero turns the timer off.
+fn reconcile_period(of_resource: Option<Duration>, of_watch: Option<Duration>, flag: Duration) -> Duration {
+    let period = of_resource.or(of_watch).unwrap_or(flag);
+    if period.is_zero() { period } else { period.max(MIN_PERIOD) }
 }
 
 /// Why this reconcile runs. A new `reconcile-at` token is marked as handled, so that it counts only once.
@@ -215,4 +225,26 @@ fn take_trigger(settings: &Settings, status: &mut StatusWriter) -> Trigger {
 
 fn clock() -> Clock {
     Clock { now: Instant::now(), jitter }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_period_from_any_source_is_off_or_at_least_a_second() {
+        // The columns are the annotation, the key in watches.yaml, the flag and the result, in milliseconds.
+        let cases = [
+            (Some(1), Some(5000), 60_000, 1000),
+            (None, Some(1), 60_000, 1000),
+            (None, None, 999, 1000),
+            (Some(1500), Some(1), 1, 1500),
+            (Some(0), Some(1), 1, 0),
+            (None, None, 0, 0),
+        ];
+        let millis = Duration::from_millis;
+        for (of_resource, of_watch, flag, expected) in cases {
+            assert_eq!(reconcile_period(of_resource.map(millis), of_watch.map(millis), millis(flag)), millis(expected));
+        }
+    }
 }
