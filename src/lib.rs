@@ -12,6 +12,7 @@ mod redact;
 mod release;
 mod resource;
 mod scaffold;
+mod search;
 #[cfg(test)]
 mod simulation;
 mod storage;

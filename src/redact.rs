@@ -1,16 +1,21 @@
 //! Keeps the values of Secrets out of status, Events and logs.
 
+mod scalars;
+
 use std::collections::BTreeSet;
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock, OnceLock};
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use helm_chart::yaml;
 use regex::Regex;
+use serde::Deserializer;
 use serde_json::Value;
 
 use crate::json;
 use crate::manifest::{self, Document};
+use crate::search::Finder;
+use scalars::each_scalar;
 
 pub const MASK: &str = "REDACTED";
 /// Shorter values occur in unrelated text too, so they are masked only inside a Secret itself.
@@ -18,59 +23,52 @@ const MIN_LENGTH: usize = 4;
 /// Values under keys with these words in their names count as secret when no rendered Secret can show which are.
 const CREDENTIAL_WORDS: [&str; 6] = ["password", "passphrase", "token", "credential", "apikey", "secretkey"];
 
-/// Finds the password in a URL, and in a line such as `password=...`, however the chart made it.
-static PASSWORD_IN_TEXT: LazyLock<Regex> = LazyLock::new(|| {
-    let pattern = r#"(?i-u:password|passwd|pwd|token)["']?[ \t]*[=:][ \t]*["']?([^\s"',;&]+)|://[^\s/:@]*:([^\s@]+)@"#;
-    Regex::new(pattern).expect("the pattern is valid")
+/// Find the password in a line such as `password=...`, and in a URL, however the chart made it. As one pattern, they would
+/// search to the end of a long text for the `@` of a URL before each match of the first.
+static PASSWORD_IN_TEXT: LazyLock<[Regex; 2]> = LazyLock::new(|| {
+    let patterns =
+        [r#"(?i-u:password|passwd|pwd|token)["']?[ \t]*[=:][ \t]*["']?([^\s"',;&]+)"#, r"://[^\s/:@]*:([^\s@]+)@"];
+    patterns.map(|pattern| Regex::new(pattern).expect("the pattern is valid"))
 });
 
 #[derive(Clone, Default)]
 pub struct Redactor {
-    secrets: BTreeSet<String>,
+    secrets: BTreeSet<Arc<str>>,
+    /// It is built when a text is first masked, and again after `secrets` has changed.
+    finder: OnceLock<Box<Finder>>,
 }
 
 impl Redactor {
-    /// Registers the values of the Secrets among `documents`, and the strings of `values` that went into them.
+    /// Registers the values of the Secrets among `documents`, and the strings of `values` that went into them. `values` is
+    /// a tree or raw JSON.
     ///
     /// A Secret often repeats a host or a user that is also the name of an object. Masking that would hide nothing, and
     /// make messages unreadable.
-    pub fn register_secrets<'a>(&mut self, documents: impl IntoIterator<Item = &'a Document>, values: &Value) {
+    pub fn register_secrets<'a, 'de>(
+        &mut self,
+        documents: impl IntoIterator<Item = &'a Document>,
+        values: impl Deserializer<'de>,
+    ) {
         let documents: Vec<&Document> = documents.into_iter().collect();
-        let secrets = documents.iter().filter(|document| document.is_secret()).map(|secret| secret.normalized());
-        self.register_unless_in_clear(&secrets.collect::<Vec<_>>(), values, &documents);
+        let mut own = Self::default();
+        let secrets = documents.iter().filter(|document| document.is_secret());
+        let texts: Vec<String> = secrets.flat_map(|secret| own.add_data(&secret.normalized())).collect();
+        own.add_parts_of(&texts, values);
+        self.add_unless_in_clear(own, &documents);
     }
 
     /// Registers the values of `secrets`, except those that are in the names or labels of `documents`.
     pub fn register_unless_in_clear(&mut self, secrets: &[Value], values: &Value, documents: &[&Document]) {
         let mut own = Self::default();
-        for secret in secrets {
-            own.register_secret(secret, values);
-        }
-        let in_clear = documents.iter().map(|document| document.identifiers()).collect::<Vec<_>>().join("\n");
-        self.secrets.extend(own.secrets.into_iter().filter(|secret| !in_clear.contains(secret.as_str())));
+        let texts: Vec<String> = secrets.iter().flat_map(|secret| own.add_data(secret)).collect();
+        own.add_parts_of(&texts, values);
+        self.add_unless_in_clear(own, documents);
     }
 
     /// Registers the values of one Secret, and the strings of `values` that went into them.
     pub fn register_secret(&mut self, secret: &Value, values: &Value) {
-        let fields = ["data", "stringData"].into_iter().filter_map(|field| secret[field].as_object());
-        for value in fields.flat_map(|data| data.values()).filter(|value| !value.is_null()) {
-            let written = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
-            let plain = BASE64_STANDARD.decode(&written).ok().and_then(|bytes| String::from_utf8(bytes).ok());
-            let plain = plain.unwrap_or(written.clone());
-            if is_maskable(&plain) {
-                self.secrets.insert(written);
-                self.add(&plain);
-            }
-            for found in PASSWORD_IN_TEXT.captures_iter(&plain) {
-                found.iter().skip(1).flatten().for_each(|password| self.add(password.as_str()));
-            }
-            // A value may be any other part of a text too. Short ones, such as `http`, are skipped.
-            each_scalar(values, &mut |text| {
-                if text.len() >= 2 * MIN_LENGTH && plain.contains(text) {
-                    self.add(text);
-                }
-            });
-        }
+        let texts = self.add_data(secret);
+        self.add_parts_of(&texts, values);
     }
 
     /// Treats every string and number in `values` as secret.
@@ -94,21 +92,75 @@ impl Redactor {
         }
     }
 
+    /// Adds the values of a Secret, and returns them decoded.
+    fn add_data(&mut self, secret: &Value) -> Vec<String> {
+        let mut texts = Vec::new();
+        let fields = ["data", "stringData"].into_iter().filter_map(|field| secret[field].as_object());
+        for value in fields.flat_map(|data| data.values()).filter(|value| !value.is_null()) {
+            let written = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+            let plain = BASE64_STANDARD.decode(&written).ok().and_then(|bytes| String::from_utf8(bytes).ok());
+            let plain = plain.unwrap_or_else(|| written.clone());
+            if is_maskable(&plain) {
+                self.insert(&written);
+                self.add(&plain);
+            }
+            for found in PASSWORD_IN_TEXT.iter().flat_map(|pattern| pattern.captures_iter(&plain)) {
+                self.add(&found[1]);
+            }
+            texts.push(plain);
+        }
+        texts
+    }
+
+    /// Adds those of `values` that are part of one of a Secret's `texts`. Short ones, such as `http`, are skipped.
+    fn add_parts_of<'de>(&mut self, texts: &[String], values: impl Deserializer<'de>) {
+        let Some(longest) = texts.iter().map(String::len).max() else { return };
+        let mut candidates = BTreeSet::new();
+        each_scalar(values, &mut |value| {
+            if (2 * MIN_LENGTH..=longest).contains(&value.len()) {
+                candidates.insert(value.into());
+            }
+        });
+        let finder = Finder::new(&candidates);
+        let parts: BTreeSet<&str> = texts.iter().flat_map(|text| finder.patterns_in(text)).collect();
+        for part in parts {
+            self.add(part);
+        }
+    }
+
+    fn add_unless_in_clear(&mut self, mut found: Self, documents: &[&Document]) {
+        let in_clear = documents.iter().map(|document| document.identifiers()).collect::<Vec<_>>().join("\n");
+        for shown in Finder::new(&found.secrets).patterns_in(&in_clear) {
+            found.secrets.remove(shown);
+        }
+        self.secrets.extend(found.secrets);
+        self.finder.take();
+    }
+
     fn add(&mut self, text: &str) {
         if is_maskable(text) {
             // Quoting or indenting changes a value of several lines, so its long lines are registered one by one.
             let lines = text.lines().map(str::trim).filter(|line| line.len() >= 16 && !line.contains(' '));
             let quoted = json::string(&text);
-            self.secrets.extend(lines.chain([text.trim(), &quoted[1..quoted.len() - 1]]).map(str::to_owned));
-            self.secrets.insert(BASE64_STANDARD.encode(text));
+            for form in lines.chain([text.trim(), &quoted[1..quoted.len() - 1], &BASE64_STANDARD.encode(text)]) {
+                self.insert(form);
+            }
         }
+    }
+
+    fn insert(&mut self, secret: &str) {
+        self.secrets.insert(secret.into());
+        self.finder.take();
     }
 
     /// The text with every registered value masked.
     pub fn text(&self, text: &str) -> String {
+        if text.len() < MIN_LENGTH {
+            return text.to_owned();
+        }
         let mut hidden = vec![false; text.len()];
-        for (at, found) in self.secrets.iter().flat_map(|secret| text.match_indices(secret.as_str())) {
-            hidden[at..at + found.len()].fill(true);
+        for found in self.finder.get_or_init(|| Box::new(Finder::new(&self.secrets))).matches(text) {
+            hidden[found].fill(true);
         }
         let mut result = String::with_capacity(text.len());
         let mut at = 0;
@@ -140,24 +192,6 @@ impl Redactor {
             }
         }
         result
-    }
-}
-
-/// Calls `visit` with every string in the tree, and with every number in the forms that a template may print.
-fn each_scalar(value: &Value, visit: &mut impl FnMut(&str)) {
-    match value {
-        Value::String(text) => visit(text),
-        Value::Number(number) => {
-            visit(&number.to_string());
-            // A number from YAML is a float to Go, which prints 12345678 as 1.2345678e+07.
-            let scientific = format!("{:e}", number.as_f64().unwrap_or_default());
-            if let Some((digits, exponent)) = scientific.split_once('e') {
-                visit(&format!("{digits}e+{exponent:0>2}"));
-            }
-        }
-        Value::Array(items) => items.iter().for_each(|item| each_scalar(item, visit)),
-        Value::Object(fields) => fields.values().for_each(|item| each_scalar(item, visit)),
-        Value::Null | Value::Bool(_) => {}
     }
 }
 
@@ -249,5 +283,28 @@ mod tests {
         let mut redactor = Redactor::default();
         redactor.register_credentials(values.as_object().unwrap());
         assert_eq!(redactor.text("first name field user second"), "REDACTED name field user REDACTED");
+    }
+
+    #[test]
+    fn a_value_that_is_registered_after_a_text_was_masked_is_masked_too() {
+        let mut redactor = Redactor::default();
+        redactor.register_all(&json!("first"));
+        assert_eq!(redactor.text("first second third"), "REDACTED second third");
+        redactor.register_all(&json!("second"));
+        assert_eq!(redactor.text("first second third"), "REDACTED REDACTED third");
+        redactor.register_unless_in_clear(&[json!({"stringData": {"a": "third"}})], &Value::Null, &[]);
+        assert_eq!(redactor.text("first second third"), "REDACTED REDACTED REDACTED");
+    }
+
+    #[test]
+    fn each_of_many_values_is_found_inside_a_secret_and_masked() {
+        let passwords: Vec<String> = (0..25_000).map(|n| format!("word-{n:06}")).collect();
+        let data: json::Object = passwords.iter().map(|word| (word.clone(), format!("<{word}>").into())).collect();
+        let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "s"}, "stringData": data});
+        let values = serde_json::value::to_raw_value(&json!({"users": passwords, "other": "word-unused"})).unwrap();
+        let mut redactor = Redactor::default();
+        redactor.register_secrets(&manifest::parse(&secret.to_string(), "").unwrap(), &*values);
+        let shown = redactor.text(&format!("{} word-unused", passwords.join(" ")));
+        assert!(shown == "REDACTED ".repeat(passwords.len()) + "word-unused");
     }
 }

@@ -92,17 +92,21 @@ impl Drawn {
     /// Gives each fresh call an unused draw of the same function and arguments, since an edit of the chart may have moved
     /// or reworded its line. `None` if there is no such pair.
     pub fn rematch(&self) -> Option<Vec<Draw>> {
-        let mut unused: Vec<&Draw> = self.unused.iter().filter(|draw| !draw.value.is_empty()).collect();
-        let offered = unused.len();
+        let mut unused: Vec<Option<&Draw>> =
+            self.unused.iter().filter(|draw| !draw.value.is_empty()).map(Some).collect();
+        let mut by_function = HashMap::<_, VecDeque<usize>>::new();
+        for (at, draw) in unused.iter().flatten().enumerate() {
+            by_function.entry((draw.function.clone(), draw.arguments)).or_default().push_back(at);
+        }
         let mut replay = self.to_replay(|Call { draw, is_fresh }| {
             if !is_fresh {
                 return Some(draw.value.clone());
             }
-            let at = unused.iter().position(|old| old.function == draw.function && old.arguments == draw.arguments)?;
-            Some(unused.remove(at).value.clone())
+            let at = by_function.get_mut(&(draw.function.clone(), draw.arguments))?.pop_front()?;
+            Some(unused[at].take()?.value.clone())
         });
-        let has_matched = unused.len() < offered;
-        replay.extend(unused.into_iter().cloned());
+        let has_matched = unused.contains(&None);
+        replay.extend(unused.into_iter().flatten().cloned());
         has_matched.then_some(replay)
     }
 }

@@ -2,6 +2,7 @@
 
 use serde_json::Value;
 
+use crate::json;
 use crate::manifest::{self, Document};
 use crate::redact::Redactor;
 use crate::release::desired::Desired;
@@ -14,9 +15,9 @@ pub fn register_secrets(redactor: &mut Redactor, content: &Content, documents: &
     let hooks = content.hooks.iter().filter(|hook| hook.manifest.contains("Secret"));
     let hooks: Vec<Document> = hooks.flat_map(|hook| manifest::parse_lossy(&hook.manifest)).collect();
     if documents.iter().chain(&hooks).any(Document::is_secret) {
-        let values: Value = serde_json::from_str(content.config.get()).unwrap_or_default();
-        let generated = Value::from_iter(content.draws.iter().map(|draw| draw.value.as_str()));
-        redactor.register_secrets(documents.iter().chain(&hooks), &Value::Array(vec![values, generated]));
+        let generated: Vec<&str> = content.draws.iter().map(|draw| draw.value.as_str()).collect();
+        let values = json::bytes(&(&content.config, generated));
+        redactor.register_secrets(documents.iter().chain(&hooks), &mut serde_json::Deserializer::from_slice(&values));
     }
 }
 
