@@ -3,6 +3,7 @@
 mod cli;
 mod clock;
 mod cluster;
+mod compress;
 mod controller;
 mod digest;
 mod json;

@@ -105,7 +105,7 @@ pub fn failure(cause: FailureCause, tries: u32) -> Failure {
         cause,
         message: "it broke".into(),
         tries,
-        preexisting: Vec::new(),
+        preexisting: Default::default(),
         objects: Some(Vec::new()),
     }
 }

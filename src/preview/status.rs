@@ -12,6 +12,7 @@ use crate::cluster::summary::{RawObject, Summary};
 use crate::cluster::{ApiContext, ApiResource, Cluster, ObjectRef, Write};
 use crate::json;
 use crate::manifest::{self, Object};
+use crate::release::IndexedObjects;
 use crate::release::patch::{MergeInput, ObjectBuilder};
 use crate::release::{Error, Ownership, TargetCluster, history};
 use crate::resource::{ConditionType, Snapshot};
@@ -148,7 +149,8 @@ async fn add_release(
     };
     let ignore_differences = watch.map_or(&[][..], |watch| &watch.ignore_differences);
     let builder = ObjectBuilder { ignore_differences, ownership: &ownership };
-    for object in &objects {
+    let objects = IndexedObjects::from(objects);
+    for object in objects.iter() {
         let expected = record.state.as_ref().and_then(|state| state.baseline.get(object.id()));
         let comparison = compare(cluster, &builder, &MergeInput::unchanged(object, &objects)).await;
         detail.objects.push(object_row(object, comparison, expected));

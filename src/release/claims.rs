@@ -2,6 +2,8 @@
 //!
 //! Only its StorageClass says that a claim waits for its first consumer, so this takes requests. The answers are kept.
 
+use std::collections::{BTreeMap, HashSet};
+
 use serde_json::Value;
 
 use super::error::Error;
@@ -15,10 +17,9 @@ use crate::manifest::Object;
 pub const KIND: &str = "PersistentVolumeClaim";
 
 #[derive(Default)]
-pub struct Claims(Vec<Checked>);
+pub struct Claims(BTreeMap<ObjectId, Checked>);
 
 struct Checked {
-    id: ObjectId,
     resource_version: u64,
     is_idle: bool,
 }
@@ -39,6 +40,7 @@ impl Claims {
         if claims.is_empty() {
             return Vec::new();
         }
+        let claims: HashSet<&ObjectId> = claims.iter().collect();
         let unhealthy: Vec<ObjectId> = all.filter(is_unhealthy).collect();
         if unhealthy.iter().any(|id| !claims.contains(id)) {
             return Vec::new();
@@ -50,6 +52,7 @@ impl Claims {
         let claims = all.iter().filter(|object| object.reference.resource.is("", KIND));
         let ids: Vec<ObjectId> = claims.clone().map(|claim| claim.id()).collect();
         let unchecked = self.unchecked(objects.cache, &ids, all.iter().map(|object| object.id()));
+        let unchecked: HashSet<ObjectId> = unchecked.into_iter().collect();
         let to_check: Vec<&ObjectRef> =
             claims.filter(|claim| unchecked.contains(&claim.id())).map(|claim| &claim.reference).collect();
         for claim in to_check {
@@ -58,16 +61,18 @@ impl Claims {
                 Some(class) if live.summary.health.health == Health::Progressing => binds_late(objects, class).await?,
                 _ => false,
             };
-            self.0.retain(|checked| checked.id != claim.id);
-            self.0.push(Checked { id: claim.id, resource_version: live.metadata.version(), is_idle });
+            self.0.insert(claim.id, Checked { resource_version: live.metadata.version(), is_idle });
         }
         Ok(())
     }
 
+    /// Forgets the claims that the release no longer has.
+    pub fn retain(&mut self, keep: impl Fn(ObjectId) -> bool) {
+        self.0.retain(|id, _| keep(*id));
+    }
+
     fn checked(&self, cache: &TrackedObjects, id: ObjectId) -> Option<&Checked> {
-        self.0
-            .iter()
-            .find(|checked| checked.id == id && checked.resource_version == cache.last_seen(id).resource_version)
+        self.0.get(&id).filter(|checked| checked.resource_version == cache.last_seen(id).resource_version)
     }
 }
 

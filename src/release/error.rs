@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::limits::OverLimit;
 use crate::cluster::{ApiError, ObjectRef, RequestError, Unavailable};
 use crate::manifest::{Document, InvalidManifest};
 use crate::resource::{InvalidSpec, ReadyReason};
@@ -36,6 +37,8 @@ pub enum Error {
     Manifest(#[from] InvalidManifest),
     #[error(transparent)]
     TooLarge(#[from] TooLarge),
+    #[error(transparent)]
+    OverLimit(#[from] OverLimit),
     #[error("{what} is refused: {violation}")]
     Policy { what: String, violation: Violation },
     #[error(
@@ -151,6 +154,7 @@ impl Error {
             | Self::Render(_)
             | Self::Manifest(_)
             | Self::TooLarge(_)
+            | Self::OverLimit(_)
             | Self::Policy { .. }
             | Self::ReleaseNameInUse { .. }
             | Self::Moved { .. } => ErrorClass::InvalidInput,

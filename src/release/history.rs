@@ -1,6 +1,6 @@
 //! Answers questions about a release's revisions, which are sorted oldest first. These functions are pure.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use crate::cluster::ObjectId;
 use crate::digest::Digest;
@@ -52,7 +52,7 @@ pub fn needed_revisions(history: &[RevisionMeta]) -> Vec<u32> {
 
 /// The oldest record that nothing needs.
 pub fn oldest_spare(history: &[RevisionMeta]) -> Option<u32> {
-    let needed = needed_revisions(history);
+    let needed: HashSet<u32> = needed_revisions(history).into_iter().collect();
     let (_, earlier) = history.split_last()?;
     earlier.iter().map(|meta| meta.revision).find(|revision| !needed.contains(revision))
 }
@@ -66,21 +66,40 @@ pub fn redundant_failures(history: &[RevisionMeta], objects: &[(u32, Vec<ObjectI
     let deployed = deployed(history).map_or(0, |meta| meta.revision);
     let retried = last_failure(history).map(|failure| failure.revision);
     let latest = history.last().map(|meta| meta.revision);
+    let objects: HashMap<u32, &Vec<ObjectId>> = objects.iter().map(|(revision, ids)| (*revision, ids)).collect();
     let mut listed = HashSet::new();
     let mut applied = HashSet::new();
     let mut redundant = Vec::new();
     for meta in history.iter().rev().filter(|meta| meta.revision > deployed) {
-        let Some((_, ids)) = objects.iter().find(|(revision, _)| *revision == meta.revision) else { continue };
+        let Some(ids) = objects.get(&meta.revision) else { continue };
         let known = listed.len() + applied.len();
         listed.extend(ids.iter().copied());
-        let entries = meta.state.iter().flat_map(|state| state.baseline.entries());
-        applied.extend(entries.filter(|(_, expected)| matches!(expected, Expected::Present(_))).map(|(id, _)| id));
+        applied.extend(applied_objects(meta));
         if listed.len() + applied.len() == known && retried != Some(meta.revision) && latest != Some(meta.revision) {
-            redundant.insert(0, meta.revision);
+            redundant.push(meta.revision);
         }
     }
+    redundant.reverse();
     redundant.truncate(history.len().saturating_sub(max_history));
     redundant
+}
+
+/// The objects that may be all that keeps a failed revision: no revision is known to have applied them, and the last of
+/// the live revisions in `objects` lacks them.
+pub fn unapplied_of_earlier_failures(history: &[RevisionMeta], objects: &[(u32, Vec<ObjectId>)]) -> HashSet<ObjectId> {
+    let deployed = deployed(history).map_or(0, |meta| meta.revision);
+    let Some(((_, last), earlier)) = objects.split_last() else { return HashSet::new() };
+    let failed = earlier.iter().filter(|(revision, _)| *revision > deployed);
+    let mut unapplied: HashSet<ObjectId> = failed.flat_map(|(_, ids)| ids).copied().collect();
+    for id in history.iter().flat_map(applied_objects).chain(last.iter().copied()) {
+        unapplied.remove(&id);
+    }
+    unapplied
+}
+
+fn applied_objects(meta: &RevisionMeta) -> impl Iterator<Item = ObjectId> {
+    let entries = meta.state.iter().flat_map(|state| state.baseline.entries());
+    entries.filter(|(_, expected)| matches!(expected, Expected::Present(_))).map(|(id, _)| id)
 }
 
 #[derive(Debug, PartialEq)]
@@ -96,7 +115,7 @@ pub enum HistoryFix {
 /// What must change in the records before the latest.
 pub fn history_fixes(history: &[RevisionMeta], max_history: usize) -> Vec<HistoryFix> {
     let Some((_, earlier)) = history.split_last() else { return Vec::new() };
-    let needed = needed_revisions(history);
+    let needed: HashSet<u32> = needed_revisions(history).into_iter().collect();
     let deployed = deployed(history).map(|meta| meta.revision);
     let mut excess = history.len().saturating_sub(max_history);
     let mut fixes = Vec::new();
@@ -117,6 +136,7 @@ pub fn history_fixes(history: &[RevisionMeta], max_history: usize) -> Vec<Histor
 mod tests {
     use super::HistoryFix::*;
     use super::*;
+    use crate::cluster::ObjectRef;
     use crate::cluster::summary::Fingerprint;
     use crate::storage::ReleaseStatus::*;
     use crate::storage::{FailureCause, Operation};
@@ -151,10 +171,36 @@ mod tests {
         }
     }
 
+    fn object(name: char) -> ObjectRef {
+        object_ref("v1", "ConfigMap", "shop", &name.to_ascii_lowercase().to_string())
+    }
+
+    /// Each word is a failed revision, and each letter one of its objects. A capital letter means that it was applied. A
+    /// pending revision follows them.
+    fn failed_installs(revisions: &str) -> (Vec<RevisionMeta>, Vec<(u32, Vec<ObjectId>)>) {
+        let failed = |word: &str| {
+            edit(ours(Failed, Operation::Install, "a"), |state| {
+                for name in word.chars().filter(char::is_ascii_uppercase) {
+                    state.baseline.set(&object(name), Expected::Present(Fingerprint(9)));
+                }
+            })
+        };
+        let history = numbered(revisions.split(' ').map(failed).chain([theirs(PendingInstall)]).collect());
+        let ids = revisions.split(' ').map(|word| word.chars().map(|name| object(name).id).collect());
+        (history, (1..).zip(ids).collect())
+    }
+
+    #[test]
+    fn only_objects_that_may_never_have_been_created_are_looked_for() {
+        for (revisions, expected) in [("Ab Ab Ab", ""), ("Ab Ac Ad", "bc"), ("AB Ab Ac", ""), ("ab", "")] {
+            let (history, objects) = failed_installs(revisions);
+            let expected: HashSet<ObjectId> = expected.chars().map(|name| object(name).id).collect();
+            assert_eq!(unapplied_of_earlier_failures(&history, &objects), expected, "{revisions}");
+        }
+    }
+
     #[test]
     fn a_failed_revision_goes_once_later_ones_have_and_have_applied_its_objects() {
-        let object = |name: char| object_ref("v1", "ConfigMap", "shop", &name.to_ascii_lowercase().to_string());
-        // Each word is a failed revision, and each letter one of its objects. A capital letter means that it was applied.
         let cases = [
             ("the same objects", "Ab Ab Ab Ab", 3, vec![1, 2]),
             ("within the limit", "Ab Ab", 3, vec![]),
@@ -162,16 +208,7 @@ mod tests {
             ("the last that applied an object", "AB AB Ab Ab", 1, vec![1, 3]),
         ];
         for (name, revisions, max_history, expected) in cases {
-            let failed = |word: &str| {
-                edit(ours(Failed, Operation::Install, "a"), |state| {
-                    for name in word.chars().filter(char::is_ascii_uppercase) {
-                        state.baseline.set(&object(name), Expected::Present(Fingerprint(9)));
-                    }
-                })
-            };
-            let history = numbered(revisions.split(' ').map(failed).chain([theirs(PendingInstall)]).collect());
-            let ids = revisions.split(' ').map(|word| word.chars().map(|name| object(name).id).collect());
-            let objects: Vec<_> = (1..).zip(ids).collect();
+            let (history, objects) = failed_installs(revisions);
             assert_eq!(redundant_failures(&history, &objects, max_history), expected, "{name}");
         }
     }

@@ -16,6 +16,8 @@ mod error;
 mod generated;
 pub mod history;
 mod host;
+mod indexed;
+pub mod limits;
 mod lookup;
 mod next_revision;
 mod objects;
@@ -37,6 +39,7 @@ pub use context::{Context, Request, WatchContext};
 pub use converge::{converge, finalize, first_trigger};
 pub use desired::Desired;
 pub use error::{Error, ErrorClass};
+pub use indexed::IndexedObjects;
 #[cfg(test)]
 pub use lookup::LookupResult;
 pub use lookup::Lookups;

@@ -1,11 +1,14 @@
 //! Makes the content of an install or an upgrade. Generated values change only if a deployed release is really upgraded.
 //! Nothing here writes to the cluster, so `diff` uses it too.
 
+use std::collections::{BTreeSet, HashMap};
+
 use super::compare::{Hooks, is_no_op_upgrade};
 use super::desired::Desired;
 use super::error::Error;
 use super::generated::{self, Call, Counterparts};
 use super::history;
+use super::indexed::IndexedObjects;
 use super::objects::{Objects, read_all};
 use super::ownership::{HookOwner, ObjectRole, Unowned};
 use super::plan::{GeneratedValues, NewRevision};
@@ -155,15 +158,15 @@ impl NextRevision<'_> {
                 || fresh.iter().any(|call| call.is_recognisable() && document.contains(&call.draw.value))
         });
         let stored = match self.earlier {
-            Some(earlier) => self.renderer.served_objects_of(earlier, redactor).await?,
-            None => Vec::new(),
+            Some(earlier) => self.renderer.served_objects_of(earlier, redactor).await?.into(),
+            None => IndexedObjects::default(),
         };
         let found = read_all(&wanted, |(object, _)| self.objects.find(&object.reference)).await?;
         let mut existing = Vec::new();
         let mut absent = Vec::new();
         for ((object, role), live) in wanted.into_iter().zip(found) {
             let reference = object.reference.clone();
-            let stored = stored.iter().find(|stored| stored.id() == reference.id);
+            let stored = stored.by_id(reference.id);
             let Some(live) = live else {
                 absent.push(reference.id);
                 let tree = stored.map(|stored| stored.document.normalized());
@@ -205,9 +208,11 @@ impl NextRevision<'_> {
             return Vec::new();
         }
         let objects = self.objects_and_hooks(rendered);
+        // A hook may have the name of an object, and then the object counts.
+        let by_id: HashMap<ObjectId, &Object> = objects.iter().rev().map(|(object, _)| (object.id(), object)).collect();
         let pair = |existing: &Existing| {
-            let object = objects.iter().find(|(object, _)| object.id() == existing.reference.id);
-            let rendered = object.map(|(object, _)| object.document.normalized()).unwrap_or_default();
+            let object = by_id.get(&existing.reference.id);
+            let rendered = object.map(|object| object.document.normalized()).unwrap_or_default();
             Counterparts { rendered, existing: existing.tree.clone() }
         };
         existing.iter().map(pair).collect()
@@ -226,7 +231,7 @@ impl NextRevision<'_> {
             Existing { reference, is_live: true, .. } if reference.resource.is("", "Secret") => {
                 generated::changed_secret_keys(&pairs[at].rendered, &pairs[at].existing)
             }
-            Existing { .. } => Vec::new(),
+            Existing { .. } => BTreeSet::new(),
         };
         if !rendered.drawn.has_fresh() || (0..pairs.len()).all(|at| overwritten(at).is_empty()) {
             return Ok(());

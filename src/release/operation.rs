@@ -3,6 +3,7 @@
 
 use std::collections::HashSet;
 
+use super::indexed::IndexedObjects;
 use super::objects::{ApplyOptions, Existence, Strategy};
 use super::options::ReleaseOptions;
 use super::ownership::Unowned;
@@ -38,7 +39,7 @@ pub struct PendingOperation {
     pub state: RevisionState,
     pub progress: Progress,
     /// The objects of the record's manifest.
-    pub objects: Vec<Object>,
+    pub objects: IndexedObjects,
     pub earlier: LiveRevisions,
     /// The objects that this reconcile has found not to exist.
     pub absent: HashSet<ObjectId>,
@@ -52,7 +53,7 @@ pub struct PendingOperation {
 #[derive(Default)]
 pub struct LiveRevisions {
     /// Each revision with its objects, oldest first.
-    pub revisions: Vec<(u32, Vec<Object>)>,
+    pub revisions: Vec<(u32, IndexedObjects)>,
     deployed: Option<u32>,
     /// The baseline of the deployed revision, if its record is verified.
     baseline: Option<Baseline>,
@@ -66,7 +67,16 @@ impl LiveRevisions {
     }
 
     pub fn objects(&self) -> impl Iterator<Item = &Object> + Clone {
-        self.revisions.iter().flat_map(|(_, objects)| objects)
+        self.manifests().flat_map(|objects| objects.iter())
+    }
+
+    /// Whether any of the revisions has the object.
+    pub fn contains(&self, id: ObjectId) -> bool {
+        self.manifests().any(|objects| objects.by_id(id).is_some())
+    }
+
+    fn manifests(&self) -> impl Iterator<Item = &IndexedObjects> + Clone {
+        self.revisions.iter().map(|(_, objects)| objects)
     }
 
     /// The ids of each revision's objects.
@@ -74,15 +84,17 @@ impl LiveRevisions {
         self.revisions.iter().map(|(revision, objects)| (*revision, objects.iter().map(Object::id).collect())).collect()
     }
 
+    pub fn deployed_objects(&self) -> Option<&IndexedObjects> {
+        self.revisions.iter().find(|(revision, _)| self.deployed == Some(*revision)).map(|(_, objects)| objects)
+    }
+
     /// The object as the deployed revision has it.
     pub fn deployed_object(&self, id: ObjectId) -> Option<&Object> {
-        let (_, objects) = self.revisions.iter().find(|(revision, _)| self.deployed == Some(*revision))?;
-        objects.iter().find(|object| object.id() == id)
+        self.deployed_objects()?.by_id(id)
     }
 
     pub fn deployed_ids(&self) -> impl Iterator<Item = ObjectId> {
-        let deployed = self.revisions.iter().filter(|(revision, _)| self.deployed == Some(*revision));
-        deployed.flat_map(|(_, objects)| objects).map(Object::id)
+        self.deployed_objects().into_iter().flat_map(|objects| objects.iter()).map(Object::id)
     }
 
     pub fn fallback(&self) -> Fallback {
@@ -102,7 +114,7 @@ impl PendingOperation {
             record,
             state,
             progress,
-            objects,
+            objects: objects.into(),
             earlier,
             absent: HashSet::new(),
             has_prerequisites: false,
@@ -116,12 +128,11 @@ impl PendingOperation {
 
     /// Whether an earlier revision has an object that this one lacks.
     pub fn drops_objects(&self) -> bool {
-        let wanted: HashSet<ObjectId> = self.objects.iter().map(Object::id).collect();
-        self.earlier.objects().any(|earlier| !wanted.contains(&earlier.id()))
+        self.earlier.objects().any(|earlier| self.objects.by_id(earlier.id()).is_none())
     }
 
     pub fn merge_input<'a>(&'a self, object: &'a Object) -> MergeInput<'a> {
-        MergeInput::new(object, &self.objects, self.earlier.objects())
+        MergeInput::new(object, &self.objects, self.earlier.manifests())
     }
 
     /// Whether the deployed manifest proves that the object is the release's, even without ownership metadata.
@@ -238,7 +249,7 @@ mod tests {
         for (name, is_first_install, object, expected) in cases {
             let mut operation = PendingOperation::new(testing::record("", &[]), Vec::new(), LiveRevisions::default());
             operation.is_first_install = is_first_install;
-            operation.progress.preexisting = vec![named_object("Job", "adopted").id()];
+            operation.progress.preexisting = [named_object("Job", "adopted").id()].into();
             assert_eq!(operation.apply_options(&object, &options, Write::Real).may_recreate, expected, "{name}");
         }
     }

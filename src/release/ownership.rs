@@ -134,8 +134,7 @@ impl ObjectRole {
 
 impl Ownership {
     pub fn owner_id(&self) -> Digest {
-        let ObjectRef { resource, namespace, name, .. } = &self.owner;
-        storage::owner_id(resource.group(), &resource.kind, namespace, name)
+        storage::owner_id_of(&self.owner)
     }
 
     /// Whether the garbage collector can follow an ownerReference from `object` to the custom resource.

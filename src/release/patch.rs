@@ -6,6 +6,7 @@ mod tests;
 
 use serde_json::Value;
 
+use super::indexed::IndexedObjects;
 use super::ownership::{ObjectRole, Ownership};
 use crate::cluster::merge::{keep_cluster_fields, merge};
 use crate::cluster::{ObjectRef, Schema};
@@ -28,23 +29,22 @@ pub struct MergeInput<'a> {
 
 impl<'a> MergeInput<'a> {
     /// `wanted` is the manifest that `object` is in.
-    pub fn new(object: &'a Object, wanted: &'a [Object], earlier: impl Iterator<Item = &'a Object> + Clone) -> Self {
-        let ObjectRef { resource, namespace, name, id } = &object.reference;
-        let scales_it = |other: &Object| {
-            other.reference.namespace == *namespace
-                && other.document.scales.as_ref().is_some_and(|scaled| scaled.0 == resource.kind && scaled.1 == *name)
-        };
+    pub fn new(
+        object: &'a Object,
+        wanted: &'a IndexedObjects,
+        mut earlier: impl Iterator<Item = &'a IndexedObjects> + Clone,
+    ) -> Self {
         Self {
             object,
-            earlier: earlier.clone().filter(|old| old.id() == *id).map(|old| &old.document).collect(),
-            autoscaler: wanted.iter().find(|other| scales_it(other)).map(|other| &other.document),
-            was_autoscaled: { earlier }.any(scales_it),
+            earlier: earlier.clone().filter_map(|old| old.by_id(object.id())).map(|old| &old.document).collect(),
+            autoscaler: wanted.autoscaler_of(&object.reference).map(|autoscaler| &autoscaler.document),
+            was_autoscaled: earlier.any(|old| old.autoscaler_of(&object.reference).is_some()),
         }
     }
 
     /// For an object of the deployed manifest, which is applied again to correct drift.
-    pub fn unchanged(object: &'a Object, deployed: &'a [Object]) -> Self {
-        Self::new(object, deployed, deployed.iter())
+    pub fn unchanged(object: &'a Object, deployed: &'a IndexedObjects) -> Self {
+        Self::new(object, deployed, std::iter::once(deployed))
     }
 
     pub fn gains_or_loses_autoscaler(&self) -> bool {

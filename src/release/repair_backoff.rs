@@ -1,6 +1,7 @@
 //! Slows down the repair of an object that keeps drifting, so that the operator does not fight another controller at
 //! full speed.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use tokio::time::Instant;
@@ -14,10 +15,9 @@ const FREE_REPAIRS: u32 = 5;
 const BACKOFF_RESET: Duration = Duration::from_secs(60);
 
 #[derive(Default)]
-pub struct RepairBackoff(Vec<RecentRepair>);
+pub struct RepairBackoff(BTreeMap<RepairTarget, RecentRepair>);
 
 pub struct RecentRepair {
-    target: RepairTarget,
     count: u32,
     /// The object is not repaired again before this time.
     pub until: Instant,
@@ -26,7 +26,7 @@ pub struct RecentRepair {
     pub message: String,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum RepairTarget {
     Object(ObjectId),
     /// All objects whose kinds the cluster no longer serves.
@@ -47,8 +47,7 @@ impl RepairBackoff {
         message: String,
         now: Instant,
     ) -> &RecentRepair {
-        let earlier: u32 = self.0.extract_if(.., |repair| repair.target == target).map(|repair| repair.count).sum();
-        let count = earlier + 1;
+        let count = self.0.remove(&target).map_or(0, |earlier| earlier.count) + 1;
         let delayed_count = match result {
             RepairResult::Succeeded => count.saturating_sub(FREE_REPAIRS),
             RepairResult::Failed => count,
@@ -57,16 +56,20 @@ impl RepairBackoff {
             0 => Duration::ZERO,
             _ => backoff(Duration::from_millis(500), Duration::from_secs(600), delayed_count),
         };
-        self.0.push_mut(RecentRepair { target, count, until: now + delay, result, message })
+        self.0.entry(target).or_insert(RecentRepair { count, until: now + delay, result, message })
     }
 
     /// The object's last repair, if its delay has not elapsed.
     pub fn active(&self, id: ObjectId, now: Instant) -> Option<&RecentRepair> {
-        self.0.iter().find(|repair| repair.target == RepairTarget::Object(id) && now < repair.until)
+        self.0.get(&RepairTarget::Object(id)).filter(|repair| now < repair.until)
     }
 
     pub fn expire(&mut self, now: Instant) {
-        self.0.retain(|repair| now < repair.until + BACKOFF_RESET);
+        self.0.retain(|_, repair| now < repair.until + BACKOFF_RESET);
+        // A map that has been emptied keeps its last node until it is cleared, and every release has one of these.
+        if self.0.is_empty() {
+            self.0.clear();
+        }
     }
 }
 

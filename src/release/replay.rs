@@ -1,5 +1,6 @@
 //! Renders a chart again with the generated values of a stored revision. Nothing here writes to the cluster.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use jiff::SignedDuration;
@@ -61,8 +62,9 @@ async fn render_keeping_own(
     let hidden: Vec<ObjectId> = match &plain {
         Ok(plain) if plain.looked_up.is_empty() || is_identical(&plain.content, earlier) => Vec::new(),
         Ok(plain) => {
-            let still_rendered = renderer.ids_of(&plain.content);
-            let is_dropped = |id: &ObjectId| plain.looked_up.contains(id) && !still_rendered.contains(id);
+            let looked_up: HashSet<&ObjectId> = plain.looked_up.iter().collect();
+            let still_rendered: HashSet<ObjectId> = renderer.ids_of(&plain.content).into_iter().collect();
+            let is_dropped = |id: &ObjectId| looked_up.contains(id) && !still_rendered.contains(id);
             renderer.ids_of(earlier).into_iter().filter(is_dropped).collect()
         }
         Err(Error::Render(_)) if renderer.has_looked_up() => renderer.ids_of(earlier),
@@ -71,11 +73,10 @@ async fn render_keeping_own(
     if hidden.is_empty() {
         return plain;
     }
-    options.variation.hidden = hidden;
+    options.variation.hidden.clone_from(&hidden);
+    let hidden: HashSet<ObjectId> = hidden.into_iter().collect();
     match renderer.render(desired, options, redactor).await {
-        Ok(as_before) if renderer.ids_of(&as_before.content).iter().any(|id| options.variation.hidden.contains(id)) => {
-            Ok(as_before)
-        }
+        Ok(as_before) if renderer.ids_of(&as_before.content).iter().any(|id| hidden.contains(id)) => Ok(as_before),
         // The chart has dropped those objects for another reason, or it needs to find them.
         Ok(_) | Err(Error::Render(_)) => {
             options.variation.hidden.clear();

@@ -2,7 +2,7 @@
 //!
 //! A release takes a slot before its upgrade, and holds it until it is Ready. Releases are known by their owner ids.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::BTreeMap;
 use std::sync::Mutex;
 use std::time::Duration;
 
@@ -12,7 +12,7 @@ use super::plan::RolloutSlot;
 use crate::cluster::ObjectRef;
 use crate::cluster::object_cache::{Change, Subscriber};
 use crate::digest::Digest;
-use crate::storage;
+use crate::storage::owner_id_of;
 use crate::sync::lock;
 
 /// How many holders a waiting release names.
@@ -31,7 +31,7 @@ pub struct Rollout {
 struct State {
     /// Each with the name of its custom resource.
     holders: BTreeMap<Digest, String>,
-    queue: VecDeque<Queued>,
+    queue: Queue,
     /// When the holders changed, if the queued releases have not been told of that.
     changed_at: Option<Instant>,
 }
@@ -42,11 +42,38 @@ struct Queued {
     subscriber: Subscriber,
 }
 
-impl State {
-    fn is_queued(&self, owner: Digest) -> bool {
-        self.queue.iter().any(|queued| queued.owner == owner)
+/// The waiting releases in the order of their arrival. Each reconcile looks for its release here, so that takes no search.
+#[derive(Default)]
+struct Queue {
+    by_position: BTreeMap<u64, Queued>,
+    positions: BTreeMap<Digest, u64>,
+}
+
+impl Queue {
+    fn contains(&self, owner: Digest) -> bool {
+        self.positions.contains_key(&owner)
     }
 
+    fn push(&mut self, queued: Queued) {
+        let position = self.by_position.last_key_value().map_or(0, |(last, _)| last + 1);
+        self.positions.insert(queued.owner, position);
+        self.by_position.insert(position, queued);
+    }
+
+    fn remove(&mut self, owner: Digest) {
+        if let Some(position) = self.positions.remove(&owner) {
+            self.by_position.remove(&position);
+        }
+    }
+
+    fn pop(&mut self) -> Option<Queued> {
+        let (_, first) = self.by_position.pop_first()?;
+        self.positions.remove(&first.owner);
+        Some(first)
+    }
+}
+
+impl State {
     fn place_in_queue(&self, limit: usize) -> RolloutSlot {
         let mut names: Vec<&str> = self.holders.values().take(MAX_NAMED).map(String::as_str).collect();
         if self.holders.len() > MAX_NAMED {
@@ -54,10 +81,6 @@ impl State {
         }
         RolloutSlot::Queued { limit, holders: names.join(", ") }
     }
-}
-
-fn owner_id(resource: &ObjectRef) -> Digest {
-    storage::owner_id(resource.resource.group(), &resource.resource.kind, &resource.namespace, &resource.name)
 }
 
 impl Rollout {
@@ -69,14 +92,14 @@ impl Rollout {
     /// its slot. Without a limit there are no slots.
     pub fn acquire(&self, resource: &ObjectRef, subscriber: &Subscriber) -> RolloutSlot {
         let Some(limit) = self.limit else { return RolloutSlot::None };
-        let owner = owner_id(resource);
+        let owner = owner_id_of(resource);
         let mut state = lock(&self.state);
         if state.holders.len() < limit || state.holders.contains_key(&owner) {
             state.holders.insert(owner, resource.to_string());
             return RolloutSlot::Held;
         }
-        if !state.is_queued(owner) {
-            state.queue.push_back(Queued { owner, name: resource.to_string(), subscriber: subscriber.clone() });
+        if !state.queue.contains(owner) {
+            state.queue.push(Queued { owner, name: resource.to_string(), subscriber: subscriber.clone() });
         }
         state.place_in_queue(limit)
     }
@@ -85,24 +108,26 @@ impl Rollout {
     pub fn queued(&self, owner: Digest) -> Option<RolloutSlot> {
         let limit = self.limit?;
         let state = lock(&self.state);
-        state.is_queued(owner).then(|| state.place_in_queue(limit))
+        state.queue.contains(owner).then(|| state.place_in_queue(limit))
     }
 
     /// Counts a slot that the release took before the operator restarted.
     pub fn restore(&self, resource: &ObjectRef) {
-        lock(&self.state).holders.insert(owner_id(resource), resource.to_string());
+        if self.limit.is_some() {
+            lock(&self.state).holders.insert(owner_id_of(resource), resource.to_string());
+        }
     }
 
     /// Gives up the release's slot, or its position in the queue.
     pub fn leave(&self, owner: Digest) {
         let Some(limit) = self.limit else { return };
         let mut state = lock(&self.state);
-        state.queue.retain(|queued| queued.owner != owner);
+        state.queue.remove(owner);
         if state.holders.remove(&owner).is_some() {
             state.changed_at = Some(Instant::now());
         }
         while state.holders.len() < limit
-            && let Some(next) = state.queue.pop_front()
+            && let Some(next) = state.queue.pop()
         {
             state.holders.insert(next.owner, next.name);
             next.subscriber.on_change(Change::Progress);
@@ -113,13 +138,14 @@ impl Rollout {
     /// told when to call again.
     pub fn announce_holders(&self) -> Option<Instant> {
         let mut state = lock(&self.state);
-        let delay = ANNOUNCE_DELAY_PER_RELEASE.saturating_mul(u32::try_from(state.queue.len()).unwrap_or(u32::MAX));
+        let waiting = u32::try_from(state.queue.positions.len()).unwrap_or(u32::MAX);
+        let delay = ANNOUNCE_DELAY_PER_RELEASE.saturating_mul(waiting);
         let due = state.changed_at? + delay.max(MIN_ANNOUNCE_DELAY);
         if Instant::now() < due {
             return Some(due);
         }
         state.changed_at = None;
-        for queued in &state.queue {
+        for queued in state.queue.by_position.values() {
             queued.subscriber.on_change(Change::Cluster);
         }
         None
@@ -158,7 +184,7 @@ mod tests {
         assert_eq!(["a", "b", "c", "b", "d", "a"].map(gets_slot), [true, false, false, false, false, true]);
 
         for name in ["c", "a", "before-the-restart"] {
-            rollout.leave(owner_id(&app(name)));
+            rollout.leave(owner_id_of(&app(name)));
         }
         assert_eq!(*lock(&notified), ["b", "d"]);
         assert_eq!(["b", "d", "c"].map(gets_slot), [true, true, false]);
@@ -171,12 +197,30 @@ mod tests {
         for name in ["a", "b", "c"] {
             rollout.acquire(&app(name), &(Arc::new(Logger(name, notified.clone())) as Subscriber));
         }
-        rollout.leave(owner_id(&app("a")));
+        rollout.leave(owner_id_of(&app("a")));
         tokio::time::sleep_until(rollout.announce_holders().unwrap()).await;
         assert_eq!(*lock(&notified), ["b"]);
         assert_eq!([rollout.announce_holders(), rollout.announce_holders()], [None, None]);
         assert_eq!(*lock(&notified), ["b", "c"]);
-        let slot = rollout.queued(owner_id(&app("c")));
+        let slot = rollout.queued(owner_id_of(&app("c")));
         assert!(matches!(slot, Some(RolloutSlot::Queued { holders, .. }) if holders == "App shop/b"));
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_long_queue_is_served_in_order_and_leaves_nothing_behind() {
+        let rollout = Rollout::new(Some(1));
+        let apps: Vec<ObjectRef> = (0..10_000).map(|n| app(&n.to_string())).collect();
+        let subscriber: Subscriber = Arc::new(());
+        for app in &apps {
+            rollout.acquire(app, &subscriber);
+        }
+        for pair in apps.chunks(2) {
+            assert!(matches!(rollout.acquire(&pair[0], &subscriber), RolloutSlot::Held));
+            assert!(rollout.queued(owner_id_of(&pair[1])).is_some());
+            rollout.leave(owner_id_of(&pair[1]));
+            rollout.leave(owner_id_of(&pair[0]));
+        }
+        let state = lock(&rollout.state);
+        assert_eq!([state.holders.len(), state.queue.positions.len(), state.queue.by_position.len()], [0, 0, 0]);
     }
 }

@@ -57,6 +57,9 @@ pub enum ReleaseEvent<'a> {
     ReconcileFailed(&'a Explanation),
 }
 
+/// One reconcile can repair thousands of objects, and log collectors split or drop a line over 16 KiB.
+const MAX_LOGGED_REPAIRS: usize = 8000;
+
 /// Emits the events of one custom resource during one reconcile.
 pub struct Recorder {
     api: Api,
@@ -160,7 +163,8 @@ impl ReleaseEvent<'_> {
             }
             Self::Adopted { revision, .. } => tracing::info!(revision, "Adopted release"),
             Self::DriftRepaired(repairs) => {
-                tracing::info!(repaired = redactor.text(&repairs.join("; ")), "Reconciled release")
+                let repaired = json::shorten(redactor.text(&repairs.join("; ")), MAX_LOGGED_REPAIRS);
+                tracing::info!(repaired, "Reconciled release")
             }
             Self::ServerWarning(warning) => tracing::warn!(warning = redactor.text(warning), "The API server warns"),
             Self::Uninstalled { .. } => tracing::info!("Uninstalled release"),

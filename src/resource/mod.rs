@@ -9,6 +9,6 @@ pub use custom_resource::CustomResource;
 pub use events::{Recorder, ReleaseEvent};
 pub use snapshot::{InvalidSpec, Snapshot};
 pub use status::{
-    ConditionType, Conditions, DRIFTED, Deployed, DeployedRelease, Explanation, ExternalObject, Readiness, ReadyReason,
-    Status, StatusFallback, StatusWriter, Synced,
+    ConditionType, Conditions, DRIFTED, Deployed, DeployedRelease, Explanation, ExternalObject, MAX_EXTERNAL_BYTES,
+    Readiness, ReadyReason, Status, StatusFallback, StatusWriter, Synced,
 };

@@ -1,10 +1,11 @@
 //! The status of a custom resource: the Go operator's fields, those that kstatus reads, and `status.release`.
 //!
-//! The fields of `Status` and `ReleaseRef` are private to this file, so `StatusWriter` is the only code that changes them.
+//! The fields of `Status` and `ReleaseRef` are private to this module, so `StatusWriter` is the only code that changes them.
 
 mod lenient;
 mod parts;
 mod reason;
+mod size;
 #[cfg(test)]
 mod tests;
 
@@ -18,6 +19,7 @@ pub use parts::{
     Synced,
 };
 pub use reason::ReadyReason;
+pub use size::MAX_EXTERNAL_BYTES;
 
 use super::CustomResource;
 use crate::clock;
@@ -61,7 +63,10 @@ struct ReleaseRef {
     #[serde(deserialize_with = "lenient::entries", skip_serializing_if = "BTreeMap::is_empty")]
     revisions: BTreeMap<String, Digest>,
     #[serde(rename = "objects", deserialize_with = "lenient::items", skip_serializing_if = "BTreeSet::is_empty")]
-    external_objects: BTreeSet<ExternalObject>,
+    listed_objects: BTreeSet<ExternalObject>,
+    /// The external objects that are too many to list, compressed.
+    #[serde(rename = "moreObjects", deserialize_with = "lenient::or_default", skip_serializing_if = "Option::is_none")]
+    compressed_objects: Option<String>,
     /// The digest of the watch in whose rollout this release holds a slot.
     #[serde(deserialize_with = "lenient::or_default", skip_serializing_if = "Option::is_none")]
     rollout: Option<Digest>,
@@ -128,12 +133,19 @@ impl Status {
 
     /// The external objects whose kinds are still served.
     pub fn external_objects(&self, catalog: &Catalog) -> Vec<ObjectRef> {
-        let listed = self.release.iter().flat_map(|release| &release.external_objects);
+        let listed = self.release.iter().flat_map(ReleaseRef::external_objects);
         listed.filter_map(|object| object.resolve(catalog)).collect()
     }
 
     pub fn external_documents(&self) -> Vec<Document> {
-        self.release.iter().flat_map(|release| &release.external_objects).map(ExternalObject::to_document).collect()
+        self.release.iter().flat_map(ReleaseRef::external_objects).map(|object| object.to_document()).collect()
+    }
+
+    /// Whether the status can hold these external objects beside those that it has.
+    pub fn has_room_for(&self, external: Vec<ExternalObject>) -> bool {
+        let mut all = self.release.as_ref().map(ReleaseRef::external_objects).unwrap_or_default();
+        all.extend(external);
+        json::bytes(&all).len() <= MAX_EXTERNAL_BYTES
     }
 
     /// Whether the deployed revision was made for this generation of the resource, though perhaps from an older chart.
@@ -272,12 +284,20 @@ impl StatusWriter {
     /// any object is written, so that a crash never leaves something that the operator cannot verify or find.
     pub async fn checkpoint(&mut self, record: &Record, external: Vec<ExternalObject>) -> Result<(), RequestError> {
         self.resource.add_finalizer().await.object_context("add the finalizer to", self.resource.reference())?;
-        let release = self.release_mut();
-        release.external_objects.extend(external);
+        let before = self.status.release.clone();
+        self.add_external_objects(external);
         if let Some(digest) = record.manifest_digest() {
-            release.revisions.insert(record.revision().to_string(), digest);
+            self.release_mut().revisions.insert(record.revision().to_string(), digest);
         }
-        self.save().await.object_context("write the status of", self.resource.reference())
+        match self.save().await {
+            Err(error) if size::is_too_large(&error) => {
+                // Nothing of the revision has been written, and without it there may be room to say why.
+                self.status.release = before;
+                let verb = "fit the status, within etcd's limit of 1.5 MiB by default, beside the spec of";
+                Err(error).object_context(verb, self.resource.reference())
+            }
+            result => result.object_context("write the status of", self.resource.reference()),
+        }
     }
 
     /// Keeps the manifest digests of only these revisions. The plan treats the others as unmanaged.
@@ -286,11 +306,11 @@ impl StatusWriter {
     }
 
     pub fn add_external_objects(&mut self, external: Vec<ExternalObject>) {
-        self.release_mut().external_objects.extend(external);
+        self.release_mut().edit_external_objects(|all| all.extend(external));
     }
 
     pub fn retain_external_objects(&mut self, keep: impl FnMut(&ExternalObject) -> bool) {
-        self.release_mut().external_objects.retain(keep);
+        self.release_mut().edit_external_objects(|all| all.retain(keep));
     }
 
     pub fn hold_rollout_slot(&mut self, watch_digest: Digest) {
@@ -345,7 +365,7 @@ impl StatusWriter {
         }
     }
 
-    /// Writes what has changed, if anything has.
+    /// Writes what has changed, if anything has. A status that is too large loses optional parts until it fits.
     pub async fn save(&mut self) -> Result<(), ApiError> {
         let mut conflicts = 0;
         loop {
@@ -361,6 +381,7 @@ impl StatusWriter {
                     conflicts += 1;
                     self.resource.reload().await?;
                 }
+                Err(error) if size::is_too_large(&error) && self.status.shrink() => {}
                 result => return result,
             }
         }

@@ -3,7 +3,7 @@
 #[cfg(test)]
 mod tests;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex};
 
 use super::location::Location;
@@ -105,6 +105,7 @@ impl CachedHistory {
         self.put(meta) && has_changed
     }
 
+    /// The result is sorted.
     fn versions(&self) -> Vec<(u32, u64)> {
         self.revisions.iter().map(|meta| (meta.revision, meta.resource_version)).collect()
     }
@@ -222,13 +223,14 @@ impl RecordSubscription {
             let resource_version = version_number(&self.cache.api.list(&query, &mut collect).await?);
             // The list is newer than all that was cached before it, even if an etcd restore has lowered its versions.
             self.with(|history| {
-                history.revisions.retain(|meta| !before.contains(&(meta.revision, meta.resource_version)))
+                history.revisions.retain(|meta| before.binary_search(&(meta.revision, meta.resource_version)).is_err())
             });
             resource_version
         };
         self.with(|history| {
             history.tombstones.clear();
-            history.remove(resource_version, |cached| !listed.iter().any(|meta| meta.revision == cached.revision));
+            let revisions: HashSet<u32> = listed.iter().map(|meta| meta.revision).collect();
+            history.remove(resource_version, |cached| !revisions.contains(&cached.revision));
             for meta in listed {
                 history.put(meta);
             }

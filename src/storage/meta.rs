@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use super::location::secret_name;
 use super::state::RevisionState;
-use crate::cluster::ApiResource;
 use crate::cluster::summary::Metadata;
+use crate::cluster::{ApiResource, ObjectRef};
 use crate::digest::Digest;
 
 /// Holds the `owner_id` of the custom resource that a record belongs to.
@@ -104,6 +104,10 @@ impl RecordOwner {
 /// Identifies a custom resource. It leaves out the UID, so that a resource restored from a backup finds its release.
 pub fn owner_id(group: &str, kind: &str, namespace: &str, name: &str) -> Digest {
     Digest::of([group, kind, namespace, name])
+}
+
+pub fn owner_id_of(ObjectRef { resource, namespace, name, .. }: &ObjectRef) -> Digest {
+    owner_id(resource.group(), &resource.kind, namespace, name)
 }
 
 impl RevisionMeta {

@@ -2,8 +2,14 @@
 //!
 //! This is a stored format. A field may be added if it has a default. No serialised name may change.
 
+mod compact;
+
+use std::collections::BTreeSet;
+
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+
+pub use compact::{StateTooLarge, check_state_fits};
 
 use super::baseline::Baseline;
 use super::dependencies::{self, RenderDependencies};
@@ -17,6 +23,10 @@ use crate::json;
 const DIGEST_ANNOTATION: &str = "helm-operator.rs/digest";
 const STATE_ANNOTATION: &str = "helm-operator.rs/state";
 const FORMAT: u32 = 1;
+/// An object's annotations hold 256 KiB in all, and other programs may add some to a record.
+const MAX_ANNOTATION: usize = 252 << 10;
+/// The limit on each message in the state.
+pub const MAX_FAILURE_MESSAGE: usize = 2000;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -110,8 +120,8 @@ pub struct Progress {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub hooks: Vec<HookRun>,
     /// Objects that existed before this revision adopted them. A rollback does not delete them.
-    #[serde(rename = "found", skip_serializing_if = "Vec::is_empty")]
-    pub preexisting: Vec<ObjectId>,
+    #[serde(rename = "found", skip_serializing_if = "BTreeSet::is_empty")]
+    pub preexisting: BTreeSet<ObjectId>,
 }
 
 impl Progress {
@@ -183,8 +193,8 @@ pub struct Failure {
     pub message: String,
     pub tries: u32,
     /// Like `Progress::preexisting`, over all tries.
-    #[serde(rename = "found", default, skip_serializing_if = "Vec::is_empty")]
-    pub preexisting: Vec<ObjectId>,
+    #[serde(rename = "found", default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub preexisting: BTreeSet<ObjectId>,
     /// The objects whose requests failed. `None` in a record from before this field was added.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub objects: Option<Vec<ObjectId>>,
@@ -247,18 +257,22 @@ struct Versioned<S> {
 impl RevisionState {
     /// `None` if Helm or the Go operator wrote the record last, or its format is newer. Such a record is adopted.
     pub fn read(metadata: &Metadata) -> Option<Self> {
-        let Versioned::<Self> { format, mut state } =
-            serde_json::from_str(metadata.annotation(STATE_ANNOTATION)).ok()?;
+        let annotation = metadata.annotation(STATE_ANNOTATION);
+        let mut state = match serde_json::from_str::<Versioned<Self>>(annotation).ok()? {
+            Versioned { format: FORMAT, state } => state,
+            Versioned { format: compact::FORMAT, .. } => compact::decode(annotation)?,
+            Versioned { .. } => return None,
+        };
         state.baseline.shrink_to_fit();
         let has_its_digest = metadata.annotation(DIGEST_ANNOTATION).parse() == Ok(state.inputs.content);
-        (format == FORMAT && has_its_digest).then_some(state)
+        has_its_digest.then_some(state)
     }
 
+    /// The state is plain JSON wherever that fits, because people and earlier versions can read that.
     pub fn annotations(&self) -> [(String, String); 2] {
-        [
-            (DIGEST_ANNOTATION.into(), self.inputs.content.to_string()),
-            (STATE_ANNOTATION.into(), json::string(&Versioned { format: FORMAT, state: self })),
-        ]
+        let plain = json::string(&Versioned { format: FORMAT, state: self });
+        let state = if plain.len() <= MAX_ANNOTATION { plain } else { compact::encode(self.clone()) };
+        [(DIGEST_ANNOTATION.into(), self.inputs.content.to_string()), (STATE_ANNOTATION.into(), state)]
     }
 
     /// Whether the render used randomness or the clock, so that another render would differ.

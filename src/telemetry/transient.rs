@@ -79,8 +79,11 @@ mod tests {
         };
         assert_eq!([count(&first, "200"), count(&first, "404"), count(&other, "200")], [1, 1, 1]);
         drop(first);
-        assert_eq!((count(&second, "200"), requests.family.len()), (2, 3));
+        assert_eq!(count(&second, "200"), 2);
         drop(second);
-        assert_eq!((requests.family.len(), lock(&requests.values).len()), (1, 1));
+        let exists =
+            |(host, code): (&str, &str)| requests.family.get(&[("code", code.into()), ("host", host.into())]).is_some();
+        assert_eq!([("edge", "200"), ("edge", "404"), ("local", "200")].map(exists), [false, false, true]);
+        assert_eq!(lock(&requests.values).len(), 1);
     }
 }

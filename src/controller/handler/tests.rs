@@ -3,7 +3,7 @@ use serde_json::{Value, json};
 use super::*;
 use crate::cluster::fake::FakeServer;
 use crate::cluster::object_cache::Subscriber;
-use crate::cluster::{ApiResource, WatchScope};
+use crate::cluster::{ApiResource, ObjectId, WatchScope};
 use crate::controller::dependents::Dependents;
 use crate::controller::manager::Options;
 use crate::controller::queue::Queue;
@@ -114,7 +114,7 @@ async fn a_dependent_is_woken_even_if_the_version_that_it_read_was_never_cached(
     let dependents = Queue::new("dependents");
     // The dependent has read version 11, which was not Ready. Version 12 is like version 10 again.
     let subscriber: Subscriber = Arc::new(Enqueuer { queue: dependents.clone(), key: key() });
-    handler.manager.dependents.subscribe(handler.controller.owner_id(&key()), &subscriber);
+    handler.manager.dependents.subscribe(handler.controller.owner_id(&key()), ObjectId(0), &subscriber);
     handler.put(&app(12, 1, ""));
     assert!(take_queued(&dependents));
 }

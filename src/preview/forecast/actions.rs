@@ -15,7 +15,7 @@ use crate::release::history::{self, HistoryFix};
 use crate::release::plan::{self, Action, BlockReason, NewRevision, Observed, Trigger};
 use crate::release::{
     Desired, Error, LiveRevisions, Lookups, NextContent, NextRevision, Objects, PendingOperation, ReleaseOptions,
-    RenderedRelease, Renderer, first_trigger, replay,
+    RenderedRelease, Renderer, first_trigger, limits, replay,
 };
 use crate::resource::Status;
 use crate::storage::{self, Record, ReleaseStatus, RevisionMeta};
@@ -188,6 +188,7 @@ impl<'a> Planner<'a> {
         let state = new_state(self.options, &self.history, self.trigger, self.desired, new, &candidate);
         let RenderedRelease { content, objects, crds, .. } = candidate.rendered;
         let operation = PendingOperation::new(Record::new(content, state, latest), objects, earlier);
+        limits::check_operation(&operation)?;
         Ok(Effect::Operation { operation: Box::new(operation), crds })
     }
 
@@ -255,7 +256,7 @@ impl<'a> Planner<'a> {
                 let verified_state = if self.status.is_verified(record) { record.state.as_ref() } else { None };
                 live.set_deployed(revision, verified_state.map(|state| state.baseline.clone()));
             }
-            live.revisions.push((revision, self.renderer.objects_of(record, redactor).await?));
+            live.revisions.push((revision, self.renderer.objects_of(record, redactor).await?.into()));
         }
         Ok(live)
     }

@@ -41,7 +41,7 @@ impl Changes<'_> {
     async fn run_operation(&mut self, mut operation: PendingOperation, crds: &[Object]) -> Result<(), Error> {
         preflight::check_ownership(self.options, self.objects, &mut operation).await?;
         self.install_crds(crds).await?;
-        for object in &operation.objects {
+        for object in operation.objects.iter() {
             self.apply(&operation, object).await?;
         }
         self.prune(&operation).await?;
@@ -55,7 +55,7 @@ impl Changes<'_> {
             preflight::check_adoption(self.options, self.objects, &deployed.objects).await?;
         }
         self.install_crds(&crds).await?;
-        for object in &deployed.objects {
+        for object in deployed.objects.iter() {
             let expected = if checks_all { None } else { deployed.state.baseline.get(object.id()) };
             self.correct_drift(&MergeInput::unchanged(object, &deployed.objects), expected).await?;
         }

@@ -19,6 +19,7 @@ use crate::release::cache::{changed_objects, track_baseline, worst_health};
 use crate::release::claims::{self, Claims};
 use crate::release::context::Context;
 use crate::release::error::Error;
+use crate::release::indexed::IndexedObjects;
 use crate::release::lookup::Lookups;
 use crate::release::objects::{Applied, LiveObject, retry_on_conflict, try_all};
 use crate::release::options::ReleaseOptions;
@@ -45,7 +46,7 @@ pub enum OnMissing {
 #[derive(Clone, Copy)]
 struct Check<'a> {
     /// All objects of the deployed revision.
-    objects: &'a [Object],
+    objects: &'a IndexedObjects,
     before: &'a Baseline,
     on_missing: OnMissing,
 }
@@ -69,7 +70,7 @@ pub async fn correct_drift(ctx: &mut Context<'_>, on_missing: OnMissing) -> Resu
     let is_described = deployed::is_described(ctx.options, ctx.status.current(), revision, &state);
     if checks_all || !changed.is_empty() || !is_described || health_needs_manifest(ctx, &baseline) {
         let record = records::load_verified(ctx, revision).await?;
-        let objects = ctx.renderer.served_objects_of(&record, &mut ctx.events.redactor).await?;
+        let objects = IndexedObjects::from(ctx.renderer.served_objects_of(&record, &mut ctx.events.redactor).await?);
         if !is_described {
             records::set_deployed(ctx, &record).await?;
         }
@@ -82,6 +83,7 @@ pub async fn correct_drift(ctx: &mut Context<'_>, on_missing: OnMissing) -> Resu
 
     let own: HashSet<ObjectId> = baseline.ids().collect();
     ctx.objects.cache.retain(|id| own.contains(&id));
+    ctx.drift.claims.retain(|id| own.contains(&id));
     report.health = health(ctx, &baseline, &report.drift);
     Ok(Some(report))
 }

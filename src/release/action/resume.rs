@@ -9,7 +9,7 @@ pub async fn resume(ctx: &mut Context<'_>, revision: u32) -> Result<Flow, Error>
     let operation = match records::load_pending(ctx, revision).await {
         Ok(operation) => operation,
         // The stored manifest can no longer be applied. Only a revision that has failed is rolled back or rendered again.
-        Err(error @ (Error::Unserved { .. } | Error::Policy { .. })) => {
+        Err(error @ (Error::Unserved { .. } | Error::Policy { .. } | Error::OverLimit(_))) => {
             let record = records::load_verified(ctx, revision).await?;
             let mut operation = records::new_operation(ctx, record, Vec::new()).await?;
             finish::fail(ctx, &mut operation, error).await?;

@@ -2,11 +2,14 @@
 //!
 //! A render that drew new values shows where each one goes. What the existing object has there is the old value.
 
+use std::collections::{BTreeSet, HashMap};
+
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use serde_json::Value;
 
 use super::Drawn;
+use crate::search::Finder;
 use crate::storage::Draw;
 
 /// How many bytes before a value must be the same in both texts.
@@ -33,7 +36,18 @@ pub fn recover(drawn: &Drawn, objects: &[Counterparts]) -> Option<Vec<Draw>> {
             differing_texts(&pair.rendered, &pair.existing, &mut texts);
         }
     }
-    let find = |part: &str| texts.iter().find_map(|(new, old)| old_value(part, new, old));
+    let fresh = drawn.calls.iter().filter(|call| call.is_fresh && call.is_recognisable());
+    let parts = fresh.flat_map(|call| call.draw.value.split_inclusive(END_OF_CERTIFICATE));
+    let finder = Finder::new(&parts.map(Into::into).collect());
+    let mut old_values = HashMap::new();
+    for (new, old) in &texts {
+        for part in finder.patterns_in(new) {
+            if !old_values.contains_key(part) {
+                old_values.extend(old_value(part, new, old).map(|value| (part, value)));
+            }
+        }
+    }
+    let find = |part: &str| old_values.get(part).copied();
     let mut has_recovered = false;
     let mut replay = drawn.to_replay(|call| {
         if !call.is_fresh {
@@ -51,7 +65,7 @@ pub fn recover(drawn: &Drawn, objects: &[Counterparts]) -> Option<Vec<Draw>> {
 }
 
 /// The keys that both Secrets have, with different values.
-pub fn changed_secret_keys(one: &Value, other: &Value) -> Vec<String> {
+pub fn changed_secret_keys(one: &Value, other: &Value) -> BTreeSet<String> {
     let data = one["data"].as_object().into_iter().flatten();
     let changed = data.filter(|(key, value)| other["data"].get(key).is_some_and(|other| other != *value));
     changed.map(|(key, _)| key.clone()).collect()

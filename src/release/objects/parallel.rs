@@ -61,6 +61,7 @@ pub async fn try_all<'i, I, T, F: Future<Output = Result<T, Error>>>(
         let mut has_gone_on = false;
         errors.clear();
         for batch in batches {
+            let earlier_errors = errors.len();
             let started: Vec<F> = batch.iter().map(|item| work(item)).collect();
             for (item, result) in batch.iter().zip(futures::future::join_all(started).await) {
                 match result {
@@ -74,7 +75,7 @@ pub async fn try_all<'i, I, T, F: Future<Output = Result<T, Error>>>(
                     }
                 }
             }
-            if let Some(at) = errors.iter().position(Error::is_server_wide) {
+            if let Some(at) = (earlier_errors..errors.len()).find(|at| errors[*at].is_server_wide()) {
                 return Tried { done, error: Some(errors.swap_remove(at)) };
             }
         }

@@ -46,7 +46,7 @@ async fn create(objects: &Objects<'_>, object: &Object) -> Result<Applied, Error
         unowned: Unowned::Refuse,
         may_recreate: false,
     };
-    objects.apply(&MergeInput::new(object, &[], [].iter()), options).await
+    objects.apply(&MergeInput::new(object, &Default::default(), [].iter()), options).await
 }
 
 async fn delete(objects: &Objects<'_>, object: &Object) -> Result<Deleted, Error> {

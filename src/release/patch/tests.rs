@@ -28,7 +28,8 @@ fn written_replicas(old: &[Object], new: &[Object], replicas: u32, manager: Opti
     let managed = manager.map(|manager| json!([{"manager": manager, "fieldsV1": {"f:spec": {"f:replicas": {}}}}]));
     let live = json!({"metadata": {"name": "a", "managedFields": managed}, "spec": {"replicas": replicas}});
     let builder = ObjectBuilder { ignore_differences: &[], ownership: &ownership() };
-    let input = MergeInput::new(&new[0], new, old.iter());
+    let [old, new] = [old, new].map(|objects| IndexedObjects::from(objects.to_vec()));
+    let input = MergeInput::new(&new[0], &new, [&old].into_iter());
     let merged = builder.merged(&input, &live, &Schema::default())["spec"]["replicas"].take();
     assert_eq!(builder.replacement(&input, &live)["spec"]["replicas"], merged);
     merged
@@ -105,6 +106,7 @@ fn ignored_fields_keep_their_live_value() {
     for (kind, pointer, expected) in cases {
         let watch = watch(json!({"ignoreDifferences": [{"group": "apps", "kind": kind, "jsonPointers": [pointer]}]}));
         let builder = ObjectBuilder { ignore_differences: &watch.ignore_differences, ownership: &ownership() };
+        let manifest = IndexedObjects::from(manifest.to_vec());
         let input = MergeInput::new(&manifest[0], &manifest, [].iter());
         assert_eq!(builder.merged(&input, &live, &Schema::default())["spec"], expected, "{kind} {pointer}");
         assert_eq!(builder.replacement(&input, &live)["spec"], expected, "{kind} {pointer}");
@@ -121,7 +123,7 @@ fn a_replacement_drops_others_fields_but_not_the_volume_or_the_finalizers() {
         "spec": {"size": 1, "volumeName": "pv-1", "theirs": true},
     });
     let builder = ObjectBuilder { ignore_differences: &[], ownership: &ownership() };
-    let replacement = builder.replacement(&MergeInput::unchanged(&manifest[0], &manifest), &live);
+    let replacement = builder.replacement(&MergeInput::unchanged(&manifest[0], &manifest.to_vec().into()), &live);
     assert_eq!(replacement["spec"], json!({"size": 2, "volumeName": "pv-1"}));
     assert_eq!(replacement["metadata"]["finalizers"], json!(["protection"]));
     assert_eq!(replacement["metadata"]["resourceVersion"], "7");

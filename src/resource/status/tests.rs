@@ -140,3 +140,20 @@ async fn a_condition_that_another_controller_sets_meanwhile_stays() {
     });
     result.unwrap();
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_checkpoint_that_does_not_fit_is_undone_so_that_the_refusal_can_be_saved() {
+    let finalizers = ["helm.sdk.operatorframework.io/uninstall-release"];
+    let (mut writer, mut server) = read(resource(&finalizers, &json!({})), None).await;
+    let record = testing::record("", &[]);
+    let external = (0..100).map(|n| (&testing::object_ref("v1", "Namespace", "", &format!("n{n}"))).into()).collect();
+    let (result, ()) = tokio::join!(writer.checkpoint(&record, external), async {
+        for field in ["objects", "moreObjects"] {
+            let request = server.expect(&format!("PATCH {PATH}/status")).await;
+            assert!(request.body["status"]["release"].get(field).is_some(), "{field}");
+            request.fail(413);
+        }
+    });
+    assert!(result.unwrap_err().to_string().contains("1.5 MiB"));
+    assert_eq!(writer.current(), &Status::default());
+}

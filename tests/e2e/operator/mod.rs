@@ -10,6 +10,7 @@ mod failures;
 mod faults;
 mod generated;
 mod gitops;
+mod growth;
 mod hook_owners;
 mod hooks;
 mod identity;

@@ -109,7 +109,7 @@ impl<'a> Tally<'a> {
     pub fn add_job(&mut self, id: ObjectId, finding: &Finding, completion: Completion) {
         let is_done = matches!(finding, Finding::InSync(Expected::Absent));
         self.baseline.set_completion(id, if is_done { Completion::Succeeded } else { completion });
-        self.is_worth_storing |= self.baseline.unfinished != self.before.unfinished;
+        self.is_worth_storing |= self.baseline.unfinished.contains(&id) != self.before.unfinished.contains(&id);
     }
 
     pub fn add(&mut self, object: &ObjectRef, finding: Finding, backoff: &mut RepairBackoff, now: Instant) {
@@ -129,7 +129,8 @@ impl<'a> Tally<'a> {
             Finding::Drifted(_) | Finding::Failed(_) => (Expected::Unknown, false),
         };
         self.baseline.set(object, expected);
-        self.is_worth_storing |= is_worth_storing || self.baseline.pruned != self.before.pruned;
+        let has_pruning_changed = self.baseline.pruned.contains(&object.id) != self.before.pruned.contains(&object.id);
+        self.is_worth_storing |= is_worth_storing || has_pruning_changed;
 
         let target = RepairTarget::Object(object.id);
         match finding {

@@ -10,10 +10,7 @@ use crate::release::context::Context;
 use crate::release::error::Error;
 use crate::release::operation::PendingOperation;
 use crate::resource::ReleaseEvent;
-use crate::storage::{Failure, Operation, ReleaseStatus};
-
-/// The message goes into an annotation, and from there into the status.
-const MAX_FAILURE_MESSAGE: usize = 2000;
+use crate::storage::{self, Failure, MAX_FAILURE_MESSAGE, Operation, ReleaseStatus};
 
 /// Prunes, stores the record as deployed, and then supersedes the earlier ones.
 pub async fn succeed(ctx: &mut Context<'_>, mut operation: PendingOperation) -> Result<(), Error> {
@@ -23,7 +20,7 @@ pub async fn succeed(ctx: &mut Context<'_>, mut operation: PendingOperation) -> 
         ctx.objects.cluster.discovery.refresh(Duration::ZERO).await.context("read", "discovery")?;
     }
     operation.state.unpruned = prune::prune(ctx, &operation).await?;
-    operation.record_hook_runs();
+    record_hook_runs(&mut operation).await;
     operation.complete_baseline();
 
     let PendingOperation { mut record, mut state, progress, .. } = operation;
@@ -84,11 +81,25 @@ pub async fn fail(ctx: &mut Context<'_>, pending: &mut PendingOperation, error: 
     };
     pending.record.info.status = status;
     pending.record.info.description = format!("{noun} \"{}\" failed: {message}", ctx.options.location().name);
-    pending.record_hook_runs();
+    record_hook_runs(pending).await;
     pending.complete_baseline();
     pending.sync_state();
     ctx.storage.store(&mut pending.record).await?;
     let started = pending.progress.started;
     ctx.events.emit(ReleaseEvent::OperationFailed { operation, revision, message: &message, started }).await;
     Ok(failure)
+}
+
+/// A record that only just fits in its Secret does without its hooks' times, because the operation must be able to end.
+async fn record_hook_runs(operation: &mut PendingOperation) {
+    if operation.progress.hooks.is_empty() {
+        return;
+    }
+    let without = operation.record.clone();
+    operation.record_hook_runs();
+    let fits = storage::compress(&mut operation.record).await.is_ok();
+    // To make a record fit, `compress` drops its generated values, which matter more.
+    if !fits || operation.record.content().draws.len() < without.content().draws.len() {
+        operation.record = without;
+    }
 }

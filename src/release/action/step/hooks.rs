@@ -2,6 +2,7 @@
 
 mod rules;
 
+use std::collections::HashSet;
 use std::time::Duration;
 
 #[cfg(test)]
@@ -17,7 +18,7 @@ use crate::release::objects::{LiveObject, POLL_INTERVAL, try_all};
 use crate::release::operation::PendingOperation;
 use crate::release::outcome::{Wait, WaitReason};
 use crate::release::ownership::{HookOwner, ObjectRole, hook_release};
-use crate::storage::{self, HookDeletePolicy, HookEvent, HookRun, HookState, Progress, Record, StoredHook};
+use crate::storage::{self, HookDeletePolicy, HookEvent, HookRun, HookState, MAX_FAILURE_MESSAGE, Record, StoredHook};
 use crate::{clock, json};
 use rules::{HookResult, InTheWay, RUN_ANNOTATION};
 
@@ -45,8 +46,14 @@ pub async fn run_hooks(
     if hooks.is_empty() || namespace::is_terminating(ctx).await? {
         return Ok(None);
     }
+    let positions = rules::positions_of_runs(&operation.progress, event);
     for &(index, hook) in &hooks {
-        match run_hook(ctx, operation, event, index, hook).await {
+        let runs = &mut operation.progress.hooks;
+        let position = positions.get(&index).copied().unwrap_or_else(|| {
+            runs.push(HookRun { event, index, started: clock::now(), state: HookState::Pending, is_renamed: false });
+            runs.len() - 1
+        });
+        match run_hook(ctx, operation, position, hook).await {
             Ok(None) => {}
             Ok(Some(wait)) => return Ok(Some(wait)),
             Err(error) if error.class().is_transient() => return Err(error),
@@ -77,11 +84,11 @@ async fn clean_up(
 pub async fn clean_up_unfinished(ctx: &Context<'_>, record: &Record) -> Result<(), Error> {
     let Some(state) = &record.state else { return Ok(()) };
     let Some(progress) = &state.progress else { return Ok(()) };
-    let has_failed =
-        |index| progress.hooks.iter().any(|run| run.index == index && matches!(run.state, HookState::Failed(..)));
+    let failed = progress.hooks.iter().filter(|run| matches!(run.state, HookState::Failed(..)));
+    let failed: HashSet<usize> = failed.map(|run| run.index).collect();
     let is_to_go = |(index, hook): &(usize, &StoredHook)| {
         state.operation.hook_events().iter().any(|event| hook.runs_on(*event))
-            && hook.has_policy(if has_failed(*index) {
+            && hook.has_policy(if failed.contains(index) {
                 HookDeletePolicy::HookFailed
             } else {
                 HookDeletePolicy::HookSucceeded
@@ -101,16 +108,15 @@ pub async fn possible_objects(ctx: &Context<'_>, hook: &StoredHook) -> Result<Ve
     Ok(objects)
 }
 
-/// `index` is the hook's position in the record.
+/// `position` is that of the hook's run in the operation's progress.
 async fn run_hook(
     ctx: &mut Context<'_>,
     operation: &mut PendingOperation,
-    event: HookEvent,
-    index: usize,
+    position: usize,
     hook: &StoredHook,
 ) -> Result<Option<Wait>, Error> {
-    let id = rules::RunId::new(&operation.state, operation.progress.started, event, index);
-    let mut run = find_or_add_run(&mut operation.progress, event, index).clone();
+    let mut run = operation.progress.hooks[position].clone();
+    let id = rules::RunId::new(&operation.state, operation.progress.started, run.event, run.index);
     let result = match &run.state {
         HookState::Succeeded(_) => return Ok(None),
         HookState::Failed(_, why) => HookResult::Failed(why.clone()),
@@ -118,9 +124,9 @@ async fn run_hook(
             advance_hook(ctx, &Attempt { hook, id, operation }, &mut run).await?
         }
     };
-    let stored = find_or_add_run(&mut operation.progress, event, index);
+    let stored = &mut operation.progress.hooks[position];
     stored.is_renamed = run.is_renamed;
-    let title = format!("the {} hook {} {}", event.as_str(), hook.kind, hook.name);
+    let title = format!("the {} hook {} {}", run.event.as_str(), hook.kind, hook.name);
     let why = match (result, ctx.options.time_left(run.started)) {
         (HookResult::Succeeded, _) => {
             stored.state = HookState::Succeeded(clock::now());
@@ -140,21 +146,8 @@ async fn run_hook(
         }
         (HookResult::Failed(why), _) => why,
     };
-    stored.state = HookState::Failed(clock::now(), ctx.events.redactor.text(&why));
+    stored.state = HookState::Failed(clock::now(), json::shorten(ctx.events.redactor.text(&why), MAX_FAILURE_MESSAGE));
     Err(Error::Hook(format!("{title} failed: {why}")))
-}
-
-fn find_or_add_run(progress: &mut Progress, event: HookEvent, index: usize) -> &mut HookRun {
-    match progress.hooks.iter().position(|run| run.event == event && run.index == index) {
-        Some(at) => &mut progress.hooks[at],
-        None => progress.hooks.push_mut(HookRun {
-            event,
-            index,
-            started: clock::now(),
-            state: HookState::Pending,
-            is_renamed: false,
-        }),
-    }
 }
 
 /// Creates the hook's objects, or checks on them if they are created already. A hook has several if it is a `List`.

@@ -1,11 +1,14 @@
 //! Records the wanted inputs on a deployed revision that already matches them. No revision is made, and no hook runs.
 
+use std::collections::BTreeSet;
+
 use super::{crds, preflight, prune};
 use crate::digest::Digest;
 use crate::release::compare::Hooks;
 use crate::release::context::Context;
 use crate::release::desired::Desired;
 use crate::release::error::Error;
+use crate::release::limits;
 use crate::release::outcome::Flow;
 use crate::release::replay::Match;
 use crate::resource::ReleaseEvent;
@@ -19,8 +22,14 @@ pub async fn keep_revision(
     same: Match,
 ) -> Result<Flow, Error> {
     let rendered = &same.rendered;
+    let dependencies = rendered.dependencies.as_deref();
+    limits::check_revision(&rendered.objects, &rendered.content.hooks, dependencies, &BTreeSet::new())?;
     let is_adoption = !ctx.status.current().is_verified(&record);
     if is_adoption {
+        limits::check_external_objects(
+            ctx.status.current(),
+            ctx.options.ownership.external_objects(&rendered.objects),
+        )?;
         preflight::check_adoption(ctx.options, &ctx.objects, &rendered.objects).await?;
     }
     if let Some(wait) = crds::install_crds(ctx, &rendered.crds).await? {

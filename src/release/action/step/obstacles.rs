@@ -29,12 +29,11 @@ pub async fn make_room(ctx: &mut Context<'_>, error: &Error) -> Result<Option<Wa
         // While nothing deploys, every failed revision is live.
         None => {
             let live = records::load_live_revisions(ctx, history::next_revision(&history)).await?;
-            let Some(&failed) = history::redundant_failures(&history, &live.ids(), 1).first() else { return Ok(None) };
+            let Some(&failed) = records::redundant_failures(ctx, &live, 1).await.first() else { return Ok(None) };
             failed
         }
     };
-    ctx.storage.delete(revision).await?;
-    ctx.status.retain_revisions(|other| other != revision);
+    records::delete(ctx, revision).await?;
     let message = format!("the quota on Secrets is used up, so the record of revision {revision} was deleted");
     Ok(Some(Wait::at_most(ADMISSION_DELAY, WaitReason::Admission, message)))
 }
@@ -77,7 +76,7 @@ pub fn will_change_webhook(error: &ApiError, operation: &PendingOperation) -> bo
 }
 
 fn is_wanted(configuration: &Object, operation: &PendingOperation) -> bool {
-    operation.objects.iter().any(|object| object.id() == configuration.id())
+    operation.objects.by_id(configuration.id()).is_some()
 }
 
 /// The server names only the webhook, and several configurations may have one of that name.

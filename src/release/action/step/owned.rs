@@ -1,5 +1,7 @@
 //! Finds every object that a release may have created, whatever state the release is in.
 
+use std::collections::HashSet;
+
 use super::hooks;
 use crate::manifest::{self, Object};
 use crate::release::context::Context;
@@ -18,7 +20,7 @@ pub async fn owned_objects(ctx: &mut Context<'_>) -> Result<Vec<Object>, Error> 
         objects.extend(ctx.renderer.resolve_stored(&manifest::parse_lossy(shown.unwrap_or_default())).await?);
     }
     // A record that is marked as uninstalling no longer counts as deployed, so `live_revisions` misses its `unpruned`.
-    let mut revisions = history::live_revisions(&history);
+    let mut revisions: HashSet<u32> = history::live_revisions(&history).into_iter().collect();
     revisions.extend(history.iter().filter_map(|meta| meta.state.as_ref()).flat_map(|state| &state.unpruned));
     for meta in history.iter().filter(|meta| revisions.contains(&meta.revision)) {
         if let Some(record) = ctx.storage.load_if_readable(meta.revision).await? {
@@ -26,7 +28,7 @@ pub async fn owned_objects(ctx: &mut Context<'_>) -> Result<Vec<Object>, Error> 
         }
     }
     // An object is kept if any live revision says so, because a failed upgrade may never have reached it.
-    let kept: Vec<_> = objects.iter().filter(|object| object.document.keep).map(Object::id).collect();
+    let kept: HashSet<_> = objects.iter().filter(|object| object.document.keep).map(Object::id).collect();
     for object in &mut objects {
         object.document.keep = kept.contains(&object.id());
     }

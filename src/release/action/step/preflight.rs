@@ -33,8 +33,8 @@ pub async fn check_ownership(
         let is_in_unverified_record = operation.earlier.deployed_object(object.id()).is_some();
         let unowned = if is_in_unverified_record { unowned_outside(options, &metadata) } else { options.unowned() };
         objects.check_may_write(&object.reference, &metadata, unowned).await?;
-        if !operation.earlier.objects().any(|earlier| earlier.id() == object.id()) {
-            operation.progress.preexisting.push(object.id());
+        if !operation.earlier.contains(object.id()) {
+            operation.progress.preexisting.insert(object.id());
         }
     }
     Ok(())

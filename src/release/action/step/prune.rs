@@ -20,9 +20,9 @@ pub async fn prune(ctx: &mut Context<'_>, operation: &PendingOperation) -> Resul
     ctx.renderer.resolve_stored(&ctx.status.current().external_documents()).await?;
     let unwanted =
         unwanted_objects(operation, ctx.status.current(), &ctx.renderer.catalog(), &ctx.options.location().namespace);
-    let tried =
-        try_all(&unwanted, |a, b| a.resource.kind == b.resource.kind, |object| prune_object(ctx, operation, object))
-            .await;
+    let is_history_full = ctx.storage.history().len() > ctx.options.watch.max_history;
+    let prune = |object| prune_object(ctx, operation, object, is_history_full);
+    let tried = try_all(&unwanted, |a, b| a.resource.kind == b.resource.kind, prune).await;
     let left: Vec<&ObjectRef> = tried.into_result()?.into_iter().filter_map(|(_, left)| left).collect();
 
     let mut still_external: HashSet<ExternalObject> = left.iter().copied().map(ExternalObject::from).collect();
@@ -48,9 +48,12 @@ async fn prune_object<'o>(
     ctx: &Context<'_>,
     operation: &PendingOperation,
     object: &'o ObjectRef,
+    is_history_full: bool,
 ) -> Result<Option<&'o ObjectRef>, Error> {
     let Disposition::Remove(policy) = disposition(operation, ctx.options.watch, object) else {
-        return Ok(Some(object));
+        // A spared object keeps its record beyond `maxHistory`, so it is worth a request to find that it was never created.
+        let is_needless = is_history_full && records::is_absent(ctx, object).await;
+        return Ok((!is_needless).then_some(object));
     };
     match ctx.objects.delete(object, policy).await {
         Ok(_) => Ok(None),

@@ -1,11 +1,15 @@
 //! Loads and writes records together with the status, which must always hold the digest of a record that is applied.
 
-use crate::cluster::ApiContext;
+use std::collections::HashSet;
+
+use crate::cluster::object_cache::CachedObject;
+use crate::cluster::{ApiContext, ObjectRef};
 use crate::manifest::Object;
 use crate::release::context::Context;
 use crate::release::deployed;
 use crate::release::error::Error;
 use crate::release::history::{self, HistoryFix};
+use crate::release::limits;
 use crate::release::operation::{LiveRevisions, PendingOperation};
 use crate::release::options::ReleaseOptions;
 use crate::release::plan::Fallback;
@@ -80,7 +84,7 @@ pub async fn load_live_revisions(ctx: &mut Context<'_>, current: u32) -> Result<
             let verified_state = if ctx.status.current().is_verified(&record) { record.state.as_ref() } else { None };
             live.set_deployed(revision, verified_state.map(|state| ctx.drift.baseline(state).clone()));
         }
-        live.revisions.push((revision, ctx.renderer.objects_of(&record, &mut ctx.events.redactor).await?));
+        live.revisions.push((revision, ctx.renderer.objects_of(&record, &mut ctx.events.redactor).await?.into()));
     }
     Ok(live)
 }
@@ -94,6 +98,8 @@ pub async fn load_pending(ctx: &mut Context<'_>, revision: u32) -> Result<Pendin
         Some(Operation::Rollback) => ctx.renderer.objects_of(&record, redactor).await?,
         _ => ctx.renderer.reuse(&record, revision, redactor).await?.objects,
     };
+    // An earlier version of the operator may have begun a revision that can never be recorded.
+    limits::check_object_count(&objects)?;
     ctx.objects.track(&objects, ctx.options.tracking()).await;
     new_operation(ctx, record, objects).await
 }
@@ -141,14 +147,49 @@ pub async fn write_pending(ctx: &mut Context<'_>, operation: &mut PendingOperati
 
 /// Keeps the history short while nothing deploys. Otherwise that is done when an operation succeeds.
 async fn delete_redundant_failures(ctx: &mut Context<'_>, earlier: &LiveRevisions) -> Result<(), Error> {
-    for revision in history::redundant_failures(&ctx.storage.history(), &earlier.ids(), ctx.options.watch.max_history) {
-        ctx.storage.delete(revision).await?;
-        ctx.status.retain_revisions(|other| other != revision);
+    for revision in redundant_failures(ctx, earlier, ctx.options.watch.max_history).await {
+        delete(ctx, revision).await?;
     }
     // Besides the deployed revision and one that is being rolled back, a further one has failed.
     if earlier.revisions.len() > 2 {
         apply_history_fixes(ctx).await?;
     }
+    Ok(())
+}
+
+/// Like `history::redundant_failures`, but an object that was never created does not keep its revision. If each try has
+/// an object of a new name, that is all that stops the records from piling up.
+pub async fn redundant_failures(ctx: &Context<'_>, live: &LiveRevisions, max_history: usize) -> Vec<u32> {
+    let history = ctx.storage.history();
+    let mut ids = live.ids();
+    let redundant = history::redundant_failures(&history, &ids, max_history);
+    if history.len() - redundant.len() <= max_history {
+        return redundant;
+    }
+    let doubtful = history::unapplied_of_earlier_failures(&history, &ids);
+    let mut asked = HashSet::new();
+    let mut absent = HashSet::new();
+    for object in live.objects().filter(|object| doubtful.contains(&object.id())) {
+        if asked.insert(object.id()) && is_absent(ctx, &object.reference).await {
+            absent.insert(object.id());
+        }
+    }
+    for (_, ids) in &mut ids {
+        ids.retain(|id| !absent.contains(id));
+    }
+    history::redundant_failures(&history, &ids, max_history)
+}
+
+/// Whether the server says that the object does not exist. Any other answer keeps the object's record.
+pub async fn is_absent(ctx: &Context<'_>, object: &ObjectRef) -> bool {
+    let is_cached = matches!(ctx.objects.cache.current(object.id).object, CachedObject::Present(_));
+    !is_cached && ctx.options.check_policy(object).is_ok() && matches!(ctx.objects.get(object).await, Ok(None))
+}
+
+/// Deletes a record, and its digest in the status.
+pub async fn delete(ctx: &mut Context<'_>, revision: u32) -> Result<(), Error> {
+    ctx.storage.delete(revision).await?;
+    ctx.status.retain_revisions(|other| other != revision);
     Ok(())
 }
 

@@ -1,19 +1,21 @@
 //! Starts a new revision, for an install or an upgrade. Everything that can reject it comes before the first write.
 
+use std::collections::HashSet;
+
 use super::{crds, namespace, obstacles, preflight, records, run};
-use crate::cluster::ApiContext;
+use crate::cluster::{ApiContext, ObjectId};
 use crate::digest::Digest;
 use crate::manifest::Object;
 use crate::release::context::Context;
 use crate::release::desired::Desired;
 use crate::release::error::Error;
-use crate::release::history;
 use crate::release::next_revision::{NextContent, NextRevision};
 use crate::release::operation::PendingOperation;
 use crate::release::options::ReleaseOptions;
 use crate::release::outcome::{Flow, Wait};
 use crate::release::plan::{self, NewRevision, RolloutSlot, Trigger};
 use crate::release::render::RenderedRelease;
+use crate::release::{history, limits};
 use crate::resource::ReleaseEvent;
 use crate::storage::{
     self, Baseline, Failure, FailureCause, HookEvent, Progress, Record, ReleaseStatus, RevisionMeta, RevisionState,
@@ -85,6 +87,7 @@ pub async fn prepare(
 ) -> Result<(PendingOperation, Vec<Object>), Error> {
     let state = new_state(ctx.options, &ctx.storage.history(), ctx.request.trigger, desired, new, &candidate);
     let Candidate { rendered, latest } = candidate;
+    limits::check_object_count(&rendered.objects)?;
     let mut record = Record::new(rendered.content, state, latest.as_ref());
     storage::compress(&mut record).await?;
 
@@ -97,7 +100,12 @@ pub async fn prepare(
     }
     operation.has_prerequisites = operation.has_hook(HookEvent::PreUpgrade) || !rendered.crds.is_empty();
     ctx.objects.track(&operation.objects, ctx.options.tracking()).await;
+    // Drift correction does this too, but only for a deployed release. Each failed try may have had objects of its own.
+    let live: HashSet<ObjectId> = operation.objects.iter().chain(operation.earlier.objects()).map(Object::id).collect();
+    ctx.objects.cache.retain(|id| live.contains(&id));
     preflight::check_ownership(ctx.options, &ctx.objects, &mut operation).await?;
+    limits::check_operation(&operation)?;
+    limits::check_external_objects(ctx.status.current(), ctx.options.ownership.external_objects(&operation.objects))?;
     if plan::needs_dry_run(operation.state.failure.as_deref(), operation.earlier.fallback()) {
         preflight::dry_run(ctx, &operation).await?;
     }

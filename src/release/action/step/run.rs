@@ -47,7 +47,7 @@ async fn remove_obstacle(
 }
 
 async fn run_until_wait(ctx: &mut Context<'_>, operation: &mut PendingOperation) -> Result<Option<Wait>, Error> {
-    let objects = operation.objects.clone();
+    let objects = operation.objects.to_vec();
     let waves = ctx.options.waves(&objects);
     let sequence = Sequence {
         operation: operation.state.operation,

@@ -34,10 +34,11 @@ pub async fn claim_copy(
         return Ok(None);
     }
     records::check_may_take_over(ctx, history).await?;
+    let live = history::live_revisions(history);
     // The latest record is written last, because it is what shows a copy after a crash.
     for meta in history {
         let Some(mut record) = ctx.storage.load_if_readable(meta.revision).await? else { continue };
-        if history::live_revisions(history).contains(&meta.revision) {
+        if live.contains(&meta.revision) {
             claim_objects(ctx, &record, &source).await?;
             // The digest of the inputs covers the namespace. A new digest would look like an edit, and rotate passwords.
             let operation = if record.is_install() { Operation::Install } else { Operation::Upgrade };

@@ -1,5 +1,6 @@
 //! Decides how a hook has ended, and whether it may replace an object of its name. These functions are pure.
 
+use std::collections::{HashMap, HashSet};
 use std::fmt;
 
 use jiff::Timestamp;
@@ -14,9 +15,7 @@ use crate::manifest::Object;
 use crate::release::error::Error;
 use crate::release::objects::LiveObject;
 use crate::release::ownership::HookOwner;
-use crate::storage::{
-    HookDeletePolicy, HookEvent, HookRun, HookState, Progress, RevisionMeta, RevisionState, StoredHook,
-};
+use crate::storage::{HookDeletePolicy, HookEvent, HookState, Progress, RevisionMeta, RevisionState, StoredHook};
 
 /// Holds the `RunId` on a hook's object, so that after a crash the hook is waited for and not run again.
 pub const RUN_ANNOTATION: &str = "helm-operator.rs/hook-run";
@@ -160,21 +159,29 @@ pub fn to_clean_up<'h>(
 ) -> Vec<&'h StoredHook> {
     let has_failed =
         progress.hooks.iter().any(|run| run.event == event && !matches!(run.state, HookState::Succeeded(_)));
+    let positions = positions_of_runs(progress, event);
     let mut to_delete = Vec::new();
+    let mut forgotten = HashSet::new();
     for &(index, hook) in hooks {
-        let is_its_run = |run: &HookRun| run.event == event && run.index == index;
-        match progress.hooks.iter().find(|run| is_its_run(run)).map(|run| &run.state) {
+        match positions.get(&index).map(|position| &progress.hooks[*position].state) {
             Some(HookState::Failed(..)) if hook.has_policy(HookDeletePolicy::HookFailed) => to_delete.push(hook),
             Some(HookState::Succeeded(_)) if hook.has_policy(HookDeletePolicy::HookSucceeded) => {
                 to_delete.push(hook);
                 if has_failed && hook.kind != "Job" && hook.kind != "Pod" {
-                    progress.hooks.retain(|run| !is_its_run(run));
+                    forgotten.insert(index);
                 }
             }
             _ => {}
         }
     }
+    progress.hooks.retain(|run| run.event != event || !forgotten.contains(&run.index));
     to_delete
+}
+
+/// Where each run for `event` is in `progress.hooks`, by its hook's position in the record.
+pub fn positions_of_runs(progress: &Progress, event: HookEvent) -> HashMap<usize, usize> {
+    let runs = progress.hooks.iter().enumerate().filter(|(_, run)| run.event == event);
+    runs.map(|(position, run)| (run.index, position)).collect()
 }
 
 /// Whether the release with this history is still waiting for the hook that created `object`.
@@ -196,6 +203,7 @@ mod tests {
     use super::HookResult::*;
     use super::*;
     use crate::cluster::{ApiResource, health};
+    use crate::storage::HookRun;
     use crate::testing::{hook, inputs, named_object};
 
     #[test]

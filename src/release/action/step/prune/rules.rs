@@ -62,7 +62,7 @@ pub fn revisions_holding(earlier: &LiveRevisions, mut left: HashSet<ObjectId>) -
     let mut needed = Vec::new();
     for (revision, objects) in earlier.revisions.iter().rev() {
         let before = left.len();
-        for object in objects {
+        for object in objects.iter() {
             left.remove(&object.id());
         }
         if left.len() < before {
@@ -96,7 +96,7 @@ mod tests {
         let mut pending = PendingOperation::new(testing::record("", &[]), Vec::new(), LiveRevisions::default());
         pending.state.operation = operation;
         pending.state.failure = failure.map(Box::new);
-        pending.progress.preexisting = vec![named_object("ConfigMap", "preexisting").id()];
+        pending.progress.preexisting = [named_object("ConfigMap", "preexisting").id()].into();
         pending
     }
 
@@ -136,7 +136,8 @@ mod tests {
     fn only_the_latest_revision_with_each_remaining_object_is_needed() {
         let secret = |name| named_object("Secret", name);
         let mut earlier = LiveRevisions::default();
-        earlier.revisions = vec![(1, vec![secret("a"), secret("b")]), (2, vec![secret("b")]), (3, vec![secret("b")])];
+        let revisions = [(1, vec![secret("a"), secret("b")]), (2, vec![secret("b")]), (3, vec![secret("b")])];
+        earlier.revisions = revisions.map(|(revision, objects)| (revision, objects.into())).into();
         let cases = [(vec![], vec![]), (vec!["a"], vec![1]), (vec!["b"], vec![3]), (vec!["a", "b"], vec![3, 1])];
         for (left, expected) in cases {
             assert_eq!(
