@@ -225,7 +225,8 @@ impl Baseline {
         self.index = LazyIndex::default();
         let mut entries = columns.ids.into_iter().zip(columns.fingerprints.into_iter().map(Encoded));
         for ((kind, namespace), size) in columns.kinds.iter().zip(&columns.namespaces).zip(columns.sizes) {
-            if size > entries.len() {
+            // No real group is empty, and a forged annotation of 1 KiB could unpack to a hundred thousand such groups.
+            if size == 0 || size > entries.len() {
                 return None;
             }
             self.groups.push(Group(format!("{kind} {namespace}").into(), entries.by_ref().take(size).collect()));

@@ -1,9 +1,10 @@
 //! The metadata of each release's records, kept current by one watch. Records of other releases are dropped.
 
+mod states;
 #[cfg(test)]
 mod tests;
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap};
 use std::sync::{Arc, Mutex};
 
 use super::location::Location;
@@ -51,7 +52,7 @@ struct CachedHistory {
     tombstones: Vec<(u32, u64)>,
     /// The revisions that were cached before the watch's list began, and that it has not reached yet. The list replaces
     /// them whatever their resource versions are, because etcd may have been restored.
-    predates_list: Vec<u32>,
+    predates_list: BTreeSet<u32>,
     state: CacheState,
     /// Identifies the watch that covers this release.
     watch_key: u64,
@@ -79,6 +80,7 @@ impl CachedHistory {
             return false;
         }
         let revision = meta.revision;
+        let has_state = meta.state.is_some();
         match self.revisions.binary_search_by_key(&revision, |known| known.revision) {
             Ok(at) if meta.resource_version != 0 && self.revisions[at].resource_version >= meta.resource_version => {
                 return false;
@@ -89,16 +91,18 @@ impl CachedHistory {
                 self.revisions.insert(at, meta);
             }
         }
-        self.predates_list.retain(|other| *other != revision);
+        self.predates_list.remove(&revision);
+        if has_state {
+            states::drop_excess(&mut self.revisions);
+        }
         true
     }
 
     /// Like `put`, for what the watch reports. Returns whether the cache has changed.
     fn put_from_watch(&mut self, meta: RevisionMeta) -> bool {
-        let Some(at) = self.predates_list.iter().position(|revision| *revision == meta.revision) else {
+        if !self.predates_list.remove(&meta.revision) {
             return self.put(meta);
-        };
-        self.predates_list.swap_remove(at);
+        }
         let identity = |meta: &RevisionMeta| (meta.resource_version, meta.status, meta.modified_at);
         let before = self.revisions.extract_if(.., |cached| cached.revision == meta.revision).last();
         let has_changed = before.as_ref().map(identity) != Some(identity(&meta));
@@ -196,7 +200,8 @@ impl RecordSubscription {
 
     /// Whether `history` is complete and up to date without a `refresh`.
     pub fn is_current(&self) -> bool {
-        self.is_watching() && self.with(|history| history.state == CacheState::Complete)
+        self.is_watching()
+            && self.with(|history| history.state == CacheState::Complete && !states::lacks_needed(&history.revisions))
     }
 
     /// The cached revisions, oldest first.
@@ -211,8 +216,13 @@ impl RecordSubscription {
             return Ok(());
         }
         let query = records_of(release);
-        let mut listed = Vec::new();
-        let mut collect = |secret: &[u8]| listed.extend(RevisionMeta::parse(secret));
+        // The list is collected as a history, so that the limit on states holds while it is read.
+        let mut listed = CachedHistory::default();
+        let mut collect = |secret: &[u8]| {
+            if let Some(meta) = RevisionMeta::parse(secret) {
+                listed.put(meta);
+            }
+        };
         let is_only_partial = self.is_watching() && self.with(|history| history.state == CacheState::Partial);
         let resource_version = if consistency == Consistency::Any && is_only_partial {
             self.cache.api.list_cached(&query, &mut collect).await?;
@@ -229,9 +239,9 @@ impl RecordSubscription {
         };
         self.with(|history| {
             history.tombstones.clear();
-            let revisions: HashSet<u32> = listed.iter().map(|meta| meta.revision).collect();
+            let revisions: BTreeSet<u32> = listed.revisions.iter().map(|meta| meta.revision).collect();
             history.remove(resource_version, |cached| !revisions.contains(&cached.revision));
-            for meta in listed {
+            for meta in listed.revisions {
                 history.put(meta);
             }
             history.state = CacheState::Complete;

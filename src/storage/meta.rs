@@ -10,6 +10,7 @@ use super::state::RevisionState;
 use crate::cluster::summary::Metadata;
 use crate::cluster::{ApiResource, ObjectRef};
 use crate::digest::Digest;
+use crate::json;
 
 /// Holds the `owner_id` of the custom resource that a record belongs to.
 pub(super) const OWNER_LABEL: &str = "helm-operator.rs/owner";
@@ -22,8 +23,11 @@ pub struct RevisionMeta {
     pub owner: RecordOwner,
     /// When the record was last written, in Unix seconds.
     pub modified_at: i64,
-    /// `None` for a record that another program wrote, and for a superseded or uninstalled revision.
+    /// `None` for a record that another program wrote, for a superseded or uninstalled revision, and for an old one
+    /// whose state the cache has no room for.
     pub state: Option<Arc<RevisionState>>,
+    /// The length of the state as JSON. It stays when the cache drops the state.
+    pub state_size: u32,
 }
 
 /// Helm's status of a revision.
@@ -119,13 +123,15 @@ impl RevisionMeta {
         }
         let status = ReleaseStatus::deserialize(serde_json::Value::from(metadata.label("status"))).unwrap_or_default();
         let created_at = metadata.creation_timestamp.map_or(0, Timestamp::as_second);
+        let state = if status.is_obsolete() { None } else { RevisionState::read(metadata) };
         Some(Self {
             revision,
             status,
             resource_version: metadata.version(),
             owner: RecordOwner::read(metadata),
             modified_at: metadata.label("modifiedAt").parse().unwrap_or(created_at),
-            state: if status.is_obsolete() { None } else { RevisionState::read(metadata).map(Arc::new) },
+            state_size: state.as_ref().map_or(0, |state| json::bytes(state).len().try_into().unwrap_or(u32::MAX)),
+            state: state.map(Arc::new),
         })
     }
 

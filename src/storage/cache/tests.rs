@@ -1,3 +1,4 @@
+use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use serde_json::{Value, json};
@@ -5,6 +6,7 @@ use serde_json::{Value, json};
 use super::*;
 use crate::cluster::fake::{self, FakeServer, ResponseStream};
 use crate::cluster::object_cache::OnChange;
+use crate::storage::RevisionState;
 use crate::{json, testing};
 
 fn meta(revision: u32, resource_version: u64) -> RevisionMeta {
@@ -122,4 +124,32 @@ async fn a_reply_with_a_lower_version_brings_a_list_that_replaces_the_history() 
         refreshed.unwrap();
         assert_eq!(records.with(|history| history.versions()), [(1, 50), (2, 60)], "{reply:?}");
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_dropped_state_is_listed_again_once_its_revision_is_the_latest() {
+    let state = RevisionState { unpruned: vec![1; 100_000], ..RevisionState::default() };
+    let large = |revision: u32| {
+        let mut secret = secret((revision, 900));
+        secret["metadata"]["annotations"] = json::tree(&BTreeMap::from(state.annotations()));
+        secret
+    };
+    let with_state = |records: &RecordSubscription| -> Vec<u32> {
+        records.history().iter().filter(|meta| meta.state.is_some()).map(|meta| meta.revision).collect()
+    };
+    let (mut server, mut records, _stream) = subscribed(Arc::new(())).await;
+    for revision in 4..=12 {
+        records.cache_reply(&Metadata::of(&json::bytes(&large(revision))).unwrap());
+    }
+    assert_eq!((with_state(&records), records.is_current()), ((7..=12).collect(), true));
+
+    for revision in 6..=12 {
+        records.cache_deletion(revision);
+    }
+    let release = testing::location();
+    let (refreshed, ()) = tokio::join!(records.refresh(&release, Consistency::Any), async {
+        server.expect("GET /api/v1/namespaces/shop/secrets").await.reply(fake::list("950", &[large(4), large(5)]));
+    });
+    refreshed.unwrap();
+    assert_eq!((with_state(&records), records.is_current()), (vec![4, 5], true));
 }

@@ -127,6 +127,7 @@ fn a_forged_annotation_does_not_open() {
         json!({"sizes": [0]}),
         json!({"sizes": [usize::MAX]}),
         json!({"kinds": []}),
+        json!({"kinds": ["v1 ConfigMap", "v1 Secret"], "namespaces": ["shop", "shop"], "sizes": [1, 0]}),
         json!({"sets": "3"}),
         json!({"sets": "3?"}),
         json!({"padding": " ".repeat(MAX_REST)}),
