@@ -83,13 +83,32 @@ fn a_rollback_keeps_no_record_for_a_secret_that_was_never_created() {
 }
 
 #[test]
+fn a_prune_that_fails_for_many_objects_reports_ten_and_forgets_none() {
+    let env = TestEnv::new("unpruned", &[MANY]);
+    env.grant("impersonate", "serviceaccounts");
+    env.kubectl("create serviceaccount tenant").run();
+    env.grant_in_namespace("tenant", "get create patch", "configmaps");
+    env.write_watch(json!({"serviceAccountName": "tenant"}));
+    let _operator = env.start_operator();
+    env.deploy(json!({"count": 14}));
+    env.deploy(json!({"count": 1}));
+    assert_eq!(env.wait_for_events("PruneFailed").len(), 10);
+
+    env.grant_in_namespace("tenant", "delete", "configmaps");
+    env.deploy(json!({"count": 2}));
+    let left: Vec<_> = (0..14).filter(|n| env.get(&format!("configmap/c{n}")).is_some()).collect();
+    assert_eq!(left, [0, 1]);
+}
+
+#[test]
 fn requests_to_a_host_are_counted_only_while_a_resource_names_it() {
     let env = TestEnv::new("hosts", &[MESSAGE]);
     env.write_watch(json!({"allow": ["cluster"]}));
     let port = free_port();
     let _operator = env.start_operator_with(&format!("--metrics-bind-address=127.0.0.1:{port}"));
     let host = format!("127.0.0.1:{}", free_port());
-    let credentials = json!({"server": format!("https://{host}"), "config": r#"{"bearerToken": "none", "tlsClientConfig": {"insecure": true}}"#});
+    let config = json!({"bearerToken": "none", "tlsClientConfig": {"insecure": true}});
+    let credentials = json!({"server": format!("https://{host}"), "config": config.to_string()});
     env.apply(json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "edge"}, "stringData": credentials}));
     env.apply_resource("x", json!({}), &[("cluster", "edge")]);
     env.wait_for_not_ready("x", "ClusterUnreachable", &host);

@@ -14,6 +14,16 @@ use crate::release::objects::try_all;
 use crate::release::operation::PendingOperation;
 use crate::resource::{ExternalObject, ReleaseEvent};
 
+/// A role that lacks the right to delete a kind fails for each of its objects, and a release may have thousands.
+const MAX_FAILURE_EVENTS: usize = 10;
+
+/// What became of an unwanted object. Unless it is `Done`, it is left for a later prune.
+enum Pruned {
+    Done,
+    Spared,
+    Failed(String),
+}
+
 /// Returns the earlier revisions that still have objects of their own.
 pub async fn prune(ctx: &mut Context<'_>, operation: &PendingOperation) -> Result<Vec<u32>, Error> {
     // This fails if the cluster cannot tell whether the kind of an object in the status still exists.
@@ -23,7 +33,15 @@ pub async fn prune(ctx: &mut Context<'_>, operation: &PendingOperation) -> Resul
     let is_history_full = ctx.storage.history().len() > ctx.options.watch.max_history;
     let prune = |object| prune_object(ctx, operation, object, is_history_full);
     let tried = try_all(&unwanted, |a, b| a.resource.kind == b.resource.kind, prune).await;
-    let left: Vec<&ObjectRef> = tried.into_result()?.into_iter().filter_map(|(_, left)| left).collect();
+    let failures = tried.done.iter().filter_map(|(_, pruned)| match pruned {
+        Pruned::Failed(why) => Some(why.clone()),
+        Pruned::Done | Pruned::Spared => None,
+    });
+    for why in failures.take(MAX_FAILURE_EVENTS).collect::<Vec<_>>() {
+        ctx.events.emit(ReleaseEvent::PruneFailed(why)).await;
+    }
+    let left = tried.into_result()?.into_iter().filter(|(_, pruned)| !matches!(pruned, Pruned::Done));
+    let left: Vec<&ObjectRef> = left.map(|(object, _)| object).collect();
 
     let mut still_external: HashSet<ExternalObject> = left.iter().copied().map(ExternalObject::from).collect();
     still_external.extend(ctx.options.ownership.external_objects(&operation.objects));
@@ -43,25 +61,21 @@ pub async fn clear_failure(ctx: &mut Context<'_>, revision: u32) -> Result<(), E
     records::apply_history_fixes(ctx).await
 }
 
-/// Returns the object if it is left for a later prune.
-async fn prune_object<'o>(
+async fn prune_object(
     ctx: &Context<'_>,
     operation: &PendingOperation,
-    object: &'o ObjectRef,
+    object: &ObjectRef,
     is_history_full: bool,
-) -> Result<Option<&'o ObjectRef>, Error> {
+) -> Result<Pruned, Error> {
     let Disposition::Remove(policy) = disposition(operation, ctx.options.watch, object) else {
         // A spared object keeps its record beyond `maxHistory`, so it is worth a request to find that it was never created.
         let is_needless = is_history_full && records::is_absent(ctx, object).await;
-        return Ok((!is_needless).then_some(object));
+        return Ok(if is_needless { Pruned::Done } else { Pruned::Spared });
     };
     match ctx.objects.delete(object, policy).await {
-        Ok(_) => Ok(None),
+        Ok(_) => Ok(Pruned::Done),
         // The new revision works, so this is no failure. The next upgrade and the uninstall try again.
-        Err(error) if error.class() == ErrorClass::NeedsClusterChange => {
-            ctx.events.emit(ReleaseEvent::PruneFailed(error.to_string())).await;
-            Ok(Some(object))
-        }
+        Err(error) if error.class() == ErrorClass::NeedsClusterChange => Ok(Pruned::Failed(error.to_string())),
         Err(error) => Err(error),
     }
 }
