@@ -226,7 +226,7 @@ mod tests {
         let mut redactor = Redactor::default();
         redactor.register_secrets(
             &manifest::parse(manifest, "").unwrap(),
-            &json!({"password": "in-the-url", "other": "plain"}),
+            json!({"password": "in-the-url", "other": "plain"}),
         );
         let shown = redactor.manifest(manifest);
         assert!(
