@@ -14,6 +14,8 @@ use crate::watches::{Dependency, PREFIX, Settings};
 
 /// At most this many resources are read in search of a cycle.
 const MAX_VISITS: usize = 64;
+/// The dependencies of dependencies are queued only up to this many, because each annotation can name thousands.
+const MAX_PENDING: usize = MAX_VISITS * MAX_VISITS;
 /// How often to read a dependency that a selector may hide from our watch.
 const POLL_INTERVAL: Duration = Duration::from_secs(5);
 
@@ -33,6 +35,8 @@ pub async fn first_unready(
     settings: &Settings,
     subscriber: &Subscriber,
 ) -> Result<Option<Wait>, RequestError> {
+    // Whatever `this` still waits for is subscribed to again below, before it is read.
+    manager.dependents.unsubscribe_from_all(this.id);
     // Each dependency comes with the path of those that led to it.
     let mut pending: VecDeque<(Dependency, Vec<Dependency>)> =
         settings.depends_on.iter().map(|direct| (direct.clone(), Vec::new())).collect();
@@ -56,7 +60,8 @@ pub async fn first_unready(
             continue;
         }
         let Some(unready) = check(manager, controller, &reference, this, subscriber).await? else { continue };
-        pending.extend(unready.depends_on.into_iter().map(|next| (next, path.clone())));
+        let room = MAX_PENDING.saturating_sub(pending.len());
+        pending.extend(unready.depends_on.into_iter().take(room).map(|next| (next, path.clone())));
         first_message.get_or_insert(format!("waiting for {dependency}, which {}", unready.why));
         if !manager.options.shard.is_empty() || !controller.watch().selector.selects_all() {
             requeue_after = Some(POLL_INTERVAL);

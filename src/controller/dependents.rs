@@ -1,6 +1,6 @@
 //! Remembers which resources wait for which through `depends-on`, so that they are queued when that one changes.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex, Weak};
 
 use crate::cluster::ObjectId;
@@ -15,6 +15,8 @@ pub struct Dependents(Mutex<Table>);
 struct Table {
     /// By the owner id of the dependency, and the id of the resource that waits for it.
     waiting: BTreeMap<(Digest, ObjectId), Weak<dyn OnChange>>,
+    /// The keys of `waiting`, the other way round.
+    by_dependent: BTreeSet<(ObjectId, Digest)>,
     /// The entries of deleted resources are removed when the table has grown to this size.
     clean_at: usize,
 }
@@ -22,24 +24,47 @@ struct Table {
 impl Dependents {
     /// `subscriber`, which is that of `dependent`, is told of the next change to `dependency`, and only of that one.
     pub fn subscribe(&self, dependency: Digest, dependent: ObjectId, subscriber: &Subscriber) {
-        let mut table = lock(&self.0);
-        if table.waiting.len() >= table.clean_at {
-            table.waiting.retain(|_, subscriber| subscriber.strong_count() > 0);
-            table.clean_at = 2 * table.waiting.len();
+        let Table { waiting, by_dependent, clean_at } = &mut *lock(&self.0);
+        if waiting.len() >= *clean_at {
+            waiting.retain(|_, subscriber| subscriber.strong_count() > 0);
+            by_dependent.retain(|&(dependent, dependency)| waiting.contains_key(&(dependency, dependent)));
+            *clean_at = 2 * waiting.len();
         }
-        table.waiting.insert((dependency, dependent), Arc::downgrade(subscriber));
+        waiting.insert((dependency, dependent), Arc::downgrade(subscriber));
+        by_dependent.insert((dependent, dependency));
     }
 
     pub fn unsubscribe(&self, dependency: Digest, dependent: ObjectId) {
-        lock(&self.0).waiting.remove(&(dependency, dependent));
+        lock(&self.0).remove(dependency, dependent);
+    }
+
+    /// Without this, each edit of `depends-on` would leave entries for names that may never exist.
+    pub fn unsubscribe_from_all(&self, dependent: ObjectId) {
+        let mut table = lock(&self.0);
+        let own = table.by_dependent.range((dependent, Digest::default())..).take_while(|(id, _)| *id == dependent);
+        for (_, dependency) in own.copied().collect::<Vec<_>>() {
+            table.remove(dependency, dependent);
+        }
     }
 
     pub fn notify(&self, changed: Digest) {
-        let its_dependents = (changed, ObjectId(0))..=(changed, ObjectId(u64::MAX));
-        let waiting: Vec<_> = lock(&self.0).waiting.extract_if(its_dependents, |_, _| true).collect();
-        for subscriber in waiting.iter().filter_map(|(_, subscriber)| subscriber.upgrade()) {
+        for subscriber in self.take_subscribers(changed) {
             subscriber.on_change(Change::Progress);
         }
+    }
+
+    fn take_subscribers(&self, dependency: Digest) -> Vec<Subscriber> {
+        let mut table = lock(&self.0);
+        let entries = table.waiting.range((dependency, ObjectId(0))..=(dependency, ObjectId(u64::MAX)));
+        let dependents: Vec<ObjectId> = entries.map(|((_, dependent), _)| *dependent).collect();
+        dependents.into_iter().filter_map(|dependent| table.remove(dependency, dependent)?.upgrade()).collect()
+    }
+}
+
+impl Table {
+    fn remove(&mut self, dependency: Digest, dependent: ObjectId) -> Option<Weak<dyn OnChange>> {
+        self.by_dependent.remove(&(dependent, dependency));
+        self.waiting.remove(&(dependency, dependent))
     }
 }
 
@@ -73,6 +98,22 @@ mod tests {
         dependents.notify(database);
         assert_eq!(told.load(Ordering::Relaxed), 1);
         dependents.unsubscribe(other, ObjectId(0));
-        assert!(lock(&dependents.0).waiting.is_empty());
+        let table = lock(&dependents.0);
+        assert_eq!([table.waiting.len(), table.by_dependent.len()], [0, 0]);
+    }
+
+    #[test]
+    fn a_dependent_that_unsubscribes_from_all_leaves_only_the_entries_of_others() {
+        let dependents = Dependents::default();
+        let subscriber: Subscriber = Arc::new(());
+        for dependent in [1, 2, 3].map(ObjectId) {
+            for name in ["database", "cache"] {
+                dependents.subscribe(Digest::of([name]), dependent, &subscriber);
+            }
+        }
+        dependents.unsubscribe_from_all(ObjectId(2));
+        let table = lock(&dependents.0);
+        assert_eq!(table.waiting.keys().map(|(_, dependent)| dependent.0).collect::<Vec<_>>(), [1, 3, 1, 3]);
+        assert_eq!(table.by_dependent.len(), 4);
     }
 }
