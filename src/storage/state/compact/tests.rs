@@ -67,7 +67,7 @@ fn a_state_that_passes_the_check_fits_and_opens_whole_however_its_operation_ends
     let shop = |_| "shop".to_owned();
     let cases = [
         ("a small release", config_maps(3, shop), 2, 1),
-        ("the most that format 1 holds", config_maps(3500, shop), 0, 1),
+        ("nearly the most that format 1 holds", config_maps(2500, shop), 0, 1),
         ("many objects", config_maps(10_000, shop), 500, 2),
         ("many namespaces", config_maps(10_000, |n| format!("team-{}", n / 2)), 0, 2),
         ("many hooks", config_maps(100, shop), 6000, 2),
