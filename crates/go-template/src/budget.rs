@@ -2,6 +2,7 @@
 
 use std::cell::Cell;
 
+use crate::reservation::Reservation;
 use crate::value::meter::{self, Charge};
 use crate::{Error, Value};
 
@@ -46,12 +47,19 @@ pub struct Budget {
     limits: Limits,
     steps_left: Cell<u64>,
     meter_at_start: usize,
+    reservation: Reservation,
 }
 
 impl Budget {
     /// A full budget.
     pub fn new(limits: Limits) -> Budget {
-        Budget { limits, steps_left: Cell::new(limits.steps), meter_at_start: meter::reading() }
+        let reservation = Reservation::granted(limits.memory);
+        Budget { limits, steps_left: Cell::new(limits.steps), meter_at_start: meter::reading(), reservation }
+    }
+
+    /// A full budget that also asks the host of the running evaluator for its memory.
+    pub(crate) fn asking_host(limits: Limits) -> Budget {
+        Budget { reservation: Reservation::empty(), ..Budget::new(limits) }
     }
 
     pub(crate) fn unlimited() -> Budget {
@@ -74,8 +82,16 @@ impl Budget {
     /// Checks that there is room for a buffer of this size and for the value that is then copied from it.
     #[inline]
     pub fn reserve(&self, bytes: usize) -> Result<(), Error> {
-        let needed = self.used().saturating_add(bytes.saturating_mul(2));
-        if needed <= self.limits.memory { Ok(()) } else { Err(self.out_of_memory()) }
+        let needed = self.memory_used().saturating_add(bytes.saturating_mul(2));
+        if self.reservation.covers(needed) { Ok(()) } else { self.extend_reservation(needed) }
+    }
+
+    #[cold]
+    fn extend_reservation(&self, needed: usize) -> Result<(), Error> {
+        if needed > self.limits.memory {
+            return Err(self.out_of_memory());
+        }
+        self.reservation.extend(needed, self.limits.memory)
     }
 
     /// Collects items, and counts the unfinished vector against the budget while the next item is being made.
@@ -150,8 +166,9 @@ impl Budget {
         self.limits.steps - self.steps_left.get()
     }
 
+    /// The bytes that the strings, lists and maps on this thread have grown by since the budget was made.
     #[inline]
-    fn used(&self) -> usize {
+    pub fn memory_used(&self) -> usize {
         // Dropping values that are older than the budget takes the difference below zero.
         meter::reading().wrapping_sub(self.meter_at_start).cast_signed().max(0).cast_unsigned()
     }

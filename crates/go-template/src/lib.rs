@@ -37,6 +37,7 @@ mod error;
 mod eval;
 pub mod fmt;
 mod function;
+mod reservation;
 pub mod strconv;
 mod syntax;
 mod templates;

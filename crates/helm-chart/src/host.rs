@@ -10,6 +10,21 @@ pub trait Host {
     /// Answers the `lookup` function: one object, a list if `name` is empty, or an empty map if there is none.
     fn lookup(&self, api_version: &str, kind: &str, namespace: &str, name: &str) -> Result<Values, String>;
 
+    /// The answer of [`Host::lookup`] as the text of a JSON object. A render calls only this, and parses only the maps
+    /// that its templates touch.
+    fn lookup_json(&self, api_version: &str, kind: &str, namespace: &str, name: &str) -> Result<String, String> {
+        serde_json::to_string(&self.lookup(api_version, kind, namespace, name)?).map_err(|error| error.to_string())
+    }
+
+    /// Learns that the render is about to hold `total_bytes` in all, which is more than at the last call. An error ends
+    /// the render with that message.
+    ///
+    /// The total covers heap and stack, the texts of lookups that are still in use, and the result. It leaves out the
+    /// request and the chart, which outlive the render.
+    fn reserve_memory(&self, _total_bytes: usize) -> Result<(), String> {
+        Ok(())
+    }
+
     /// The time for `now` and for the dates of certificates.
     fn now(&self) -> Timestamp;
 

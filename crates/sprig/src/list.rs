@@ -104,7 +104,7 @@ fn reverse(evaluator: &mut Evaluator<'_>, args: Args<'_>) -> Outcome {
 
 fn compact(evaluator: &mut Evaluator<'_>, args: Args<'_>) -> Outcome {
     let list = expect_copyable(&args[0], "Cannot compact on type {}", evaluator.budget())?;
-    Ok(list_of(list.iter().filter(|item| item.is_true()).cloned().collect()))
+    Ok(list_of(evaluator.budget().collect(list.iter().filter(|item| item.is_true()).cloned().map(Ok))?))
 }
 
 fn contains(haystack: &[Value], needle: &Value, budget: &Budget) -> Result<bool, Error> {

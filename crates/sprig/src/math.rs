@@ -103,7 +103,8 @@ fn steps(start: i64, stop: i64, step: i64) -> impl ExactSizeIterator<Item = i64>
 
 fn integers(start: i64, stop: i64, step: i64, budget: &Budget) -> Outcome {
     let numbers = steps(start, stop, step);
-    budget.reserve(numbers.len().saturating_mul(size_of::<Value>()))?;
+    // The list is built in place, and `reserve` makes room for two copies.
+    budget.reserve(numbers.len().saturating_mul(size_of::<Value>() / 2))?;
     budget.spend(numbers.len() / 4)?;
     Ok(List::typed(&Type::INTS, numbers.map(Value::Int).collect()).into())
 }

@@ -41,6 +41,8 @@ fn merge(
     depth: usize,
 ) -> Result<(), Error> {
     Budget::check_depth(depth)?;
+    // Reading lazy maps builds them, even if nothing is inserted.
+    evaluator.budget().reserve(0)?;
     if target.ptr_eq(source) {
         return Ok(());
     }

@@ -35,6 +35,8 @@ fn equal(a: &Value, b: &Value, depth: usize, budget: &Budget) -> Result<bool, Er
         }
         (Value::Map(a), Value::Map(b)) if a.ty().name == b.ty().name && !a.ptr_eq(b) => {
             Budget::check_depth(depth)?;
+            // Comparing lazy maps builds them.
+            budget.reserve(0)?;
             if a.is_nil() != b.is_nil() || a.len() != b.len() {
                 return Ok(false);
             }

@@ -126,7 +126,8 @@ impl Evaluator<'_> {
         let mut ran = false;
         for (key, value) in items {
             ran = true;
-            self.budget.spend(1).map_err(|error| scope.blame(Place::Action(&range.pipeline), error))?;
+            let charged = self.budget.spend(1).and_then(|()| self.budget.reserve(0));
+            charged.map_err(|error| scope.blame(Place::Action(&range.pipeline), error))?;
             self.stack.loops.push(if matches!(key, Value::String(_)) { key.clone() } else { value.clone() });
             let element = Operand { value, boxed };
             let mut slots = range.pipeline.targets.iter().rev().filter_map(|target| target.slot);

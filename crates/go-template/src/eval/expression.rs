@@ -75,7 +75,9 @@ impl Evaluator<'_> {
     ) -> Result<Operand, Error> {
         let Some((last, path)) = names.split_last() else { return Ok(receiver.clone()) };
         let steps = names.len() + call.callee.span.of(scope.source).len() / 128;
-        self.budget.spend(steps).map_err(|error| scope.blame(Place::Expr(call.callee), error))?;
+        // Reading a field of a lazy map builds the map, so even a template that calls no function can take memory.
+        let charged = self.budget.spend(steps).and_then(|()| self.budget.reserve(0));
+        charged.map_err(|error| scope.blame(Place::Expr(call.callee), error))?;
         let mut reached = None;
         for name in path {
             let bare = Call { callee: call.callee, args: &[], piped: None };

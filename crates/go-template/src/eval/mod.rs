@@ -14,7 +14,7 @@ use foldhash::HashMap;
 use crate::budget::MAX_EVALUATION_DEPTH;
 use crate::syntax::{Place, Tree};
 use crate::value::meter::Charge;
-use crate::{Args, Budget, Error, File, Limits, Map, Str, Templates, Value, strconv};
+use crate::{Args, Budget, Error, File, Limits, Map, Str, Templates, Value, reservation, strconv};
 use cycles::CycleBreaker;
 use site::CallStack;
 
@@ -37,6 +37,12 @@ pub trait Host {
 
     /// Learns what a call returns, whether that was recalled or drawn anew.
     fn remember(&self, _call: &RandomCall<'_>, _result: &str) {}
+
+    /// Learns that the evaluator is about to hold `bytes` of heap and stack in all, which is more than at the last
+    /// call. An error ends the render with that message, as the breach of a limit.
+    fn reserve_memory(&self, _bytes: usize) -> Result<(), String> {
+        Ok(())
+    }
 
     /// Carries out a [`Function::hosted`](crate::Function::hosted).
     fn call(&self, name: &str, _evaluator: &mut Evaluator<'_>, _args: Args<'_>) -> Result<Value, Error> {
@@ -125,7 +131,7 @@ impl<'a> Evaluator<'a> {
         Evaluator {
             templates,
             host,
-            budget: Budget::new(limits),
+            budget: Budget::asking_host(limits),
             overlays: Vec::new(),
             cache: HashMap::default(),
             cache_weight: 0,
@@ -146,7 +152,7 @@ impl<'a> Evaluator<'a> {
         let tree = self.find(name).ok_or_else(|| {
             Error::new(format!("template: no template {} associated with template \"gotpl\"", strconv::quote(name)))
         })?;
-        self.capture(&tree, dot)
+        reservation::with_host(self.host, || self.capture(&tree, dot))
     }
 
     /// Parses `text` and runs it. It sees all templates, and what it defines is seen only while it runs.
@@ -154,6 +160,10 @@ impl<'a> Evaluator<'a> {
         if !text.contains(&b'{') {
             return Ok(text.clone());
         }
+        reservation::with_host(self.host, || self.parse_and_capture(name, text, dot))
+    }
+
+    fn parse_and_capture(&mut self, name: &str, text: &Str, dot: Value) -> Result<Str, Error> {
         let (file, _charge) = self.parse(name, text)?;
         let outer = self.overlays.len();
         if file.0.by_name.len() > 1 {
@@ -185,14 +195,14 @@ impl<'a> Evaluator<'a> {
         if matches!(value, Value::Map(_) | Value::List(_)) {
             self.cycles.watch(map);
         }
-        self.budget.spend(map.cost_of_change(&key))?;
+        self.budget.spend(map.cost_of_insert(&key))?;
         map.insert(key, value);
         self.budget.reserve(0)
     }
 
     /// Removes a key for a template, and charges for the work.
     pub fn remove(&mut self, map: &Map, key: &[u8]) -> Result<(), Error> {
-        self.budget.spend(map.cost_of_change(key))?;
+        self.budget.spend(map.cost_of_remove(key))?;
         map.remove(key);
         Ok(())
     }
@@ -224,7 +234,11 @@ impl<'a> Evaluator<'a> {
 
     fn capture(&mut self, tree: &Tree, dot: Value) -> Result<Str, Error> {
         let start = self.output.len();
-        let output = self.run(tree, dot.into()).map(|()| Str::from(&self.output[start..]));
+        let output = self.run(tree, dot.into()).and_then(|()| {
+            // The text is copied once, and `reserve` makes room for two copies.
+            self.budget.reserve((self.output.len() - start) / 2)?;
+            Ok(Str::from(&self.output[start..]))
+        });
         self.output.truncate(start);
         if let (0, Ok(output)) = (self.depth, &output) {
             self.results.push(output.clone());
@@ -268,7 +282,7 @@ impl<'a> Evaluator<'a> {
     #[cold]
     fn grow_output(&mut self, additional: usize) -> Result<(), Error> {
         let capacity = (self.output.len() + additional).max(self.output.capacity() * 3 / 2).max(8 << 10);
-        self.budget.reserve(capacity - self.output.capacity() / 2)?;
+        self.budget.reserve(capacity / 2)?;
         self.output.reserve_exact(capacity - self.output.len());
         self.output_charge = Charge::new(capacity);
         Ok(())

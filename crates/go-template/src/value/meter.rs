@@ -41,3 +41,19 @@ impl Drop for Charge {
         remove(self.0);
     }
 }
+
+/// A [`Charge`] whose size is a constant, and which therefore takes no room.
+pub(super) struct FixedCharge<const BYTES: usize>(());
+
+impl<const BYTES: usize> FixedCharge<BYTES> {
+    pub(super) fn new() -> Self {
+        add(BYTES);
+        FixedCharge(())
+    }
+}
+
+impl<const BYTES: usize> Drop for FixedCharge<BYTES> {
+    fn drop(&mut self) {
+        remove(BYTES);
+    }
+}

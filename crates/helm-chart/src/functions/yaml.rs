@@ -12,17 +12,18 @@ use crate::yaml::{self, Dialect, Document, Emitter};
 /// What comes before JSON's complaint when a document has the wrong shape.
 pub(super) const MISFIT: &str = "error unmarshaling JSON: while decoding JSON: ";
 
-/// The parser takes at most this many bytes for each byte of text.
-const PARSER_GROWTH: usize = 2;
-
 /// A null document gives `empty`, where a null in JSON gives a nil map or list.
 pub(super) fn decode(text: &Str, empty: Value, budget: &Budget) -> Result<Value, Error> {
     let fault =
         |error: yaml::Error| if error.is_limit() { Error::limit(error) } else { Error::new(error.in_helms_words()) };
-    budget.reserve(text.len() * PARSER_GROWTH)?;
     budget.spend(text.len() / 8)?;
     let text = yaml::text(text).map_err(fault)?;
-    let document = Document::parse(&text).map_err(fault)?;
+    let mut refusal = None;
+    let document = Document::parse_within(&text, &mut |bytes| {
+        refusal = budget.reserve(bytes / 2).err();
+        refusal.is_none()
+    });
+    let document = document.map_err(|error| refusal.unwrap_or_else(|| fault(error)))?;
     super::charge_parse(budget, document.weight())?;
     if document.root().is_null() { Ok(empty) } else { document.root().build::<GoValues>().map_err(fault) }
 }

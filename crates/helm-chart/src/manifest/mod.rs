@@ -16,6 +16,9 @@ use crate::Error;
 use crate::glob::Pattern;
 use crate::yaml::{self, Document, Node};
 
+/// What the allocator adds to a small block.
+const ALLOCATION_OVERHEAD: usize = 16;
+
 const EVENTS: [&str; 9] = [
     "pre-install",
     "post-install",
@@ -48,12 +51,23 @@ pub struct Hook {
     pub delete_policies: Vec<String>,
 }
 
+impl Hook {
+    /// About how many bytes the hook holds.
+    pub(crate) fn size(&self) -> usize {
+        let words = self.events.iter().chain(&self.delete_policies);
+        let texts = [&self.name, &self.kind, &self.path, &self.manifest].into_iter().chain(words);
+        texts.map(|text| size_of::<String>() + text.len() + ALLOCATION_OVERHEAD).sum()
+    }
+}
+
 /// Sorts documents into hooks and ordinary resources.
 pub(crate) struct Sorter<'a> {
     resources: Vec<Resource<'a>>,
     hooks: Vec<Hook>,
     /// What the documents may still weigh once loaded. Whoever applies them has to hold them all.
     room: usize,
+    /// The bytes that the resources' kinds and the hooks hold.
+    held: usize,
     memo: &'a Memo,
 }
 
@@ -65,11 +79,17 @@ struct Resource<'a> {
 
 impl<'a> Sorter<'a> {
     pub(crate) fn new(room: usize, memo: &'a Memo) -> Self {
-        Self { resources: Vec::new(), hooks: Vec::new(), room, memo }
+        Self { resources: Vec::new(), hooks: Vec::new(), room, held: 0, memo }
     }
 
     /// Takes the output of one template. Documents of one kind keep the order in which they are added.
-    pub(crate) fn add(&mut self, path: &'a str, output: &'a [u8]) -> Result<(), Error> {
+    /// `reserve` learns how many bytes the sorter needs in all.
+    pub(crate) fn add(
+        &mut self,
+        path: &'a str,
+        output: &'a [u8],
+        reserve: &dyn Fn(usize) -> Result<(), Error>,
+    ) -> Result<(), Error> {
         let fault = |offset: usize, line: usize, problem: &dyn std::fmt::Display| {
             Error::output(path, output, memchr::memchr_iter(b'\n', &output[..offset]).count() + line, problem)
         };
@@ -83,12 +103,20 @@ impl<'a> Sorter<'a> {
                 continue;
             }
             let not_yaml = |error: yaml::Error| fault(range.start, error.line(), &error.problem());
-            let document = Document::parse(text).map_err(not_yaml)?;
+            let mut refusal = None;
+            let document = Document::parse_within(text, &mut |bytes| {
+                refusal = reserve(self.size() + bytes).err();
+                refusal.is_none()
+            });
+            let document = document.map_err(|error| refusal.unwrap_or_else(|| not_yaml(error)))?;
             document.check().map_err(not_yaml)?;
             let head = Head::read(document.root()).map_err(|misfit| fault(range.start, misfit.line, &misfit))?;
             if let Some(events) = head.annotation("helm.sh/hook") {
                 self.take_room(document.weight(), path)?;
-                self.hooks.extend(head.hook(events, path, text));
+                reserve(self.size() + text.len())?;
+                let hook = head.hook(events, path, text);
+                self.held += hook.as_ref().map_or(0, Hook::size);
+                self.hooks.extend(hook);
             } else {
                 let summary = Summary { kind: head.kind.into_owned(), weight: document.weight() };
                 if let Some(key) = key {
@@ -102,6 +130,7 @@ impl<'a> Sorter<'a> {
 
     fn add_resource(&mut self, Summary { kind, weight }: Summary, path: &'a str, text: &'a str) -> Result<(), Error> {
         self.take_room(weight, path)?;
+        self.held += kind.len() + ALLOCATION_OVERHEAD;
         self.resources.push(Resource { kind, path, text });
         Ok(())
     }
@@ -110,6 +139,16 @@ impl<'a> Sorter<'a> {
         let left = self.room.checked_sub(weight + path.len() + size_of::<Hook>());
         self.room = left.ok_or_else(|| Error::file(path, "the rendered objects are too many or too large to load"))?;
         Ok(())
+    }
+
+    /// About how many bytes the sorter holds, and needs in order to sort.
+    pub(crate) fn size(&self) -> usize {
+        self.held + 2 * self.resources.len() * size_of::<Resource>() + self.hooks.len() * size_of::<Hook>()
+    }
+
+    /// The length of the manifest that the resources make.
+    pub(crate) fn manifest_len(&self) -> usize {
+        framed_len(self.resources.iter().map(|resource| (resource.path, resource.text)))
     }
 
     /// The paths and texts of the resources, and the hooks, both in the order of installation.
@@ -123,9 +162,17 @@ impl<'a> Sorter<'a> {
 
 /// Appends documents as Helm frames them, given their paths and texts.
 pub(crate) fn append<'a>(stream: &mut String, documents: impl Iterator<Item = (&'a str, &'a str)> + Clone) {
-    let pieces = documents.flat_map(|(path, text)| ["---\n# Source: ", path, "\n", text, "\n"]);
-    stream.reserve_exact(pieces.clone().map(str::len).sum());
-    stream.extend(pieces);
+    stream.reserve_exact(framed_len(documents.clone()));
+    stream.extend(documents.flat_map(frame));
+}
+
+/// How many bytes [`append`] adds.
+pub(crate) fn framed_len<'a>(documents: impl Iterator<Item = (&'a str, &'a str)>) -> usize {
+    documents.flat_map(frame).map(str::len).sum()
+}
+
+fn frame<'a>((path, text): (&'a str, &'a str)) -> [&'a str; 5] {
+    ["---\n# Source: ", path, "\n", text, "\n"]
 }
 
 /// The documents of `stream` that came from the templates which `pattern` matches, as `helm template --show-only`

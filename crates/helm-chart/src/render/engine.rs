@@ -6,9 +6,10 @@ use std::time::SystemTime;
 
 use go_template::{Args, Evaluator, Map, RandomCall, Str, Value};
 
+use super::footprint::Footprint;
 use super::objects::{self, Reads, VALUES};
 use super::plan::Plan;
-use super::{Consulted, Request};
+use super::{Consulted, Request, lookup};
 use crate::functions::without_no_value;
 use crate::{Error, values};
 
@@ -28,10 +29,21 @@ pub(super) struct Output<'a> {
     pub(super) consulted: Consulted,
 }
 
-pub(super) fn run<'a>(plan: &'a Plan, values: Map, request: &Request) -> Result<Output<'a>, Error> {
-    let session =
-        Session { request, reads: Arc::default(), consulted: RefCell::default(), includes: RefCell::default() };
+pub(super) fn run<'a>(
+    plan: &'a Plan,
+    values: Map,
+    request: &Request,
+    footprint: &Footprint,
+) -> Result<Output<'a>, Error> {
+    let session = Session {
+        request,
+        footprint,
+        reads: Arc::default(),
+        consulted: RefCell::default(),
+        includes: RefCell::default(),
+    };
     let scopes = scopes(plan, values, &session);
+    footprint.start_templates();
     let mut evaluator = Evaluator::new(&plan.templates, &session, plan.limits.evaluation);
     let (mut texts, mut printed) = (Vec::with_capacity(plan.jobs.len()), 0);
     for job in &plan.jobs {
@@ -82,6 +94,7 @@ fn scopes(plan: &Plan, values: Map, session: &Session) -> Vec<Map> {
 
 struct Session<'a> {
     request: &'a Request<'a>,
+    footprint: &'a Footprint<'a>,
     reads: Arc<Reads>,
     consulted: RefCell<Consulted>,
     /// The names of the `include` calls under way.
@@ -116,6 +129,10 @@ impl go_template::Host for Session<'_> {
         self.request.host.remember(call, result);
     }
 
+    fn reserve_memory(&self, bytes: usize) -> Result<(), String> {
+        self.footprint.reserve_for_templates(bytes)
+    }
+
     fn call(&self, name: &str, evaluator: &mut Evaluator<'_>, args: Args<'_>) -> Outcome {
         match name {
             "include" => self.include(evaluator, args.str(0), &args[1]),
@@ -147,11 +164,10 @@ impl Session<'_> {
     fn lookup(&self, evaluator: &mut Evaluator, args: Args) -> Outcome {
         evaluator.budget().spend(LOOKUP_STEPS)?;
         let [api_version, kind, namespace, name] = [0, 1, 2, 3].map(|index| args.str(index).to_string_lossy());
-        let found =
-            self.request.host.lookup(&api_version, &kind, &namespace, &name).map_err(go_template::Error::new)?;
-        let found = values::map_from_json(&found).map_err(go_template::Error::limit)?.into();
-        evaluator.budget().admit(&found)?;
-        Ok(found)
+        let text =
+            self.request.host.lookup_json(&api_version, &kind, &namespace, &name).map_err(go_template::Error::new)?;
+        let text = self.footprint.hold_lookup(text).map_err(go_template::Error::limit)?;
+        lookup::parse(text, evaluator.budget()).map(Value::from)
     }
 
     fn has_api(&self, api: &str) -> bool {

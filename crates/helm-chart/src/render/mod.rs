@@ -5,6 +5,8 @@
 
 mod engine;
 mod files;
+mod footprint;
+mod lookup;
 mod objects;
 mod plan;
 mod record;
@@ -16,6 +18,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use go_template::Map;
 
 use engine::Output;
+use footprint::Footprint;
 use plan::Plan;
 use tree::{Instance, Selection};
 
@@ -129,9 +132,10 @@ impl Renderer {
     }
 
     pub(crate) fn render(&self, request: &Request) -> Result<Rendered, Error> {
-        let (plan, values) = self.prepare(request)?;
-        let output = engine::run(&plan, values, request)?;
-        let (resources, hooks) = self.sort(&plan, &output)?.finish();
+        let footprint = Footprint::new(request.host);
+        let (plan, values) = self.prepare(request, &footprint)?;
+        let output = engine::run(&plan, values, request, &footprint)?;
+        let (resources, hooks) = self.sort(&plan, &output, &footprint)?.finish();
         let mut manifest = String::new();
         manifest::append(&mut manifest, resources.into_iter());
         let notes_path = format!("{}/templates/{NOTES}", self.root.path);
@@ -147,24 +151,29 @@ impl Renderer {
     }
 
     pub(crate) fn template(&self, request: &Request, parts: Parts) -> Result<String, Error> {
-        let (plan, values) = self.prepare(request)?;
-        let output = engine::run(&plan, values, request)?;
-        let (resources, hooks) = self.sort(&plan, &output)?.finish();
+        let footprint = Footprint::new(request.host);
+        let (plan, values) = self.prepare(request, &footprint)?;
+        let output = engine::run(&plan, values, request, &footprint)?;
+        let (resources, hooks) = self.sort(&plan, &output, &footprint)?.finish();
         let crds = plan.crds.iter().filter(|_| parts.crds).map(|crd| (&*crd.path, &*crd.text));
-        let mut stream = String::new();
+        let printed_hooks = hooks.iter().filter(|_| parts.hooks).map(|hook| (&*hook.path, &*hook.manifest));
+        let len = manifest::framed_len(crds.clone().chain(resources.iter().copied()).chain(printed_hooks.clone())) + 1;
+        footprint.reserve(len + hooks.iter().map(Hook::size).sum::<usize>())?;
+        let mut stream = String::with_capacity(len);
         manifest::append(&mut stream, crds.chain(resources));
         stream.truncate(stream.trim_end().len());
         stream.push('\n');
-        manifest::append(&mut stream, hooks.iter().filter(|_| parts.hooks).map(|hook| (&*hook.path, &*hook.manifest)));
+        manifest::append(&mut stream, printed_hooks);
         Ok(stream)
     }
 
     /// The plan for a request, and its complete and valid values.
-    fn prepare(&self, request: &Request) -> Result<(Arc<Plan>, Map), Error> {
+    fn prepare(&self, request: &Request, footprint: &Footprint) -> Result<(Arc<Plan>, Map), Error> {
+        footprint.reserve(values::size_as_map(request.values))?;
         let values = values::map_from_json(request.values)?;
         let plan = self.plan(&values)?;
         plan.layer.coalesce(&values)?;
-        plan.validate(&values)?;
+        plan.validate(&values, footprint)?;
         let (wanted, found) = (&self.root.package.metadata.kube_version, &request.capabilities.kube_version().version);
         if !wanted.is_empty() && !version_matches(wanted, found) {
             let message = format!("chart requires kubeVersion: {wanted} which is incompatible with Kubernetes {found}");
@@ -173,11 +182,12 @@ impl Renderer {
         Ok((plan, values))
     }
 
-    fn sort<'a>(&'a self, plan: &Plan, output: &'a Output) -> Result<Sorter<'a>, Error> {
+    fn sort<'a>(&'a self, plan: &Plan, output: &'a Output, footprint: &Footprint) -> Result<Sorter<'a>, Error> {
         let mut sorter = Sorter::new(plan.limits.objects, &self.memo);
         for (path, text) in output.texts.iter().filter(|(path, _)| !path.ends_with(NOTES)) {
-            sorter.add(path, text)?;
+            sorter.add(path, text, &|bytes| footprint.reserve(bytes))?;
         }
+        footprint.reserve(sorter.size() + sorter.manifest_len())?;
         Ok(sorter)
     }
 

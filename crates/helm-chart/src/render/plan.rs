@@ -6,6 +6,7 @@ use std::sync::{Arc, OnceLock};
 
 use go_template::{File, Map, Str, Templates, Value};
 
+use super::footprint::Footprint;
 use super::tree::{Instance, Selection, is_partial};
 use super::{Crd, files, objects, record};
 use crate::functions::FUNCTIONS;
@@ -102,7 +103,7 @@ impl Plan {
     }
 
     /// Holds the coalesced values against every member's schema.
-    pub(super) fn validate(&self, values: &Map) -> Result<(), Error> {
+    pub(super) fn validate(&self, values: &Map, footprint: &Footprint) -> Result<(), Error> {
         let (mut scopes, mut violations) = (Vec::<Map>::new(), Vec::new());
         for member in &self.members {
             let own = match member.parent {
@@ -112,6 +113,7 @@ impl Plan {
                 None => values.clone(),
             };
             if let Some(schema) = member.package.schema()? {
+                footprint.reserve(values::size_as_json(&own))?;
                 schema.validate(&member.name, &values::map_to_json(&own).into(), &mut violations);
             }
             scopes.push(own);

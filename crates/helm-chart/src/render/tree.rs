@@ -95,7 +95,7 @@ impl Instance {
         let mut values = values.clone();
         let mut disabled = Vec::new();
         if self.has_switches() {
-            values = values.deep_copy();
+            values = values.lazy_copy();
             self.layer.coalesce(&values)?;
             let off = self.dependencies().filter(|dependency| !is_enabled(dependency, &values, prefix));
             disabled.extend(off.map(|dependency| dependency.local_name().to_owned()));

@@ -40,7 +40,7 @@ impl Layer {
     }
 
     fn apply(&self, values: &Map, nulls: Nulls) -> Result<(), Error> {
-        for (key, default) in self.defaults.deep_copy().entries().iter() {
+        for (key, default) in self.defaults.lazy_copy().entries().iter() {
             // A subchart's nulls must live until they meet its own defaults.
             let is_subchart = self.children.iter().any(|child| child.name == *key);
             fill_key(values, key, default, nulls, if is_subchart { Nulls::Keep } else { nulls });

@@ -2,6 +2,7 @@
 
 mod coalesce;
 mod schema;
+mod size;
 
 use std::borrow::Cow;
 
@@ -9,6 +10,7 @@ use go_template::{Json, List, Map, Str, Value};
 
 pub(crate) use coalesce::{Import, Layer, import};
 pub(crate) use schema::Schema;
+pub(crate) use size::{size_as_json, size_as_map};
 
 use crate::Error;
 use crate::yaml::{self, Build, Scalar};
@@ -26,6 +28,12 @@ pub fn parse_values(path: &str, bytes: &[u8]) -> Result<Values, Error> {
         serde_json::Value::Object(values) => Ok(values),
         _ => Ok(Values::new()),
     }
+}
+
+/// What [`parse_values`] reads, as the JSON that `serde_json::to_string` would make of it, in about `memory_limit`
+/// bytes at most.
+pub fn parse_values_as_json(bytes: &[u8], memory_limit: usize) -> Result<String, yaml::Error> {
+    yaml::values_as_json(&yaml::text(bytes)?, memory_limit)
 }
 
 /// Lays `stronger` over `values`, as a later `-f` is laid over an earlier one: maps merge key by key, and anything
@@ -96,7 +104,11 @@ pub(crate) fn as_floats(value: serde_json::Value) -> serde_json::Value {
 
 pub(crate) fn map_from_json(values: &Values) -> Result<Map, Error> {
     fn map(values: &Values, depth: usize) -> Option<Map> {
-        values.iter().map(|(key, value)| Some((key.as_str(), convert(value, depth + 1)?))).collect()
+        let mut pairs = Vec::with_capacity(values.len());
+        for (key, value) in values {
+            pairs.push((Str::from(key.as_str()), convert(value, depth + 1)?));
+        }
+        Some(pairs.into_iter().collect())
     }
     fn convert(value: &serde_json::Value, depth: usize) -> Option<Value> {
         Some(match value {
@@ -108,7 +120,11 @@ pub(crate) fn map_from_json(values: &Values) -> Result<Map, Error> {
             }
             serde_json::Value::String(text) => text.as_str().into(),
             serde_json::Value::Array(items) => {
-                items.iter().map(|item| convert(item, depth + 1)).collect::<Option<List>>()?.into()
+                let mut converted = Vec::with_capacity(items.len());
+                for item in items {
+                    converted.push(convert(item, depth + 1)?);
+                }
+                List::from(converted).into()
             }
             serde_json::Value::Object(entries) => map(entries, depth)?.into(),
         })

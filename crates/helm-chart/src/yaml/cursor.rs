@@ -16,6 +16,10 @@ impl Span {
         Self { start: start as u32, end: end as u32, cooked: false }
     }
 
+    pub(super) fn cooked(start: usize, end: usize) -> Self {
+        Self { start: start as u32, end: end as u32, cooked: true }
+    }
+
     pub(super) fn len(self) -> usize {
         (self.end - self.start) as usize
     }
@@ -132,7 +136,7 @@ impl<'a> Cursor<'a> {
     }
 
     pub(super) fn cooked_since(&self, start: usize) -> Span {
-        Span { start: start as u32, end: self.cooked.len() as u32, cooked: true }
+        Span::cooked(start, self.cooked.len())
     }
 
     pub(super) fn fault(&self, problem: &'static str) -> Error {

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use super::encoding::check_characters;
 use super::error::{Error, Problem};
-use super::parser::{self, Parsed, Shape};
+use super::parser::{self, Parsed, Reserve, Shape};
 use super::resolve::{Scalar, Tag, resolve};
 
 pub(crate) struct Document<'a> {
@@ -25,9 +25,25 @@ pub(crate) trait Build {
 impl<'a> Document<'a> {
     /// Parses the first document of a text.
     pub(crate) fn parse(source: &'a str) -> Result<Self, Error> {
+        Self::parse_within(source, &mut |_| true)
+    }
+
+    /// As [`Document::parse`], with the memory that `reserve` grants.
+    pub(crate) fn parse_within(source: &'a str, reserve: Reserve) -> Result<Self, Error> {
         let source = source.strip_prefix('\u{FEFF}').unwrap_or(source);
         check_characters(source)?;
-        Ok(Self { source, parsed: parser::parse(source).map_err(|error| error.with_hint(source))? })
+        let parsed = parser::parse(source, &mut |bytes| reserve(bytes)).map_err(|error| error.with_hint(source))?;
+        Ok(Self { source, parsed })
+    }
+
+    /// A document whose scalars are all in the cooked text.
+    pub(super) fn without_source(parsed: Parsed) -> Self {
+        Self { source: "", parsed }
+    }
+
+    /// The bytes that the document holds beside its source.
+    pub(super) fn size(&self) -> usize {
+        self.parsed.size()
     }
 
     pub(crate) fn root(&self) -> Node<'_> {
@@ -41,14 +57,7 @@ impl<'a> Document<'a> {
 
     /// Finds the faults that building would find, without building.
     pub(crate) fn check(&self) -> Result<(), Error> {
-        fn check(node: Node) -> Result<(), Error> {
-            match node.shape() {
-                Shape::Mapping { .. } => node.each_entry(&mut |key, value| key.key().and_then(|_| check(value))),
-                Shape::Sequence { .. } => node.children().try_for_each(check),
-                _ => node.finite_scalar().map(drop),
-            }
-        }
-        check(self.root())
+        self.root().check()
     }
 }
 
@@ -77,6 +86,14 @@ impl<'a> Node<'a> {
             Shape::Sequence { .. } => B::list(self.children().map(Self::build::<B>).collect::<Result<_, _>>()?),
             _ => B::scalar(self.finite_scalar()?),
         })
+    }
+
+    pub(super) fn check(self) -> Result<(), Error> {
+        match self.shape() {
+            Shape::Mapping { .. } => self.each_entry(&mut |key, value| key.key().and_then(|_| value.check())),
+            Shape::Sequence { .. } => self.children().try_for_each(Self::check),
+            _ => self.finite_scalar().map(drop),
+        }
     }
 
     pub(crate) fn is_mapping(self) -> bool {
@@ -131,7 +148,7 @@ impl<'a> Node<'a> {
     }
 
     /// `<<` applies where it stands and overwrites earlier keys, against the YAML specification but as go-yaml v2 does.
-    fn each_entry(self, visit: &mut dyn FnMut(Self, Self) -> Result<(), Error>) -> Result<(), Error> {
+    pub(super) fn each_entry(self, visit: &mut dyn FnMut(Self, Self) -> Result<(), Error>) -> Result<(), Error> {
         if !self.is_mapping() {
             return Err(self.fault(Problem::BadMerge));
         }
@@ -153,7 +170,7 @@ impl<'a> Node<'a> {
             if text.len() == 2 && text.of(self.document.source, &self.document.parsed.cooked) == "<<")
     }
 
-    fn key(self) -> Result<Cow<'a, str>, Error> {
+    pub(super) fn key(self) -> Result<Cow<'a, str>, Error> {
         match self.scalar()? {
             None | Some(Scalar::Null | Scalar::Uint(_)) => Err(self.fault(Problem::BadKey)),
             Some(Scalar::Float(number)) if number.is_nan() => Ok(".nan".into()),
@@ -164,7 +181,7 @@ impl<'a> Node<'a> {
         }
     }
 
-    fn finite_scalar(self) -> Result<Scalar<'a>, Error> {
+    pub(super) fn finite_scalar(self) -> Result<Scalar<'a>, Error> {
         match self.scalar()?.unwrap_or(Scalar::Null) {
             Scalar::Float(number) if number.is_nan() => Err(self.fault(Problem::NotFinite("NaN"))),
             Scalar::Float(f64::INFINITY) => Err(self.fault(Problem::NotFinite("+Inf"))),
@@ -201,7 +218,7 @@ impl<'a> Node<'a> {
         self.document.parsed.slots[self.index as usize].shape
     }
 
-    fn fault(self, problem: Problem) -> Error {
+    pub(super) fn fault(self, problem: Problem) -> Error {
         Error::new(self.line(), problem)
     }
 }

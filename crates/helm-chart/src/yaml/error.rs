@@ -37,6 +37,9 @@ pub(super) enum Problem {
     NotFinite(&'static str),
     TooDeep,
     TooLarge,
+    /// The caller's limit, where `TooLarge` is the one that every document has.
+    OutOfMemory,
+    NotAMap,
 }
 
 impl Error {
@@ -66,7 +69,12 @@ impl Error {
 
     /// Whether one of our limits refused a text that Helm might read.
     pub(crate) fn is_limit(&self) -> bool {
-        matches!(self.0.problem, Problem::TooDeep | Problem::TooLarge)
+        matches!(self.0.problem, Problem::TooDeep) || self.is_too_large()
+    }
+
+    /// Whether the text was refused for the memory that it needs, and may well be sound YAML.
+    pub fn is_too_large(&self) -> bool {
+        matches!(self.0.problem, Problem::TooLarge | Problem::OutOfMemory)
     }
 
     /// The text that `fromYaml` hands to a chart. go-yaml names no line for the first one, and is one short for faults
@@ -137,6 +145,8 @@ impl fmt::Display for Problem {
             Self::BadMerge => f.write_str("map merge requires map or sequence of maps as the value"),
             Self::BadKey => f.write_str("invalid map key: a key must be a string, a number or a boolean"),
             Self::NotFinite(value) => write!(f, "unsupported value: {value}"),
+            Self::OutOfMemory => f.write_str("the document is too large for the memory that it may use"),
+            Self::NotAMap => f.write_str("the document must be a map"),
             Self::TooDeep => write!(f, "nested more than {MAX_DEPTH} levels deep"),
             Self::TooLarge => write!(f, "the document is too large: over {} MiB once loaded", MAX_WEIGHT >> 20),
         }

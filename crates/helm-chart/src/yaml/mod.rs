@@ -13,6 +13,8 @@ mod emit;
 mod encoding;
 mod error;
 mod fields;
+mod json_input;
+mod json_output;
 mod order;
 mod parser;
 mod resolve;
@@ -30,6 +32,8 @@ pub use encoding::decode;
 pub(crate) use encoding::{is_allowed, replace_invalid_bytes, text};
 pub use error::Error;
 pub(crate) use fields::Misfit;
+pub(crate) use json_output::values_as_json;
+pub use json_output::{documents_as_json, parse_as_json};
 pub(crate) use resolve::Scalar;
 
 /// Reads the first document. Integers stay integers, and an empty text is null.
@@ -40,26 +44,35 @@ pub fn parse(text: &str) -> Result<Value, Error> {
 /// Reads every document that is not empty, the way `kubectl` does: each stretch between `---` lines stands alone, and
 /// a stream of JSON objects needs no separators.
 pub fn documents(text: &str) -> Result<Vec<Value>, Error> {
-    if text.trim_start().starts_with('{')
+    if may_be_json(text)
         && let Ok(objects) = serde_json::Deserializer::from_str(text).into_iter().collect()
     {
         return Ok(objects);
     }
+    let mut values = Vec::new();
+    for_each_stretch(text, |stretch| {
+        values.extend(Some(parse(stretch)?).filter(|value| !value.is_null()));
+        Ok(())
+    })?;
+    Ok(values)
+}
+
+fn may_be_json(text: &str) -> bool {
+    text.trim_start().starts_with('{')
+}
+
+/// Hands each stretch between `---` lines to `read`, and counts the lines of its errors from the start of `text`.
+fn for_each_stretch(text: &str, mut read: impl FnMut(&str) -> Result<(), Error>) -> Result<(), Error> {
     let separators = memchr::memmem::find_iter(text.as_bytes(), "\n---").map(|at| at + 1).filter(|&at| {
         let previous_line = text[..at - 1].rsplit('\n').next().unwrap_or_default();
         text.as_bytes().get(at + 3).is_none_or(u8::is_ascii_whitespace) && !previous_line.starts_with('%')
     });
-    let mut values = Vec::new();
     let mut start = 0;
     for end in separators.chain([text.len()]) {
-        match parse(&text[start..end]) {
-            Ok(Value::Null) => {}
-            Ok(value) => values.push(value),
-            Err(error) => return Err(error.after_lines(text[..start].matches('\n').count())),
-        }
+        read(&text[start..end]).map_err(|error| error.after_lines(text[..start].matches('\n').count()))?;
         start = end;
     }
-    Ok(values)
+    Ok(())
 }
 
 /// The line, counted from 1, of the node that `path` leads to in the first document. A step is a key or a list index.

@@ -44,13 +44,25 @@ pub(super) struct Parsed {
     pub(super) weight: usize,
 }
 
-pub(super) fn parse(source: &str) -> Result<Parsed, Error> {
+impl Parsed {
+    /// The bytes that the nodes hold.
+    pub(super) fn size(&self) -> usize {
+        self.slots.capacity() * size_of::<Slot>() + self.cooked.capacity()
+    }
+}
+
+/// Learns how many bytes the parser needs in all, whenever that has grown, and says whether it may have them.
+pub(crate) type Reserve<'a> = &'a mut dyn FnMut(usize) -> bool;
+
+pub(super) fn parse<'a>(source: &'a str, reserve: Reserve<'a>) -> Result<Parsed, Error> {
     if source.len() > MAX_WEIGHT {
         return Err(Error::new(1, Problem::TooLarge));
     }
     let mut parser = Parser {
         scanner: Scanner::new(source),
-        slots: Vec::with_capacity((source.len() / 16).min(4096)),
+        slots: Vec::new(),
+        reserve,
+        reserved_besides_slots: 0,
         anchors: HashMap::new(),
         handles: HashMap::new(),
         weight: 0,
@@ -79,6 +91,8 @@ enum Place {
 struct Parser<'a> {
     scanner: Scanner<'a>,
     slots: Vec<Slot>,
+    reserve: Reserve<'a>,
+    reserved_besides_slots: usize,
     anchors: HashMap<&'a str, Anchor>,
     /// The prefixes that `%TAG` directives declare.
     handles: HashMap<&'a str, &'a str>,
@@ -287,7 +301,29 @@ impl<'a> Parser<'a> {
         if self.weight > MAX_WEIGHT {
             return Err(Error::new(line as usize, Problem::TooLarge));
         }
+        if self.slots.len() == self.slots.capacity() || self.size_besides_slots() > self.reserved_besides_slots {
+            self.grow(line)?;
+        }
         self.slots.push(Slot { shape, line });
+        Ok(())
+    }
+
+    fn size_besides_slots(&self) -> usize {
+        self.scanner.cursor.cooked.capacity() + self.anchors.capacity() * size_of::<(&str, Anchor)>()
+    }
+
+    #[cold]
+    fn grow(&mut self, line: u32) -> Result<(), Error> {
+        let capacity = match self.slots.len() {
+            0 => (self.scanner.cursor.source.len() / 16).clamp(4, 4096),
+            len if len == self.slots.capacity() => len + len / 2,
+            _ => self.slots.capacity(),
+        };
+        self.reserved_besides_slots = self.size_besides_slots();
+        if !(self.reserve)(capacity * size_of::<Slot>() + self.reserved_besides_slots) {
+            return Err(Error::new(line as usize, Problem::OutOfMemory));
+        }
+        self.slots.reserve_exact(capacity - self.slots.len());
         Ok(())
     }
 

@@ -4,9 +4,12 @@
 
 mod errors;
 mod functions;
+mod json;
 mod limits;
 mod loading;
+mod lookups;
 mod manifests;
+mod memory;
 mod rendering;
 mod support;
 mod values;

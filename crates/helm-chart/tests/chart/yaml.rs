@@ -7,7 +7,7 @@ use crate::support::{Fixture, pick, rounds, soup};
 
 /// Scalars that sit on the edge of a rule, as text to be read and as strings to be written.
 #[rustfmt::skip]
-const WORDS: &[&str] = &[
+pub const WORDS: &[&str] = &[
     "a", "b", "word", "y", "N", "yEs", "on", "Off", "true", "NULL", "~", "", "0", "-0", "+1", "007", "089", "0x1F", "0o17",
     "0b11", "-0b11", "0b-1", "1_000", "_1", "1e3", "1E+3", "1e400", ".5", "5.", "-.5", ".5_5", "._5", "1.10", "-0.0", "1e-7",
     "9223372036854775807", "18446744073709551615", "+18446744073709551615", "18446744073709551616", "0x", "1.2.3", "inf",
@@ -17,7 +17,7 @@ const WORDS: &[&str] = &[
 ];
 
 #[rustfmt::skip]
-const SYNTAX: &[&str] = &[
+pub const SYNTAX: &[&str] = &[
     "\n", "\n", "\n", "\n ", "\n  ", "\n  ", "\n    ", " ", " ", "\t", "\r\n", ": ", ": ", ":", ":\n", "- ", "- ", "? ", ",", ", ",
     "[", "]", "{", "}", "'", "''", "\"", "\\", "\\n", "\\x41", "\\u00e9", "\\ud800", "\\/", " #c", "#", "|", "|-", "|+", "|2", ">",
     ">-", "&x ", "*x", "*x ", "&y ", "*y", "<<: ", "!!str ", "!!int ", "!!float ", "!!null ", "!t ", "! ", "!!binary ",
@@ -31,7 +31,7 @@ const CHARACTERS: &[&str] = &[
     "aVeryLongWordThatCannotBeFoldedAnywhereAtAllBecauseItHasNoSpaces",
 ];
 
-const DOCUMENTS: &[&str] = &[
+pub const DOCUMENTS: &[&str] = &[
     "a: &a {q: 2, r: 1}\nb: {q: 3, <<: *a, r: 4}\nc: {<<: [*a, {q: 5, s: 6}]}",
     "a: 1\na: {b: 2}\na: {c: 3}\n---\nignored: [",
     "{on: b, 0x10: d, 1.10: e, 1e10: f, .inf: g, 3.14159265358979: h}",
@@ -152,7 +152,7 @@ fn string(rng: &mut Rng) -> String {
     if rng.bool() { pick(rng, WORDS).to_owned() } else { soup(rng, CHARACTERS, 7) }
 }
 
-fn tree(rng: &mut Rng, depth: u8) -> Value {
+pub fn tree(rng: &mut Rng, depth: u8) -> Value {
     match rng.u8(if depth == 0 { 0..6 } else { 0..12 }) {
         0 => pick(rng, &[None, Some(true), Some(false)]).into(),
         1 => (rng.i64(..) >> rng.u8(11..64)).into(),

@@ -1,14 +1,16 @@
 //! Go's maps with string keys.
 
+mod contents;
+mod entries;
+
 use std::fmt;
-use std::ops::Deref;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
-use super::meter::{self, Charge};
-use super::{Str, Type, Value};
+use contents::Contents;
+pub use entries::Entries;
 
-/// Up to this many entries, comparing keys for equality beats ordering them.
-const LINEAR_SEARCH_MAX: usize = 24;
+use super::meter::{self, FixedCharge};
+use super::{List, Str, Type, Value};
 
 /// A handle to a mutable map. As in Go, a change through one clone shows through all of them.
 #[derive(Clone)]
@@ -18,69 +20,8 @@ pub struct Map {
 }
 
 struct Cell {
-    entries: Mutex<Entries>,
-    _charge: Charge,
-}
-
-/// What a map held at one moment, sorted by key. Later changes to the map don't show.
-#[derive(Clone, Default)]
-pub struct Entries(Option<Arc<Table>>);
-
-struct Table {
-    pairs: Vec<(Str, Value)>,
-    charge: Charge,
-}
-
-impl Table {
-    fn new(pairs: Vec<(Str, Value)>) -> Table {
-        Table { charge: Table::charge(pairs.capacity()), pairs }
-    }
-
-    fn charge(capacity: usize) -> Charge {
-        Charge::new(capacity * size_of::<(Str, Value)>() + size_of::<Table>() + meter::OVERHEAD)
-    }
-
-    fn drain_containers(&mut self) -> impl Iterator<Item = Value> {
-        self.pairs.drain(..).map(|(_, value)| value).filter(Value::is_container)
-    }
-}
-
-impl Clone for Table {
-    fn clone(&self) -> Table {
-        Table::new(self.pairs.clone())
-    }
-}
-
-impl Drop for Table {
-    fn drop(&mut self) {
-        super::dismantle(self.drain_containers());
-    }
-}
-
-impl Entries {
-    fn new(pairs: Vec<(Str, Value)>) -> Entries {
-        Entries(Some(Arc::new(Table::new(pairs))))
-    }
-
-    fn search(&self, key: &[u8]) -> Result<usize, usize> {
-        self.binary_search_by(|(candidate, _)| {
-            // Most keys differ in their first byte, which saves a call to `memcmp`.
-            candidate.first().cmp(&key.first()).then_with(|| candidate.as_bytes().cmp(key))
-        })
-    }
-
-    fn table_mut(&mut self) -> &mut Table {
-        Arc::make_mut(self.0.get_or_insert_with(|| Arc::new(Table::new(Vec::new()))))
-    }
-}
-
-impl Deref for Entries {
-    type Target = [(Str, Value)];
-
-    #[inline]
-    fn deref(&self) -> &[(Str, Value)] {
-        self.0.as_ref().map_or(&[], |table| &table.pairs)
-    }
+    contents: Mutex<Contents>,
+    _charge: FixedCharge<{ size_of::<Mutex<Contents>>() + meter::OVERHEAD }>,
 }
 
 impl Map {
@@ -91,16 +32,25 @@ impl Map {
 
     /// The nil map, which is empty but is `null` in JSON. It stops being nil when something is inserted.
     pub fn nil(ty: &'static Type) -> Map {
-        Map::of(ty, Entries(None))
+        Map::of(ty, Entries::default())
+    }
+
+    /// A `map[string]interface{}` that gets the entries of `build()` when it is first used. They count against a
+    /// budget only from then on, so the caller must see that one call of `build` is not too large.
+    pub fn lazy(build: impl FnOnce() -> Map + Send + 'static) -> Map {
+        Map::holding(&Type::MAP, Contents::deferred(build))
     }
 
     fn of(ty: &'static Type, entries: Entries) -> Map {
-        let charge = Charge::new(size_of::<Cell>() + meter::OVERHEAD);
-        Map { cell: Arc::new(Cell { entries: Mutex::new(entries), _charge: charge }), ty }
+        Map::holding(ty, Contents::Table(entries))
     }
 
-    fn lock(&self) -> MutexGuard<'_, Entries> {
-        self.cell.entries.lock().unwrap_or_else(PoisonError::into_inner)
+    fn holding(ty: &'static Type, contents: Contents) -> Map {
+        Map { cell: Arc::new(Cell { contents: Mutex::new(contents), _charge: FixedCharge::new() }), ty }
+    }
+
+    fn lock(&self) -> MutexGuard<'_, Contents> {
+        self.cell.contents.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// The same map, converted to another Go type.
@@ -115,7 +65,7 @@ impl Map {
 
     /// Whether this is the nil map.
     pub fn is_nil(&self) -> bool {
-        self.lock().0.is_none()
+        self.lock().is_nil()
     }
 
     /// The number of entries.
@@ -130,59 +80,43 @@ impl Map {
 
     /// The value under `key`.
     pub fn get(&self, key: impl AsRef<[u8]>) -> Option<Value> {
-        let entries = self.lock();
-        entries.search(key.as_ref()).ok().map(|index| entries[index].1.clone())
+        self.lock().get(key.as_ref()).cloned()
     }
 
     /// [`Map::get`] for the evaluator, where it is the hottest path.
     pub(crate) fn field(&self, name: &Str) -> Option<Value> {
-        let entries = self.lock();
-        let index = match entries.len() {
-            ..=LINEAR_SEARCH_MAX => entries.iter().position(|(key, _)| key == name),
-            _ => entries.search(name).ok(),
-        };
-        index.map(|index| entries[index].1.clone())
+        self.lock().field(name)
     }
 
     /// Whether `key` is present, even if its value is nil.
     pub fn contains_key(&self, key: impl AsRef<[u8]>) -> bool {
-        self.lock().search(key.as_ref()).is_ok()
+        self.lock().get(key.as_ref()).is_some()
     }
 
-    /// Sets `key` and returns its old value. A new key moves those after it, so `collect` a large map instead.
+    /// Sets `key` and returns its old value.
     pub fn insert(&self, key: impl Into<Str>, value: impl Into<Value>) -> Option<Value> {
         let (key, value) = (key.into(), value.into());
-        let mut entries = self.lock();
-        let position = entries.search(&key);
-        let table = entries.table_mut();
-        match position {
-            Ok(index) => Some(std::mem::replace(&mut table.pairs[index].1, value)),
-            Err(index) => {
-                table.pairs.insert(index, (key, value));
-                table.charge = Table::charge(table.pairs.capacity());
-                None
-            }
-        }
+        self.lock().insert(key, value)
     }
 
     /// Removes `key` and returns its value.
     pub fn remove(&self, key: impl AsRef<[u8]>) -> Option<Value> {
-        let mut entries = self.lock();
-        let index = entries.search(key.as_ref()).ok()?;
-        Some(entries.table_mut().pairs.remove(index).1)
+        self.lock().remove(key.as_ref())
     }
 
-    /// The steps that it takes to set or remove `key`: entries move, and all are copied if a snapshot shares them.
-    pub(crate) fn cost_of_change(&self, key: &[u8]) -> usize {
-        let entries = self.lock();
-        let is_shared = entries.0.as_ref().is_some_and(|table| Arc::strong_count(table) > 1);
-        let (Ok(index) | Err(index)) = entries.search(key);
-        1 + if is_shared { entries.len() / 2 } else { (entries.len() - index) / 32 }
+    /// The steps that it takes to set `key`.
+    pub(crate) fn cost_of_insert(&self, key: &[u8]) -> usize {
+        self.lock().cost_of_change(key, false)
     }
 
-    /// A snapshot, in constant time.
+    /// The steps that it takes to remove `key`.
+    pub(crate) fn cost_of_remove(&self, key: &[u8]) -> usize {
+        self.lock().cost_of_change(key, true)
+    }
+
+    /// A snapshot. It takes constant time, except for the first one after a large map has gained or lost keys.
     pub fn entries(&self) -> Entries {
-        self.lock().clone()
+        self.lock().table().clone()
     }
 
     /// Another map with the same entries, in constant time. They are copied when either map first changes.
@@ -199,6 +133,28 @@ impl Map {
         Map::of(self.ty, Entries::new(entries.iter().map(|(key, value)| (key.clone(), value.deep_copy())).collect()))
     }
 
+    /// [`Map::deep_copy`], with each map copied only when it is first used. The original and the maps inside it must
+    /// not change while the copy lives.
+    pub fn lazy_copy(&self) -> Map {
+        fn copy(value: &Value) -> Value {
+            match value {
+                Value::Map(map) => map.lazy_copy().into(),
+                Value::List(list) if list.iter().any(Value::is_container) => {
+                    List::typed(list.ty(), list.iter().map(copy).collect()).into()
+                }
+                other => other.clone(),
+            }
+        }
+        let entries = self.entries();
+        if !entries.iter().any(|(_, value)| value.is_container()) {
+            return Map::of(self.ty, entries);
+        }
+        let build = move || {
+            Map::of(&Type::MAP, Entries::new(entries.iter().map(|(key, value)| (key.clone(), copy(value))).collect()))
+        };
+        Map::holding(self.ty, Contents::deferred(build))
+    }
+
     /// Whether two handles are to one map.
     pub fn ptr_eq(&self, other: &Map) -> bool {
         Arc::ptr_eq(&self.cell, &other.cell)
@@ -211,10 +167,7 @@ impl Map {
     /// Drops this handle. If it was the last, the containers inside move to `orphans`.
     pub(super) fn surrender(self, orphans: &mut Vec<Value>) {
         let Some(cell) = Arc::into_inner(self.cell) else { return };
-        let entries = cell.entries.into_inner().unwrap_or_else(PoisonError::into_inner);
-        if let Some(mut table) = entries.0.and_then(Arc::into_inner) {
-            orphans.extend(table.drain_containers());
-        }
+        cell.contents.into_inner().unwrap_or_else(PoisonError::into_inner).surrender(orphans);
     }
 }
 
@@ -233,8 +186,8 @@ impl WeakMap {
     pub(crate) fn clear(&self) {
         if let Some(cell) = self.0.upgrade() {
             let map = Map { cell, ty: &Type::MAP };
-            let entries = std::mem::take(&mut *map.lock());
-            drop(entries);
+            let contents = std::mem::take(&mut *map.lock());
+            drop(contents);
         }
     }
 }
@@ -271,11 +224,5 @@ impl PartialEq for Map {
 impl fmt::Debug for Map {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.entries().fmt(f)
-    }
-}
-
-impl fmt::Debug for Entries {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_map().entries(self.iter().map(|(key, value)| (key, value))).finish()
     }
 }
