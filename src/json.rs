@@ -1,7 +1,13 @@
 //! Small operations on JSON trees that the other modules share.
 
+mod raw;
+mod shape;
+
 use serde::Serialize;
 use serde_json::{Map, Value};
+
+pub use raw::Raw;
+pub use shape::{Shape, struct_size, tree_size};
 
 pub type Object = Map<String, Value>;
 
@@ -124,6 +130,7 @@ pub fn shorten(mut text: String, limit: usize) -> String {
     if text.len() > limit {
         text.truncate(text.floor_char_boundary(limit));
         text.push_str("...");
+        text.shrink_to_fit();
     }
     text
 }

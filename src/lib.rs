@@ -8,6 +8,7 @@ mod controller;
 mod digest;
 mod json;
 mod manifest;
+mod memory;
 mod preview;
 mod redact;
 mod release;

@@ -12,14 +12,17 @@ use regex::Regex;
 use serde::Deserializer;
 use serde_json::Value;
 
-use crate::json;
+use crate::json::{self, Raw};
 use crate::manifest::{self, Document};
+use crate::memory::{Reservation, Share, Shortage};
 use crate::search::Finder;
 use scalars::each_scalar;
 
 pub const MASK: &str = "REDACTED";
 /// Shorter values occur in unrelated text too, so they are masked only inside a Secret itself.
 const MIN_LENGTH: usize = 4;
+/// What a registered value takes beside its text, here and in the finder.
+const PER_SECRET: usize = 96;
 /// Values under keys with these words in their names count as secret when no rendered Secret can show which are.
 const CREDENTIAL_WORDS: [&str; 6] = ["password", "passphrase", "token", "credential", "apikey", "secretkey"];
 
@@ -36,6 +39,7 @@ pub struct Redactor {
     secrets: BTreeSet<Arc<str>>,
     /// It is built when a text is first masked, and again after `secrets` has changed.
     finder: OnceLock<Box<Finder>>,
+    memory: Vec<Arc<Reservation>>,
 }
 
 impl Redactor {
@@ -74,6 +78,35 @@ impl Redactor {
     /// Treats every string and number in `values` as secret.
     pub fn register_all(&mut self, values: &Value) {
         each_scalar(values, &mut |text| self.add(text));
+    }
+
+    /// Like `register_all`, for JSON text.
+    pub fn register_json(&mut self, values: &str) {
+        each_scalar(&mut serde_json::Deserializer::from_str(values), &mut |text| self.add(text));
+    }
+
+    /// Registers within the memory budget, and on another thread if there is much to register. `register` may take
+    /// `bytes` of memory, and what it has found stays reserved.
+    pub async fn register_within(
+        &mut self,
+        memory: &Share,
+        bytes: usize,
+        register: impl FnOnce(&mut Self) + Send + 'static,
+    ) -> Result<(), Shortage> {
+        let find = move || {
+            let mut found = Self::default();
+            register(&mut found);
+            found.secrets
+        };
+        let mut found = memory.run(bytes, find).await?;
+        found.retain(|secret| !self.secrets.contains(secret));
+        if !found.is_empty() {
+            let size = found.iter().map(|secret| secret.len() + PER_SECRET).sum();
+            self.memory.push(Arc::new(memory.reserve(size)?));
+            self.secrets.append(&mut found);
+            self.finder.take();
+        }
+        Ok(())
     }
 
     /// Treats the values whose keys name a credential as secret.
@@ -175,16 +208,14 @@ impl Redactor {
     pub fn manifest(&self, manifest: &str) -> String {
         let mut result = String::with_capacity(manifest.len());
         for document in manifest::split_documents(manifest) {
-            let trees = if document.contains("Secret") {
-                manifest::parse_objects(document).unwrap_or_default()
-            } else {
-                Vec::new()
-            };
-            if !trees.iter().any(|tree| tree["kind"] == "Secret") {
+            let objects =
+                if document.contains("Secret") { manifest::objects(document).unwrap_or_default() } else { Vec::new() };
+            if !objects.iter().any(|object| Raw(object).at(&["kind"]).text() == "Secret") {
                 result.push_str(&self.text(document));
                 continue;
             }
-            for mut tree in trees {
+            for object in objects {
+                let mut tree = Raw(&object).parse().unwrap_or_default();
                 mask_secret(&mut tree);
                 let source = manifest::source_of(document).unwrap_or_default();
                 result

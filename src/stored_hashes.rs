@@ -63,11 +63,12 @@ fn the_digest_of_a_manifest_and_its_hooks() {
         revision: 2,
         chart: "{}".into(),
         config: serde_json::value::to_raw_value(&json!({})).unwrap(),
-        manifest: "---\nkind: ConfigMap\n".into(),
+        manifest: "---\nkind: ConfigMap\n".to_owned().into(),
         hooks: vec![hook],
         notes: String::new(),
         draws: Vec::new(),
         rest: Default::default(),
+        memory: Default::default(),
     };
     assert_eq!(content.manifest_digest(Digest::of(["salt"])).to_string(), "e2ca3beaf72e6eb9fe0bf8b3e150d35b");
 }

@@ -41,6 +41,16 @@ pub async fn offload<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'stati
     }
 }
 
+/// Like `offload`, but quick work stays on this thread, because a change of threads would cost more.
+pub async fn offload_if<T: Send + 'static>(is_slow: bool, work: impl FnOnce() -> T + Send + 'static) -> T {
+    if is_slow {
+        return offload(work).await;
+    }
+    // A long run of quick pieces must not hold the thread either.
+    tokio::task::coop::consume_budget().await;
+    work()
+}
+
 /// Waits for `future` from inside the work of `offload`.
 pub fn block_on<T>(future: impl Future<Output = T>) -> T {
     #[cfg(test)]

@@ -79,11 +79,12 @@ pub fn content(manifest: &str, hooks: &[StoredHook]) -> Content {
         revision: 1,
         chart: json!({"metadata": {"name": "app", "version": "0.1.0"}}).to_string().into(),
         config: serde_json::value::to_raw_value(&json!({})).unwrap(),
-        manifest: manifest.into(),
+        manifest: manifest.to_owned().into(),
         hooks: hooks.to_vec(),
         notes: String::new(),
         draws: Vec::new(),
         rest: Default::default(),
+        memory: Default::default(),
     }
 }
 

@@ -7,16 +7,19 @@ use std::time::Duration;
 use bytes::Bytes;
 use http::{HeaderValue, Method, Request, Response, Uri, header};
 use http_body_util::BodyExt;
+use hyper::body::Body as _;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{DeleteOptions, Preconditions};
 use kube::client::Body;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tokio::time::timeout;
 
+use super::body::{Buffer, MAX_OBJECT};
 use super::error::root_cause;
 use super::throttle::Throttle;
 use super::{ApiError, ObjectRef, Warnings, WriteFence};
 use crate::json;
+use crate::memory::{Share, Shortage};
 use crate::telemetry::metrics::{HostLabel, METRICS};
 
 pub(super) const JSON: &str = "application/json";
@@ -30,6 +33,8 @@ const MAX_RETRY_AFTER: Duration = Duration::from_secs(2);
 pub struct Api {
     connection: Arc<Connection>,
     impersonated_user: Option<String>,
+    /// Where the memory for replies comes from.
+    memory: Share,
     /// Collects the warnings about the objects that this client writes.
     pub warnings: Option<Warnings>,
 }
@@ -109,7 +114,7 @@ impl Api {
             throttle: Throttle::new(options.qps),
             options,
         };
-        Self { connection: Arc::new(connection), impersonated_user: None, warnings: None }
+        Self { connection: Arc::new(connection), impersonated_user: None, memory: Share::default(), warnings: None }
     }
 
     pub fn address(&self) -> &str {
@@ -130,43 +135,54 @@ impl Api {
         Self { impersonated_user, ..self.clone() }
     }
 
+    /// A client on the same connection whose replies count against `memory`.
+    pub fn charging(&self, memory: &Share) -> Self {
+        Self { memory: memory.clone(), ..self.clone() }
+    }
+
+    pub fn memory(&self) -> &Share {
+        &self.memory
+    }
+
     /// `None` if the object does not exist.
     pub async fn get(&self, object: &ObjectRef) -> Result<Option<Bytes>, ApiError> {
         self.absent_is_none(object, self.call(Method::GET, &object.path(), JSON, Bytes::new()).await).await
     }
 
-    pub async fn get_as<T: DeserializeOwned>(&self, object: &ObjectRef) -> Result<Option<T>, ApiError> {
-        Ok(self.get(object).await?.map(|body| serde_json::from_slice(&body)).transpose()?)
+    pub async fn get_as<T: DeserializeOwned + Send + 'static>(
+        &self,
+        object: &ObjectRef,
+    ) -> Result<Option<T>, ApiError> {
+        let Some(body) = self.get(object).await? else { return Ok(None) };
+        Ok(Some(self.memory.run(json::struct_size(&body), move || serde_json::from_slice(&body)).await??))
     }
 
-    pub(super) async fn get_path(&self, path: &str) -> Result<Option<Bytes>, ApiError> {
-        match self.call(Method::GET, path, JSON, Bytes::new()).await {
-            Err(error) if error.is(404) => Ok(None),
-            other => other.map(Some),
-        }
+    pub async fn create(&self, object: &ObjectRef, body: impl Into<Bytes>, write: Write) -> Result<Bytes, ApiError> {
+        self.write(Method::POST, object, body.into(), write).await
     }
 
-    pub async fn create(&self, object: &ObjectRef, body: Vec<u8>, write: Write) -> Result<Bytes, ApiError> {
-        self.write(Method::POST, object, body, write).await
-    }
-
-    pub async fn replace(&self, object: &ObjectRef, body: Vec<u8>, write: Write) -> Result<Bytes, ApiError> {
-        self.write(Method::PUT, object, body, write).await
+    pub async fn replace(&self, object: &ObjectRef, body: impl Into<Bytes>, write: Write) -> Result<Bytes, ApiError> {
+        self.write(Method::PUT, object, body.into(), write).await
     }
 
     /// Sends a JSON merge patch.
     pub async fn patch(&self, object: &ObjectRef, patch: &Value, write: Write) -> Result<Bytes, ApiError> {
-        self.write(Method::PATCH, object, json::bytes(patch), write).await
+        self.patch_with(object, json::bytes(patch).into(), write).await
     }
 
-    async fn write(&self, method: Method, object: &ObjectRef, body: Vec<u8>, write: Write) -> Result<Bytes, ApiError> {
+    /// Like `patch`, for a patch that is JSON text already.
+    pub async fn patch_with(&self, object: &ObjectRef, patch: Bytes, write: Write) -> Result<Bytes, ApiError> {
+        self.write(Method::PATCH, object, patch, write).await
+    }
+
+    async fn write(&self, method: Method, object: &ObjectRef, body: Bytes, write: Write) -> Result<Bytes, ApiError> {
         let warnings = self.warnings.as_ref().filter(|_| write == Write::Real);
         let path = if method == Method::POST { object.collection() } else { object.path() };
-        let reply = self.request(method, &(path + write.query(warnings.is_some())), JSON, body.into()).await?;
+        let reply = self.request(method, &(path + write.query(warnings.is_some())), JSON, body).await?;
         if let Some(warnings) = warnings {
             warnings.add(object, reply.headers());
         }
-        self.with_timeout(self.options().timeout, reply.into_body().collect_bytes()).await
+        self.collect(reply.into_body(), MAX_OBJECT).await
     }
 
     /// Sends a JSON merge patch to the status subresource.
@@ -225,8 +241,21 @@ impl Api {
     }
 
     pub(super) async fn call(&self, method: Method, path: &str, accept: &str, body: Bytes) -> Result<Bytes, ApiError> {
-        let reply = self.open(method, path, accept, body).await?;
-        self.with_timeout(self.options().timeout, reply.collect_bytes()).await
+        self.collect(self.open(method, path, accept, body).await?, MAX_OBJECT).await
+    }
+
+    /// Reads a whole reply of at most `limit` bytes.
+    pub(super) async fn collect(&self, mut body: Body, limit: usize) -> Result<Bytes, ApiError> {
+        let mut buffer = Buffer::new(limit, &self.memory);
+        buffer.expect(body.size_hint().lower().try_into().unwrap_or(usize::MAX))?;
+        let read = async {
+            while let Some(frame) = body.frame().await {
+                buffer.push(&frame.map_err(|error| self.unreachable(&error))?.into_data().unwrap_or_default())?;
+            }
+            Ok(buffer.into_bytes())
+        };
+        let limit = self.options().timeout;
+        timeout(limit, read).await.unwrap_or_else(|_| Err(self.timed_out(limit)))
     }
 
     /// Sends a request, and returns the body of a successful reply unread.
@@ -259,6 +288,10 @@ impl Api {
         if method != Method::GET && !options.fence.is_open() {
             return Err(ApiError::NotLeader);
         }
+        // A reconcile that is about to start again may have skipped a check, so it must not act any more.
+        if self.memory.shortfall().is_some() {
+            return Err(Shortage::Busy.into());
+        }
         let content_type = if method == Method::PATCH { "application/merge-patch+json" } else { JSON };
         let mut request = Request::builder()
             .method(method)
@@ -278,7 +311,7 @@ impl Api {
             return Ok(Response::from_parts(head, body));
         }
         let seconds = head.headers.get(header::RETRY_AFTER).and_then(|wait| wait.to_str().ok()?.parse::<u16>().ok());
-        let body = self.with_timeout(options.timeout, body.collect_bytes()).await?;
+        let body = self.collect(body, MAX_OBJECT).await?;
         let retry_after = seconds.map(|seconds| Duration::from_secs(seconds.into()));
         Err(ApiError::from_reply(head.status.as_u16(), &body, retry_after))
     }
@@ -296,11 +329,12 @@ impl Api {
     ) -> Result<T, ApiError> {
         match timeout(limit, work).await {
             Ok(result) => result.map_err(|error| self.unreachable(&error)),
-            Err(_) => {
-                let cause = format!("no reply in {} s", limit.as_secs());
-                Err(ApiError::Unreachable { address: self.address().into(), cause })
-            }
+            Err(_) => Err(self.timed_out(limit)),
         }
+    }
+
+    fn timed_out(&self, limit: Duration) -> ApiError {
+        ApiError::Unreachable { address: self.address().into(), cause: format!("no reply in {} s", limit.as_secs()) }
     }
 
     fn unreachable(&self, error: &(dyn Error + 'static)) -> ApiError {

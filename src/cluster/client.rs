@@ -14,10 +14,13 @@ use kube::client::{Body, ConfigExt};
 use tower::{BoxError, ServiceBuilder};
 
 use super::credentials::{self, TokenSource};
+use crate::memory::KIB;
 
 /// A request on a connection that has died while it was idle waits for its whole timeout. Idle connections are closed
 /// this soon, so that the retry finds none of the dead ones left.
 const POOL_IDLE_TIMEOUT: Duration = Duration::from_secs(15);
+/// A connection keeps its buffer at the largest size that it has needed. The headers of a reply must fit in it.
+const MAX_READ_BUFFER: usize = 64 * KIB;
 
 /// No variant has a source, because `Api` shows only the last error of a chain.
 #[derive(Debug, thiserror::Error)]
@@ -60,6 +63,7 @@ pub(super) fn connect(mut config: kube::Config) -> Result<kube::Client, Error> {
     let http: Client<_, Body> = Client::builder(TokioExecutor::new())
         .pool_timer(TokioTimer::new())
         .pool_idle_timeout(POOL_IDLE_TIMEOUT)
+        .http1_max_buf_size(MAX_READ_BUFFER)
         .build(connector::new(&config)?);
     let send = move |mut request: Request<Body>| {
         let http = http.clone();

@@ -1,6 +1,7 @@
 //! What a server serves. One copy is shared by all releases there.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -20,9 +21,13 @@ use tokio::time::Instant;
 use super::api::JSON;
 use super::{Api, ApiError, ApiResource};
 use crate::digest::Digest;
+use crate::json;
+use crate::memory::{MIB, Share};
 use crate::sync::{Task, lock};
 
 const REFRESH: Duration = Duration::from_secs(300);
+/// All the replies of one read together. A kind takes about 3 KiB of this.
+const MAX_DECODED: usize = 32 * MIB;
 
 /// What a server served at one moment.
 pub struct Catalog {
@@ -208,17 +213,17 @@ impl Discovery {
 
 async fn read(api: &Api, last: Option<&Catalog>) -> Result<Catalog, ApiError> {
     let read_at = Instant::now();
+    let reader = &Reader { api, decoded: AtomicUsize::new(0) };
     let (info, core, groups) = futures::try_join!(
-        fetch::<Info>(api, "/version", JSON),
-        read_group_versions(api, "/api"),
-        read_group_versions(api, "/apis"),
+        reader.fetch::<Info>("/version", JSON),
+        read_group_versions(reader, "/api"),
+        read_group_versions(reader, "/apis"),
     )?;
     let mut listed: Vec<GroupVersion> = core.into_iter().chain(groups).collect();
     // A server that has just started lists its groups one by one, so a version counts as gone only once its own path is.
-    for api_version in last.iter().flat_map(|last| last.versions.keys()) {
-        if !listed.iter().any(|version| version.api_version == *api_version) {
-            listed.extend(read_group_version(api, api_version).await);
-        }
+    let names: HashSet<String> = listed.iter().map(|version| version.api_version.clone()).collect();
+    for api_version in last.iter().flat_map(|last| last.versions.keys()).filter(|name| !names.contains(*name)) {
+        listed.extend(read_group_version(reader, api_version).await?);
     }
     let mut versions = BTreeMap::new();
     let mut unavailable = Vec::new();
@@ -242,13 +247,26 @@ async fn read(api: &Api, last: Option<&Catalog>) -> Result<Catalog, ApiError> {
     })
 }
 
-async fn fetch<T: DeserializeOwned>(api: &Api, path: &str, accept: &str) -> Result<T, ApiError> {
-    Ok(serde_json::from_slice(&api.call(Method::GET, path, accept, Bytes::new()).await?)?)
+/// Makes the requests of one read, and limits the memory that their replies take together.
+struct Reader<'a> {
+    api: &'a Api,
+    decoded: AtomicUsize,
+}
+
+impl Reader<'_> {
+    async fn fetch<T: DeserializeOwned + Send + 'static>(&self, path: &str, accept: &str) -> Result<T, ApiError> {
+        let body = self.api.call(Method::GET, path, accept, Bytes::new()).await?;
+        let size = json::struct_size(&body);
+        if self.decoded.fetch_add(size, Ordering::Relaxed) + size > MAX_DECODED {
+            return Err(ApiError::TooLarge { limit: MAX_DECODED });
+        }
+        Ok(Share::default().run(size, move || serde_json::from_slice(&body)).await??)
+    }
 }
 
 /// Reads `/api` or `/apis`. A server that aggregates discovery answers in one reply. An older one only names its group
 /// versions, and each is then read on its own.
-async fn read_group_versions(api: &Api, root: &str) -> Result<Vec<GroupVersion>, ApiError> {
+async fn read_group_versions(reader: &Reader<'_>, root: &str) -> Result<Vec<GroupVersion>, ApiError> {
     /// The fields of `APIGroupDiscoveryList`, `APIVersions` and `APIGroupList`, of which the server picks one.
     #[derive(Deserialize, Default)]
     #[serde(default)]
@@ -257,25 +275,26 @@ async fn read_group_versions(api: &Api, root: &str) -> Result<Vec<GroupVersion>,
         versions: Vec<String>,
         groups: Vec<APIGroup>,
     }
-    let reply: Reply = fetch(api, root, ACCEPT_AGGREGATED_DISCOVERY_V2).await?;
+    let reply: Reply = reader.fetch(root, ACCEPT_AGGREGATED_DISCOVERY_V2).await?;
     let mut found: Vec<GroupVersion> = reply.items.into_iter().flat_map(from_aggregated_group).collect();
     let in_groups = reply.groups.into_iter().flat_map(|group| group.versions).map(|version| version.group_version);
     let api_versions: Vec<String> = in_groups.chain(reply.versions).collect();
     for api_version in api_versions {
-        let read = read_group_version(api, &api_version).await;
+        let read = read_group_version(reader, &api_version).await?;
         found.push(read.unwrap_or(GroupVersion { api_version, served: None }));
     }
     Ok(found)
 }
 
 /// `None` if the server says that it has no such group version.
-async fn read_group_version(api: &Api, api_version: &str) -> Option<GroupVersion> {
-    let served = match fetch(api, &ApiResource::root(api_version), JSON).await {
+async fn read_group_version(reader: &Reader<'_>, api_version: &str) -> Result<Option<GroupVersion>, ApiError> {
+    let served = match reader.fetch(&ApiResource::root(api_version), JSON).await {
         Ok(list) => Some(from_resource_list(api_version, &list)),
-        Err(error) if error.is(404) => return None,
+        Err(error) if error.is(404) => return Ok(None),
+        Err(error @ ApiError::TooLarge { .. }) => return Err(error),
         Err(_) => None,
     };
-    Some(GroupVersion { api_version: api_version.into(), served })
+    Ok(Some(GroupVersion { api_version: api_version.into(), served }))
 }
 
 fn from_aggregated_group(group: APIGroupDiscovery) -> impl Iterator<Item = GroupVersion> {
@@ -315,19 +334,19 @@ fn stores_objects(verbs: &[String]) -> bool {
 fn from_resource_list(api_version: &str, list: &APIResourceList) -> Served {
     let mut served = Served::default();
     let mut resources: Vec<_> = list.resources.iter().collect();
+    let with_status: HashSet<&str> = resources.iter().filter_map(|other| other.name.strip_suffix("/status")).collect();
     resources.sort_by_key(|resource| !stores_objects(&resource.verbs));
     for resource in resources {
         if resource.name.contains('/') {
             served.subresource_kinds.push(resource.kind.clone());
             continue;
         }
-        let status_name = format!("{}/status", resource.name);
         served.resources.push(Arc::new(ApiResource {
             api_version: api_version.into(),
             kind: resource.kind.clone(),
             plural: resource.name.clone(),
             namespaced: resource.namespaced,
-            has_status: list.resources.iter().any(|other| other.name == status_name),
+            has_status: with_status.contains(resource.name.as_str()),
         }));
     }
     served

@@ -4,10 +4,12 @@ use std::fmt::Display;
 use std::sync::Arc;
 use std::time::Duration;
 
-use serde_json::Value;
-
 use super::{ApiResource, ObjectId, ObjectRef};
-use crate::json;
+use crate::json::{self, Raw};
+use crate::memory::{KIB, MIB, Shortage};
+
+/// Only the start of a message is ever shown, and a watch keeps its last error.
+const MAX_MESSAGE: usize = 32 * KIB;
 
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum ApiError {
@@ -21,6 +23,10 @@ pub enum ApiError {
     Decode(String),
     #[error("this replica can no longer be sure that it is the leader")]
     NotLeader,
+    #[error("the API server's reply takes more than the limit of {} MiB", limit / MIB)]
+    TooLarge { limit: usize },
+    #[error(transparent)]
+    Memory(#[from] Shortage),
 }
 
 /// An error reply from the server.
@@ -36,31 +42,15 @@ pub struct ErrorResponse {
 
 impl ApiError {
     pub(super) fn from_reply(code: u16, body: &[u8], retry_after: Option<Duration>) -> Self {
-        let status: Value = serde_json::from_slice(body).unwrap_or_default();
-        let message = match status["message"].as_str() {
-            Some(message) => without_patched_object(message),
+        let [message, details] = Raw::of(body).fields(["message", "details"]);
+        let message = match message.parse::<String>() {
+            Some(message) => without_patched_object(&message),
             None => format!("the API server answered {code}: {}", String::from_utf8_lossy(body).trim()),
         };
-        let detail = |key: &str| json::text(&status["details"][key]).to_owned();
-        Self::Status(Box::new(ErrorResponse {
-            code,
-            message,
-            details_kind: detail("kind"),
-            details_name: detail("name"),
-            retry_after,
-        }))
-    }
-
-    /// The error for a reply that is over the caller's size limit.
-    pub fn too_large(limit: usize) -> Self {
-        let message = format!("the reply is larger than {} MiB", limit >> 20);
-        Self::Status(Box::new(ErrorResponse {
-            code: 413,
-            message,
-            details_kind: String::new(),
-            details_name: String::new(),
-            retry_after: None,
-        }))
+        let [message, details_kind, details_name] =
+            [message.into(), details.at(&["kind"]).text(), details.at(&["name"]).text()]
+                .map(|text| json::shorten(text.into(), MAX_MESSAGE));
+        Self::Status(Box::new(ErrorResponse { code, message, details_kind, details_name, retry_after }))
     }
 
     pub fn status(&self) -> Option<&ErrorResponse> {
@@ -80,7 +70,9 @@ impl ApiError {
 
     /// Whether other requests to the same server would fail too.
     pub fn is_server_wide(&self) -> bool {
-        matches!(self, Self::Unreachable { .. } | Self::NotLeader) || self.is(401) || self.is(429)
+        matches!(self, Self::Unreachable { .. } | Self::NotLeader | Self::Memory(Shortage::Busy))
+            || self.is(401)
+            || self.is(429)
     }
 
     /// Whether a ResourceQuota has no room for another Secret.
@@ -97,12 +89,13 @@ impl ApiError {
 
     /// Whether the server rejected the request itself, so that a retry fails too until something else changes.
     pub fn is_rejected(&self) -> bool {
-        self.status().is_some_and(|status| match status.code {
+        let Self::Status(status) = self else { return matches!(self, Self::TooLarge { .. }) };
+        match status.code {
             401 | 408 | 409 | 410 | 429 => false,
             400..500 => true,
             // The server answers 500 for an object that is too large for etcd.
             _ => status.message.contains("request is too large") || status.message.contains("larger than max"),
-        })
+        }
     }
 }
 

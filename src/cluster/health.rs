@@ -5,9 +5,30 @@ use serde_json::Value;
 
 use super::ApiResource;
 use super::summary::Metadata;
-use crate::json::{self, text};
+use crate::json::{self, Raw, text};
+use crate::memory::MIB;
 
 const MAX_MESSAGE: usize = 600;
+/// The fields of a status that say anything about health. The others are not decoded, because they can be huge.
+const STATUS_FIELDS: [&str; 15] = [
+    "availableReplicas",
+    "conditions",
+    "containerStatuses",
+    "desiredNumberScheduled",
+    "initContainerStatuses",
+    "loadBalancer",
+    "message",
+    "numberAvailable",
+    "observedGeneration",
+    "phase",
+    "readyReplicas",
+    "reason",
+    "replicas",
+    "updatedNumberScheduled",
+    "updatedReplicas",
+];
+/// The memory that one field may take. A thousand conditions fit.
+const MAX_FIELD: usize = 2 * MIB;
 
 /// From best to worst.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -67,7 +88,25 @@ struct Spec {
     suspend: bool,
     r#type: String,
     restart_policy: String,
-    update_strategy: Value,
+    update_strategy: UpdateStrategy,
+}
+
+#[derive(Deserialize, Default)]
+#[serde(default, rename_all = "camelCase")]
+struct UpdateStrategy {
+    r#type: String,
+    rolling_update: RollingUpdate,
+}
+
+#[derive(Deserialize, Default)]
+#[serde(default)]
+struct RollingUpdate {
+    partition: i64,
+}
+
+/// The part of an object's status that health and completion depend on. `status` is JSON text.
+pub fn read_status(status: &str) -> Value {
+    Raw(status).tree_of(&STATUS_FIELDS, MAX_FIELD)
 }
 
 /// `Err` says how an object is unhealthy, and why.
@@ -75,7 +114,7 @@ type Check = Result<(), (Health, String)>;
 
 /// `spec` and `status` are JSON text.
 pub fn assess(resource: &ApiResource, metadata: &Metadata, spec: &str, status: &str) -> HealthStatus {
-    let status = ObjectStatus(serde_json::from_str(status).unwrap_or_default());
+    let status = ObjectStatus(read_status(status));
     let spec = || serde_json::from_str::<Spec>(spec).unwrap_or_default();
     let observed_generation = status.0["observedGeneration"].as_i64();
     let is_observed = observed_generation.is_some_and(|observed| observed >= metadata.generation);
@@ -129,16 +168,16 @@ fn deployment(spec: &Spec, status: &ObjectStatus) -> Check {
 fn stateful_set(spec: &Spec, status: &ObjectStatus) -> Check {
     let wanted = spec.replicas.unwrap_or(1);
     status.scope("readyReplicas", wanted, "replicas are ready")?;
-    if spec.update_strategy["type"] == "OnDelete" {
+    if spec.update_strategy.r#type == "OnDelete" {
         return Ok(());
     }
-    let held_back = spec.update_strategy["rollingUpdate"]["partition"].as_i64().unwrap_or(0);
+    let held_back = spec.update_strategy.rolling_update.partition;
     status.scope("updatedReplicas", wanted.saturating_sub(held_back), "replicas are updated")
 }
 
 fn daemon_set(spec: &Spec, status: &ObjectStatus) -> Check {
     let wanted = status.count("desiredNumberScheduled");
-    if spec.update_strategy["type"] != "OnDelete" {
+    if spec.update_strategy.r#type != "OnDelete" {
         status.scope("updatedNumberScheduled", wanted, "Pods are updated")?;
     }
     status.scope("numberAvailable", wanted, "Pods are available")

@@ -4,12 +4,14 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use http::Method;
-use serde_json::Value;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ListMeta;
+use serde::Deserialize;
 
 use super::api::JSON;
+use super::body::{Buffer, MAX_OBJECT};
 use super::object::escape;
 use super::{Api, ApiError, ApiResource, Namespaces};
-use crate::json;
+use crate::memory::Share;
 
 const METADATA_LIST: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
 const PAGE_SIZE: usize = 500;
@@ -35,61 +37,80 @@ impl Query {
     }
 }
 
+/// Takes one item of a list. An error ends the list.
+type TryEach<'a> = dyn FnMut(&[u8]) -> Result<(), ApiError> + Send + 'a;
+
+#[derive(Deserialize, Default)]
+#[serde(default)]
+struct Envelope {
+    metadata: ListMeta,
+}
+
 impl Api {
     /// Hands each object that matches to `each`, and returns the resource version of the list.
     pub async fn list(&self, query: &Query, each: &mut (dyn FnMut(&[u8]) + Send)) -> Result<String, ApiError> {
+        self.try_list(query, &mut never_failing(each)).await
+    }
+
+    /// Like `list`, but it stops at the first error of `each`.
+    pub async fn try_list(&self, query: &Query, each: &mut TryEach<'_>) -> Result<String, ApiError> {
         let mut token = String::new();
         loop {
             let page = self.page(query, &format!("&limit={PAGE_SIZE}&continue={}", escape(&token)), each).await?;
-            token = json::text(&page["metadata"]["continue"]).to_owned();
+            token = page.continue_.unwrap_or_default();
             if token.is_empty() {
-                return Ok(json::text(&page["metadata"]["resourceVersion"]).to_owned());
+                return Ok(page.resource_version.unwrap_or_default());
             }
         }
     }
 
     /// Like `list`, but from the server's watch cache, which is cheap for the server and may be slightly out of date.
     pub async fn list_cached(&self, query: &Query, each: &mut (dyn FnMut(&[u8]) + Send)) -> Result<(), ApiError> {
-        self.page(query, "&resourceVersion=0", each).await.map(drop)
+        self.page(query, "&resourceVersion=0", &mut never_failing(each)).await.map(drop)
     }
 
-    async fn page(
-        &self,
-        query: &Query,
-        options: &str,
-        each: &mut (dyn FnMut(&[u8]) + Send),
-    ) -> Result<Value, ApiError> {
+    async fn page(&self, query: &Query, options: &str, each: &mut TryEach<'_>) -> Result<ListMeta, ApiError> {
         let accept = if query.metadata_only { METADATA_LIST } else { JSON };
         let mut body = self.open(Method::GET, &(query.path() + options), accept, Bytes::new()).await?;
-        let mut splitter = Splitter::default();
+        let mut splitter = Splitter::new(self.memory());
         while let Some(chunk) = self.chunk(&mut body, self.options().timeout).await? {
-            splitter.push(&chunk, each);
+            splitter.push(&chunk, each)?;
         }
-        Ok(serde_json::from_slice(&splitter.envelope)?)
+        Ok(serde_json::from_slice::<Envelope>(splitter.envelope.as_ref())?.metadata)
+    }
+}
+
+fn never_failing(each: &mut (dyn FnMut(&[u8]) + Send)) -> impl FnMut(&[u8]) -> Result<(), ApiError> + Send {
+    |item| {
+        each(item);
+        Ok(())
     }
 }
 
 /// Takes the items out of a list as its bytes arrive. They are the only objects directly inside a top-level array.
-#[derive(Default)]
 struct Splitter {
     /// The list's own JSON, with `0` in place of each item.
-    envelope: Vec<u8>,
-    item: Vec<u8>,
+    envelope: Buffer,
+    item: Buffer,
     depth: usize,
     in_array: bool,
     lexeme: Lexeme,
 }
 
-#[derive(Default, Clone, Copy)]
+#[derive(Clone, Copy)]
 enum Lexeme {
-    #[default]
     Structure,
     String,
     Escape,
 }
 
 impl Splitter {
-    fn push(&mut self, chunk: &[u8], each: &mut dyn FnMut(&[u8])) {
+    fn new(memory: &Share) -> Self {
+        let [envelope, item] = [(); 2].map(|()| Buffer::new(MAX_OBJECT, memory));
+        Self { envelope, item, depth: 0, in_array: false, lexeme: Lexeme::Structure }
+    }
+
+    fn push(&mut self, chunk: &[u8], each: &mut TryEach) -> Result<(), ApiError> {
         let mut start = 0;
         let mut at = 0;
         while let Some(&byte) = chunk.get(at) {
@@ -105,16 +126,14 @@ impl Splitter {
                     if self.depth == 2 {
                         self.in_array = byte == b'[';
                     } else if self.depth == 3 && self.in_array {
-                        self.envelope.extend_from_slice(&chunk[start..at]);
-                        self.envelope.push(b'0');
+                        self.envelope.push(&chunk[start..at])?;
+                        self.envelope.push(b"0")?;
                         start = at;
                     }
                 }
                 (Lexeme::Structure, b'}' | b']') => {
                     if self.depth == 3 && self.in_array {
-                        self.item.extend_from_slice(&chunk[start..=at]);
-                        each(&self.item);
-                        self.item.clear();
+                        self.item.finish_with(&chunk[start..=at], &mut *each)??;
                         start = at + 1;
                     }
                     self.depth = self.depth.saturating_sub(1);
@@ -124,28 +143,30 @@ impl Splitter {
             at += 1;
         }
         let rest = if self.depth >= 3 && self.in_array { &mut self.item } else { &mut self.envelope };
-        rest.extend_from_slice(&chunk[start..]);
+        rest.push(&chunk[start..])
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
+    use serde_json::{Value, json};
 
     use super::*;
+    use crate::json;
 
     #[test]
     fn items_come_out_whole_wherever_the_chunks_end() {
         let items = [json!({"a": "}]\\\"{", "b": [{"c": {}}]}), json!({}), json!({"d": "\\"})];
         let list = json::bytes(&json!({"items": items, "metadata": {"continue": "[{", "deep": {"x": 1}}}));
         for size in 1..list.len() {
-            let mut splitter = Splitter::default();
+            let mut splitter = Splitter::new(&Share::default());
             let mut seen = Vec::<Value>::new();
             for chunk in list.chunks(size) {
-                splitter.push(chunk, &mut |item| seen.push(serde_json::from_slice(item).unwrap()));
+                let mut collect = |item: &[u8]| seen.push(serde_json::from_slice(item).unwrap());
+                splitter.push(chunk, &mut never_failing(&mut collect)).unwrap();
             }
             assert_eq!(seen, items);
-            let envelope: Value = serde_json::from_slice(&splitter.envelope).unwrap();
+            let envelope: Value = serde_json::from_slice(splitter.envelope.as_ref()).unwrap();
             assert_eq!(envelope["metadata"], json!({"continue": "[{", "deep": {"x": 1}}));
         }
     }

@@ -1,6 +1,7 @@
 //! Talking to one API server: requests, discovery, watches, the merge, health and Leases.
 
 mod api;
+mod body;
 mod client;
 pub mod credentials;
 mod discovery;
@@ -25,6 +26,7 @@ pub mod watcher;
 use std::sync::Arc;
 
 pub use api::{Api, ClientOptions, Propagation, Write, address_of};
+pub use body::Buffer;
 pub use discovery::{Catalog, Discovery, Unavailable};
 pub use error::{ApiContext, ApiError, ErrorResponse, RequestError};
 pub use fence::WriteFence;

@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use serde::Deserialize;
-use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::health::{self, HealthStatus};
 use super::{ApiResource, ObjectId};
 use crate::digest::{Digest, Hasher};
-use crate::json;
+use crate::json::{self, Raw};
+use crate::memory::{KIB, MIB};
 
 pub const RELEASE_NAME: &str = "meta.helm.sh/release-name";
 pub const RELEASE_NAMESPACE: &str = "meta.helm.sh/release-namespace";
@@ -57,7 +57,7 @@ impl Completion {
         if !resource.runs_to_completion() {
             return Self::Unknown;
         }
-        let status: Value = serde_json::from_str(status).unwrap_or_default();
+        let status = health::read_status(status);
         let is_true = |name: &str| {
             let mut conditions = json::items(&status["conditions"]).iter();
             conditions.any(|condition| condition["type"] == name && condition["status"] == "True")
@@ -113,6 +113,7 @@ impl Metadata {
         struct Object {
             metadata: Metadata,
         }
+        check_decoded_size(object)?;
         serde_json::from_slice::<Object>(object).map(|object| object.metadata)
     }
 
@@ -129,6 +130,28 @@ impl Metadata {
     }
 }
 
+/// Fails if the metadata and the names of the top-level fields take more memory than those of any stored object can.
+fn check_decoded_size(object: &[u8]) -> serde_json::Result<()> {
+    const ALWAYS_FITS: usize = 128 * KIB;
+    const LIMIT: usize = 32 * MIB;
+    const FIELD: usize = 128;
+    if object.len() <= ALWAYS_FITS {
+        return Ok(());
+    }
+    let mut size = 0;
+    Raw::of(object).each_field(|name, value| {
+        size += FIELD;
+        if name == "metadata" {
+            value
+                .each_field(|name, value| size += if name == "managedFields" { 0 } else { json::struct_size(value.0) });
+        }
+    });
+    if size > LIMIT {
+        return Err(serde::de::Error::custom(format!("its metadata takes more than {} MiB of memory", LIMIT / MIB)));
+    }
+    Ok(())
+}
+
 /// An object whose top-level fields are still the server's text, which is the same in a list, a watch and a reply.
 pub struct RawObject<'a> {
     pub metadata: Metadata,
@@ -137,6 +160,7 @@ pub struct RawObject<'a> {
 
 impl<'a> RawObject<'a> {
     pub fn parse(object: &'a [u8]) -> serde_json::Result<Self> {
+        check_decoded_size(object)?;
         let mut fields: BTreeMap<String, &RawValue> = serde_json::from_slice(object)?;
         let metadata = serde_json::from_str(fields.remove("metadata").map_or("{}", RawValue::get))?;
         Ok(Self { metadata, fields })
@@ -185,7 +209,7 @@ impl<'a> RawObject<'a> {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
+    use serde_json::{Value, json};
 
     use super::*;
 

@@ -22,16 +22,17 @@ use http::Method;
 use kube::client::Body;
 use prometheus_client::metrics::gauge::Gauge;
 use serde::Deserialize;
-use serde_json::Value;
 use serde_json::value::RawValue;
 use tokio::sync::watch;
 use tokio::time::Instant;
 
 use self::schedule::{Failure, MAX_LATENESS, Schedule};
 use super::api::{JSON, PARTIAL_METADATA};
+use super::body::{Buffer, MAX_OBJECT};
 use super::object::escape;
 use super::summary::version_number;
 use super::{Api, ApiError, Query};
+use crate::json::Raw;
 use crate::sync::{Task, jitter, lock};
 use crate::telemetry::metrics::{KindLabel, METRICS};
 
@@ -254,19 +255,14 @@ impl<H: WatchHandler> Watcher<H> {
 
     /// Returns when the reply ends, or fails at `deadline`.
     async fn read_events(&mut self, mut body: Body, deadline: Instant) -> Result<(), ApiError> {
-        let mut partial_line = Vec::new();
+        let mut partial_line = Buffer::new(MAX_OBJECT, self.api.memory());
         while let Some(chunk) = self.api.chunk(&mut body, deadline.saturating_duration_since(Instant::now())).await? {
             let mut rest = &chunk[..];
             while let Some(end) = memchr::memchr(b'\n', rest) {
-                if partial_line.is_empty() {
-                    self.on_line(&rest[..end])?;
-                } else {
-                    partial_line.extend_from_slice(&rest[..end]);
-                    self.on_line(&std::mem::take(&mut partial_line))?;
-                }
+                partial_line.finish_with(&rest[..end], |line| self.on_line(line))??;
                 rest = &rest[end + 1..];
             }
-            partial_line.extend_from_slice(rest);
+            partial_line.push(rest)?;
         }
         Ok(())
     }
@@ -294,8 +290,7 @@ impl<H: WatchHandler> Watcher<H> {
             "ADDED" | "MODIFIED" => self.handler.put(object),
             "DELETED" => self.handler.delete(object),
             "ERROR" => {
-                let status: Value = serde_json::from_slice(object)?;
-                let code = status["code"].as_u64().and_then(|code| code.try_into().ok()).unwrap_or(500);
+                let code = Raw::of(object).at(&["code"]).parse().unwrap_or(500);
                 return Err(ApiError::from_reply(code, object, None));
             }
             // A bookmark only moves the resource version.

@@ -8,6 +8,7 @@ use super::manager::{Controller, Manager};
 use super::queue::ResourceKey;
 use crate::cluster::object_cache::Subscriber;
 use crate::cluster::{ApiContext, ObjectRef, RequestError};
+use crate::memory::Share;
 use crate::release::{Wait, WaitReason};
 use crate::resource::{ConditionType, CustomResource};
 use crate::watches::{Dependency, PREFIX, Settings};
@@ -34,6 +35,7 @@ pub async fn first_unready(
     this: &ObjectRef,
     settings: &Settings,
     subscriber: &Subscriber,
+    memory: &Share,
 ) -> Result<Option<Wait>, RequestError> {
     // Whatever `this` still waits for is subscribed to again below, before it is read.
     manager.dependents.unsubscribe_from_all(this.id);
@@ -59,7 +61,7 @@ pub async fn first_unready(
         if !visited.insert(reference.id) {
             continue;
         }
-        let Some(unready) = check(manager, controller, &reference, this, subscriber).await? else { continue };
+        let Some(unready) = check(manager, controller, &reference, this, subscriber, memory).await? else { continue };
         let room = MAX_PENDING.saturating_sub(pending.len());
         pending.extend(unready.depends_on.into_iter().take(room).map(|next| (next, path.clone())));
         first_message.get_or_insert(format!("waiting for {dependency}, which {}", unready.why));
@@ -77,12 +79,13 @@ async fn check(
     dependency: &ObjectRef,
     dependent: &ObjectRef,
     subscriber: &Subscriber,
+    memory: &Share,
 ) -> Result<Option<Unready>, RequestError> {
     let ObjectRef { namespace, name, .. } = dependency;
     let owner_id = controller.owner_id(&ResourceKey::new(namespace, name));
     // The subscription comes before the read, so that no change after the read is missed.
     manager.dependents.subscribe(owner_id, dependent.id, subscriber);
-    let found = CustomResource::read(&manager.local.cluster.api, dependency.clone())
+    let found = CustomResource::read(&manager.local.cluster.api, dependency.clone(), memory)
         .await
         .object_context("read", dependency)?;
     let Some(resource) = found.as_ref().map(CustomResource::observed) else {

@@ -12,6 +12,7 @@ use super::remotes::Remotes;
 use super::store::Store;
 use crate::cluster::{ApiResource, ObjectRef};
 use crate::digest::Digest;
+use crate::memory::Budget;
 use crate::release::{TargetCluster, WatchContext};
 use crate::storage::{self, Location};
 use crate::watches::{Settings, Watch};
@@ -27,6 +28,7 @@ pub struct Options {
     pub period: Duration,
     /// How many reconciles of each kind may run at once.
     pub workers: usize,
+    pub memory_budget: Arc<Budget>,
     pub hide_overrides: bool,
 }
 

@@ -15,6 +15,7 @@ use super::manager::Controller;
 use super::queue::WorkItem;
 use super::reconcile::ReconcileResult;
 use super::summary::{ResourceSummary, StateLabel};
+use crate::memory::Budget;
 use crate::telemetry::metrics::METRICS;
 
 /// Creates every series at zero. A series that is missing until its first event breaks `rate` and `absent` in alerts.
@@ -35,14 +36,19 @@ pub fn declare(controller: &Controller, workers: usize) {
 }
 
 /// Returns the time to give to `reconcile_ended`.
-pub fn reconcile_started(controller: &Controller, item: &WorkItem) -> Instant {
-    METRICS.queue_time.get_or_create(&queue_label(controller)).observe(item.waited.as_secs_f64());
+pub fn attempt_started(controller: &Controller) -> Instant {
     METRICS.active_workers.get_or_create(&controller_label(controller)).inc();
     Instant::now()
 }
 
+pub fn attempt_ended(controller: &Controller) {
+    METRICS.active_workers.get_or_create(&controller_label(controller)).dec();
+}
+
+/// An attempt that must be repeated for want of memory is not a reconcile.
 pub fn reconcile_ended(
     controller: &Controller,
+    item: &WorkItem,
     started: Instant,
     resource: &ResourceSummary,
     result: &ReconcileResult,
@@ -50,7 +56,7 @@ pub fn reconcile_ended(
     let by_controller = controller_label(controller);
     let by_queue = queue_label(controller);
     let seconds = started.elapsed().as_secs_f64();
-    METRICS.active_workers.get_or_create(&by_controller).dec();
+    METRICS.queue_time.get_or_create(&by_queue).observe(item.waited.as_secs_f64());
     METRICS.reconcile_time.get_or_create(&by_controller).observe(seconds);
     METRICS.work_time.get_or_create(&by_queue).observe(seconds);
     let label = if result.has_failed {
@@ -75,8 +81,31 @@ fn queue_label(controller: &Controller) -> [(&'static str, String); 1] {
 }
 
 /// Adds the metrics that are counted at each scrape.
-pub fn register(controllers: &[Arc<Controller>]) {
+pub fn register(controllers: &[Arc<Controller>], budget: &Arc<Budget>) {
+    METRICS.collect_from(BudgetCollector(budget.clone()));
     METRICS.collect_from(StoreCollector(controllers.to_vec()));
+}
+
+struct BudgetCollector(Arc<Budget>);
+
+impl fmt::Debug for BudgetCollector {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("BudgetCollector")
+    }
+}
+
+impl Collector for BudgetCollector {
+    fn encode(&self, mut encoder: DescriptorEncoder) -> fmt::Result {
+        let gauges = [
+            ("helm_operator_memory_budget_bytes", "The memory that reconciles may use together.", self.0.total()),
+            ("helm_operator_memory_budget_used_bytes", "The part of the budget that reconciles hold.", self.0.used()),
+            ("helm_operator_memory_budget_waiting", "Reconciles that wait for memory.", self.0.waiting()),
+        ];
+        for (name, help, value) in gauges {
+            encoder.encode_descriptor(name, help, None, Gauge)?.encode_gauge(&(value as i64))?;
+        }
+        Ok(())
+    }
 }
 
 struct StoreCollector(Vec<Arc<Controller>>);

@@ -3,7 +3,7 @@
 //! `operator` starts the watches and the workers. `handler` turns watch events into queue entries. `reconcile` is one
 //! reconcile, from reading the resource to saving its status. The decisions in `conditions` and `retry` are pure.
 
-mod cluster_workers;
+mod admission;
 mod conditions;
 mod dependencies;
 mod dependents;
@@ -11,6 +11,7 @@ mod handler;
 mod manager;
 mod metrics;
 mod operator;
+mod permits;
 mod queue;
 mod reconcile;
 mod remotes;
@@ -22,6 +23,7 @@ mod state;
 mod store;
 mod summary;
 mod synced;
+mod values;
 mod work;
 mod worker;
 

@@ -44,7 +44,7 @@ impl Operator {
         let managed_selector = format!("{CHART_LABEL} in ({})", Vec::from_iter(labels).join(","));
         let scope = if options.namespaces.is_empty() { WatchScope::WholeCluster } else { WatchScope::EachNamespace };
         let local = TargetCluster::connect(api, scope, managed_selector.clone(), Locality::Local).await?;
-        let remotes = Remotes::new(local.clone(), managed_selector, options.workers);
+        let remotes = Remotes::new(local.clone(), managed_selector, &options);
 
         let mut controllers: Vec<Arc<Controller>> = Vec::new();
         for watch in watches {
@@ -71,7 +71,7 @@ impl Operator {
     /// Works until `stop` becomes true, and then finishes the reconciles that are running.
     pub async fn run(self, ready: &AtomicBool, stop: watch::Receiver<bool>) -> Result<(), Error> {
         let controllers = &self.0.controllers;
-        metrics::register(controllers);
+        metrics::register(controllers, &self.0.options.memory_budget);
         let mut stopped = stop.clone();
         let _watches = tokio::select! {
             watches = self.fill_caches() => watches?,
@@ -79,7 +79,7 @@ impl Operator {
         };
         ready.store(true, Ordering::Relaxed);
         let resources: usize = controllers.iter().map(|controller| controller.store.len()).sum();
-        tracing::info!(resources, "Starting workers");
+        tracing::info!(resources, memoryBudget = self.0.options.memory_budget.total(), "Starting workers");
         let workers =
             controllers.iter().map(|controller| worker::run(self.0.clone(), controller.clone(), stop.clone()));
         futures::future::join_all(workers).await;

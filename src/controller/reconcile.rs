@@ -14,6 +14,7 @@ use super::synced::SyncedState;
 use super::work::ReleaseReconciler;
 use super::{conditions, handler};
 use crate::cluster::ApiError;
+use crate::memory::Share;
 use crate::release::plan::Trigger;
 use crate::release::{Lookups, Outcome, Request, WaitReason};
 use crate::resource::{ConditionType, CustomResource, Recorder, ReleaseEvent, StatusWriter};
@@ -33,6 +34,8 @@ pub struct Reconciler<'a> {
     pub manager: &'a Manager,
     pub controller: &'a Controller,
     pub item: &'a WorkItem,
+    /// If this falls short, the reconcile ends at once and leaves no trace, because the worker repeats it.
+    pub memory: &'a Share,
     pub state: &'a mut ResourceState,
 }
 
@@ -44,11 +47,12 @@ impl Reconciler<'_> {
         let lookups = if self.state.next_period <= Instant::now() { Lookups::Repeat } else { Lookups::Skip };
         if let Some(synced) = &summary.synced
             && self.is_in_sync(synced, lookups).await
+            && self.memory.shortfall().is_none()
         {
             return ReconcileResult { has_failed: false, requeue: self.requeue_for_period(synced.period) };
         }
         let reference = self.controller.reference(&self.item.key);
-        let resource = match CustomResource::read(&self.manager.local.cluster.api, reference).await {
+        let resource = match CustomResource::read(&self.manager.local.cluster.api, reference, self.memory).await {
             Ok(Some(resource)) if uid_hash(&resource.observed().metadata) == summary.uid_hash => resource,
             // On a 404 or a new UID there is nothing to do: the watch event will remove or replace the store's entry.
             Ok(_) => return ReconcileResult::default(),
@@ -81,7 +85,9 @@ impl Reconciler<'_> {
         let lifecycle = Lifecycle::of(resource, status.current());
         let before = status.current().clone();
         let trigger = take_trigger(&settings, status);
-        let request = Request { trigger, enqueued_at: self.item.enqueued_at, lookups, unready_dependency: None };
+        let memory = self.memory.clone();
+        let request =
+            Request { trigger, enqueued_at: self.item.enqueued_at, lookups, unready_dependency: None, memory };
 
         let Self { manager, controller, item, .. } = *self;
         let release = ReleaseReconciler {
@@ -94,6 +100,9 @@ impl Reconciler<'_> {
             events: &mut events,
         };
         let (report, backoff_key) = release.run(self.state, request).await;
+        if self.memory.shortfall().is_some() {
+            return Ok(ReconcileResult::default());
+        }
         self.state.sources.drop_unread();
         if report.result == Ok(Outcome::Uninstalled) {
             return self.remove_finalizer(status).await;
@@ -127,7 +136,7 @@ impl Reconciler<'_> {
         let key = &self.item.key;
         let history = cache.records.history();
         match synced.matches_cache(watch, self.controller.owner_id(key), cache, &history) {
-            Some(deployed) => !cache.has_cluster_changed(watch, &key.namespace, deployed, lookups).await,
+            Some(deployed) => !cache.has_cluster_changed(watch, &key.namespace, deployed, lookups, self.memory).await,
             None => false,
         }
     }
@@ -182,6 +191,9 @@ impl Reconciler<'_> {
     }
 
     fn on_resource_error(&mut self, error: &ApiError) -> ReconcileResult {
+        if self.memory.shortfall().is_some() {
+            return ReconcileResult::default();
+        }
         if !error.is(404) && !error.is(409) {
             tracing::error!(%error, "Cannot read or write the resource");
         }

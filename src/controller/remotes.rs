@@ -4,43 +4,54 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
-use super::cluster_workers::ClusterWorkers;
+use super::admission::Workers;
+use super::manager::Options;
 use super::sources::Sources;
 use crate::cluster::credentials::{self, Destination};
 use crate::cluster::{Api, ApiContext, ClientOptions, ObjectRef, WatchScope, address_of};
 use crate::digest::Digest;
+use crate::memory::{Budget, MIB, Share};
 use crate::release::{Error, Locality, TargetCluster, sources};
 use crate::sync::lock;
 use crate::telemetry::metrics::METRICS;
 
 /// This is shorter than for the local cluster, so that the status soon says that a remote one is down.
 const TIMEOUT: Duration = Duration::from_secs(20);
+/// This has room for two objects of the largest size.
+const MAX_REPLIES: usize = 16 * MIB;
 
 pub struct Remotes {
     local: Arc<TargetCluster>,
     client_options: ClientOptions,
     managed_selector: String,
     workers_per_cluster: usize,
+    memory_budget: Arc<Budget>,
+    /// The memory for what all remote clusters send outside any reconcile.
+    replies: Share,
     clusters: WeakMap<TargetCluster>,
-    workers: WeakMap<ClusterWorkers>,
+    workers: WeakMap<Workers>,
 }
 
 impl Remotes {
-    pub fn new(local: Arc<TargetCluster>, managed_selector: String, workers_per_cluster: usize) -> Self {
+    pub fn new(local: Arc<TargetCluster>, managed_selector: String, options: &Options) -> Self {
         Self {
             client_options: ClientOptions { timeout: TIMEOUT, ..local.cluster.api.options().clone() },
             local,
             managed_selector,
-            workers_per_cluster,
+            workers_per_cluster: options.workers,
+            memory_budget: options.memory_budget.clone(),
+            replies: Share::for_remote_replies(MAX_REPLIES),
             clusters: WeakMap(Mutex::default()),
             workers: WeakMap(Mutex::default()),
         }
     }
 
     /// Limits how many reconciles run at once for one cluster Secret, apart from all other reconciles.
-    pub fn workers(&self, namespace: &str, secret: &str) -> Arc<ClusterWorkers> {
-        self.workers
-            .get_or_insert(Digest::of([namespace, secret]), Arc::new(ClusterWorkers::new(self.workers_per_cluster)))
+    pub fn workers(&self, namespace: &str, secret: &str) -> Arc<Workers> {
+        self.workers.get_or_insert(
+            Digest::of([namespace, secret]),
+            Arc::new(Workers::new(self.workers_per_cluster, &self.memory_budget)),
+        )
     }
 
     /// `body` is the JSON of the Secret. `tracked` are the sources of the resource that names it.
@@ -63,7 +74,8 @@ impl Remotes {
         };
         let subject = format!("{} with {secret}", address_of(&config.cluster_url));
         tracked.set_connecting_to(Some(METRICS.host_label(&config.cluster_url)));
-        let api = Api::new(config, self.client_options.clone()).context("connect to", &subject)?;
+        let api =
+            Api::new(config, self.client_options.clone()).context("connect to", &subject)?.charging(&self.replies);
         let connected =
             TargetCluster::connect(api, WatchScope::EachNamespace, self.managed_selector.clone(), Locality::Remote)
                 .await

@@ -126,6 +126,7 @@ impl ReportedError {
     pub fn new(error: &Error, lifecycle: Lifecycle, redactor: &Redactor) -> Self {
         let class = error.class();
         let is_from_upgrade = class == ErrorClass::NeedsClusterChange
+            || error.is_over_budget()
             || matches!(error, Error::Policy { .. } | Error::TooLarge(_) | Error::OverLimit(_) | Error::Manifest(_));
         let operation = match lifecycle {
             Lifecycle::New => Some(Operation::Install),

@@ -3,15 +3,15 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use helm_chart::Values;
 
 use super::dependencies;
 use super::manager::{Controller, Manager};
 use super::queue::ResourceKey;
 use super::sources::Sources;
+use super::values::ValuesMerger;
 use crate::cluster::object_cache::Subscriber;
 use crate::cluster::{ApiContext, ObjectRef, RequestError};
-use crate::json;
+use crate::memory::Share;
 use crate::redact::Redactor;
 use crate::release::plan::{self, Move};
 use crate::release::{Desired, Error, IN_CLUSTER, ReleaseCache, TargetCluster, Wait, WaitReason, history, sources};
@@ -44,9 +44,10 @@ pub struct Resolver<'a> {
     pub settings: &'a Settings,
     pub subscriber: &'a Subscriber,
     pub sources: &'a mut Sources,
+    pub memory: &'a Share,
 }
 
-impl Resolver<'_> {
+impl<'a> Resolver<'a> {
     /// Finds where the release is, or is to be installed, and puts the cache for that location in `slot`.
     pub async fn locate<'c>(
         &mut self,
@@ -87,8 +88,8 @@ impl Resolver<'_> {
         location: &Location,
         redactor: &mut Redactor,
     ) -> Result<Resolved, ResolveError> {
-        let values_from = self.read_values_from(redactor).await?;
-        let desired = Desired::new(self.controller.watch(), location.clone(), &values_from, &resource.spec()?);
+        let values = self.read_values_from(redactor).await?;
+        let desired = values.finish(self.controller.watch(), location, &resource.spec).await?;
         let unready_dependency = if resource.is_deleted() {
             None
         } else {
@@ -97,6 +98,7 @@ impl Resolver<'_> {
                 &self.controller.reference(self.key),
                 self.settings,
                 self.subscriber,
+                self.memory,
             )
             .await?
         };
@@ -159,29 +161,25 @@ impl Resolver<'_> {
         Ok(history::owner(&records.history()) == Some(self.controller.owner_id(self.key)))
     }
 
-    async fn read_values_from(&mut self, redactor: &mut Redactor) -> Result<Values, ResolveError> {
-        let mut merged = Values::new();
+    async fn read_values_from(&mut self, redactor: &mut Redactor) -> Result<ValuesMerger<'a>, ResolveError> {
+        let mut merged = ValuesMerger::new(self.memory);
         for source in &self.settings.values_from {
             let reference = sources::reference(source.kind, self.source_namespace(), &source.name);
             let Some(body) = self.read_source(&reference).await? else {
                 return Err(missing(format!("waiting for {reference}, which {PREFIX}values-from names")));
             };
-            let Some(values) = sources::values(source, &reference, &body)? else {
+            if !merged.add_source(source, &reference, body, redactor).await? {
                 return Err(missing(format!(
                     "waiting for the key {} in {reference}, which {PREFIX}values-from names",
                     source.key
                 )));
-            };
-            json::overlay(&mut merged, &values);
-            if source.kind == SourceKind::Secret {
-                redactor.register_all(&values.into());
             }
         }
         Ok(merged)
     }
 
     async fn read_source(&mut self, source: &ObjectRef) -> Result<Option<Bytes>, RequestError> {
-        self.sources.read(&self.manager.local.cluster, self.subscriber, source).await
+        self.sources.read(&self.manager.local.cluster, self.subscriber, source, self.memory).await
     }
 
     /// A cluster-scoped resource has no namespace, and its author may not choose one to read Secrets from.

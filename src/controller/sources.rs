@@ -7,6 +7,7 @@ use bytes::Bytes;
 use crate::cluster::object_cache::{Role, Subscriber, TrackedObjects, Tracking};
 use crate::cluster::summary::RawObject;
 use crate::cluster::{ApiContext, Cluster, ObjectId, ObjectRef, RequestError};
+use crate::memory::Share;
 use crate::telemetry::metrics::HostLabel;
 
 /// It is empty, and takes almost no memory, for a resource that names no such object.
@@ -28,6 +29,7 @@ impl Sources {
         cluster: &Cluster,
         subscriber: &Subscriber,
         source: &ObjectRef,
+        memory: &Share,
     ) -> Result<Option<Bytes>, RequestError> {
         let tracked = self.0.get_or_insert_with(|| {
             let objects = TrackedObjects::new(cluster.object_cache.clone(), subscriber.clone(), Role::Source);
@@ -37,7 +39,7 @@ impl Sources {
         tracked.objects.track(&source.resource, &source.namespace, source.id, Tracking::Watch);
         tracked.objects.started().await;
         tracked.read.insert(source.id);
-        let body = cluster.api.get(source).await.object_context("read", source)?;
+        let body = cluster.api.charging(memory).get(source).await.object_context("read", source)?;
         if let Some(object) = body.as_deref().and_then(|body| RawObject::parse(body).ok()) {
             tracked.objects.cache_reply(source, &object);
         }

@@ -7,11 +7,15 @@ use helm_chart::Values;
 
 use crate::cluster::health::Health;
 use crate::digest::Digest;
+use crate::memory::MIB;
 use crate::release::plan::{self, Action, Observed, Trigger, Wanted};
 use crate::release::{Desired, ReleaseCache, deployed, patch};
 use crate::resource::{ConditionType, Snapshot};
 use crate::storage::{Inputs, Location, RevisionMeta, RevisionState};
 use crate::watches::{Settings, Watch};
+
+/// The spec is parsed here on the shared thread and outside the memory budget. A larger one goes without the fast path.
+const MAX_SPEC: usize = 2 * MIB;
 
 /// What the status of a synced resource says, in a form small enough to keep for every resource.
 #[derive(Clone)]
@@ -43,9 +47,12 @@ impl SyncedState {
         if !(needs_only_caches && has_plain_settings && is_current && is_synced) {
             return None;
         }
+        if resource.spec.memory_needed() > MAX_SPEC {
+            return None;
+        }
         let revision = status.deployed_release()?.revision?;
         Some(Self {
-            inputs: Desired::new(watch, location.clone(), &Values::new(), &resource.spec().ok()?).inputs,
+            inputs: Desired::from_layers(watch, location.clone(), Values::new(), resource.spec.values().ok()?).inputs,
             revision,
             manifest_digest: status.manifest_digest(revision)?,
             status_digest: status.status_digest()?,
@@ -118,6 +125,7 @@ mod tests {
             ("moved", annotated("release-name", "other"), false),
             ("in a rollout", json!({"status": {"release": {"rollout": Digest::default()}}}), false),
             ("without the digest of its revision", json!({"status": {"deployedRelease": {"revision": 2}}}), false),
+            ("with a huge spec", json!({"spec": {"list": vec![json!({"a": 0}); 10_000]}}), false),
             ("with an invalid spec", json!({"spec": []}), false),
         ];
         let watch = testing::watch(json!({"allow": ["values-from", "release-name"]}));

@@ -46,8 +46,15 @@ impl ReleaseReconciler<'_> {
             return (Report::from(Ok(Outcome::Uninstalled)), edit);
         }
 
-        let mut resolver =
-            Resolver { manager, controller, key, settings, subscriber: &state.subscriber, sources: &mut state.sources };
+        let mut resolver = Resolver {
+            manager,
+            controller,
+            key,
+            settings,
+            subscriber: &state.subscriber,
+            sources: &mut state.sources,
+            memory: &request.memory,
+        };
         let cache = match resolver.locate(status, &mut state.release).await {
             Ok(cache) => cache,
             Err(error) => return (unresolved(error, lifecycle, &events.redactor), edit),
@@ -141,7 +148,7 @@ async fn look_after_deployed(
     lifecycle: Lifecycle,
 ) {
     // A repair would restore the webhook that has just been deleted to let the upgrade through.
-    if matches!(&report.result, Ok(Outcome::Waiting(wait)) if wait.reason == WaitReason::Admission) {
+    if report.waits_for(WaitReason::Admission) {
         return;
     }
     let mut may_plan_again = desired.is_some();
@@ -166,6 +173,7 @@ async fn look_after_deployed(
             Err(error) if desired.is_some() && report.result.is_ok() => {
                 report.result = Err(ReportedError::new(&error, lifecycle, &ctx.events.redactor));
             }
+            Err(_) if ctx.request.memory.shortfall().is_some() => {}
             // The status keeps the reason why the wanted revision is not deployed, which is what the user must fix.
             Err(error) => {
                 tracing::warn!(error = ctx.events.redactor.text(&error.to_string()), "Cannot correct drift");
@@ -188,6 +196,7 @@ async fn remove_owner_refs_if_asked(
     }
     match Box::pin(prepare_to_orphan(ctx)).await {
         Ok(()) => *orphaned_for = Some(edit_hash),
+        Err(_) if ctx.request.memory.shortfall().is_some() => {}
         Err(error) => {
             tracing::warn!(error = ctx.events.redactor.text(&error.to_string()), "Cannot remove ownerReferences");
             report.has_hidden_error = true;

@@ -108,6 +108,9 @@ async fn predict(
     let objects = Objects::new(&options, &target.cluster, api.clone(), &mut untracked);
 
     let planner = Planner::load(&options, &renderer, &status, &objects, &desired).await?;
+    for record in planner.records() {
+        renderer.documents_of(record, &mut forecast.redactor).await?;
+    }
     secrets::register(&mut forecast.redactor, &planner.records(), proposal, &desired, live.as_ref());
     let effect = planner.run(forecast).await?;
     changes::add(&options, &objects, &status, effect, forecast).await

@@ -10,7 +10,9 @@ use super::Error;
 use super::input::{Input, find};
 use crate::cluster::{ApiResource, ObjectRef, merge};
 use crate::json;
+use crate::json::Raw;
 use crate::manifest::{self, Document};
+use crate::memory::Share;
 use crate::redact::Redactor;
 use crate::release::{self, Desired, sources};
 use crate::resource::Snapshot;
@@ -68,7 +70,7 @@ impl Proposal {
             namespace: if namespace.is_empty() { default_namespace } else { namespace }.to_owned(),
             name,
         };
-        proposal.spec = snapshot.spec().map_err(|error| proposal.error(error))?;
+        proposal.spec = snapshot.spec.values().map_err(|error| proposal.error(error))?;
         match proposal.settings.error.take() {
             Some(error) => Err(proposal.error(error)),
             None => Ok(Some(proposal)),
@@ -97,12 +99,12 @@ impl Proposal {
                 .ok_or_else(|| missing(format!("{PREFIX}values-from names it, but it was not found; pass it with -f")))?
                 .clone();
             merge::normalize(&mut object);
-            let values =
-                sources::values(source, &reference, &json::bytes(&object)).map_err(|error| self.error(error))?;
+            let values = sources::values(source, &reference, &json::bytes(&object), &Share::default())
+                .map_err(|error| self.error(error))?;
             let values = values.ok_or_else(|| missing(format!("it has no key {}", source.key)))?;
-            json::overlay(&mut merged, &values);
+            helm_chart::merge_values(&mut merged, Raw(&values).parse().unwrap_or_default());
             if source.kind == SourceKind::Secret {
-                redactor.register_all(&values.into());
+                redactor.register_json(&values);
             }
         }
         Ok(merged)

@@ -195,7 +195,7 @@ struct Comparison {
 async fn compare(
     cluster: &Cluster,
     builder: &ObjectBuilder<'_>,
-    input: &MergeInput<'_>,
+    input: &MergeInput,
 ) -> Result<Option<Comparison>, Error> {
     let object = &input.object.reference;
     let Some(body) = cluster.api.get(object).await.context("read", object)? else { return Ok(None) };

@@ -14,6 +14,7 @@ use crate::cluster::object_cache::{CachedObject, Role, Subscriber, TrackedObject
 use crate::cluster::summary::Completion;
 use crate::cluster::{Catalog, ObjectId};
 use crate::digest::Digest;
+use crate::memory::Share;
 use crate::storage::{Awaited, Baseline, Location, RecordSubscription, RevisionMeta, RevisionState};
 use crate::watches::Watch;
 
@@ -87,6 +88,7 @@ impl ReleaseCache {
         resource_namespace: &str,
         state: &RevisionState,
         lookups: Lookups,
+        memory: &Share,
     ) -> bool {
         let has_pruned_fields = !self.drift.baseline(state).pruned.is_empty();
         if (has_pruned_fields && lookups == Lookups::Repeat) || has_awaited_object(&self.objects, state) {
@@ -96,8 +98,8 @@ impl ReleaseCache {
             return false;
         }
         let namespace = tenant_namespace(resource_namespace, &self.location);
-        let client = LookupClient::new(&self.target, self.target.api_for(watch, namespace), watch, namespace);
-        client.has_cluster_changed(state, lookups).await
+        let api = self.target.api_for(watch, namespace).charging(memory);
+        LookupClient::new(&self.target, api, watch, namespace).has_cluster_changed(state, lookups).await
     }
 
     /// Whether there are changes that no watch would report, so that the release needs the reconcile period.

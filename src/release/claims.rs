@@ -2,6 +2,7 @@
 //!
 //! Only its StorageClass says that a claim waits for its first consumer, so this takes requests. The answers are kept.
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, HashSet};
 
 use serde_json::Value;
@@ -11,7 +12,7 @@ use super::objects::Objects;
 use crate::cluster::health::Health;
 use crate::cluster::object_cache::{CachedObject, TrackedObjects};
 use crate::cluster::{ApiContext, ApiResource, ObjectId, ObjectRef};
-use crate::json;
+use crate::json::Raw;
 use crate::manifest::Object;
 
 pub const KIND: &str = "PersistentVolumeClaim";
@@ -57,8 +58,8 @@ impl Claims {
             claims.filter(|claim| unchecked.contains(&claim.id())).map(|claim| &claim.reference).collect();
         for claim in to_check {
             let Some(live) = objects.get(claim).await? else { continue };
-            let is_idle = match unclaimed_class(&live.to_json()?) {
-                Some(class) if live.summary.health.health == Health::Progressing => binds_late(objects, class).await?,
+            let is_idle = match unclaimed_class(live.raw()) {
+                Some(class) if live.summary.health.health == Health::Progressing => binds_late(objects, &class).await?,
                 _ => false,
             };
             self.0.insert(claim.id, Checked { resource_version: live.metadata.version(), is_idle });
@@ -77,12 +78,12 @@ impl Claims {
 }
 
 /// The claim's StorageClass, unless something has begun to bind the claim or to delete it.
-fn unclaimed_class(claim: &Value) -> Option<&str> {
-    let metadata = &claim["metadata"];
-    let is_under_way = !metadata["annotations"]["volume.kubernetes.io/selected-node"].is_null()
-        || !json::text(&claim["spec"]["volumeName"]).is_empty()
-        || !metadata["deletionTimestamp"].is_null();
-    let class = json::text(&claim["spec"]["storageClassName"]);
+fn unclaimed_class(claim: Raw) -> Option<Cow<str>> {
+    let [metadata, spec] = claim.fields(["metadata", "spec"]);
+    let [volume, class] = spec.fields(["volumeName", "storageClassName"]).map(Raw::text);
+    let is_under_way = !metadata.at(&["annotations", "volume.kubernetes.io/selected-node"]).is_null()
+        || !volume.is_empty()
+        || !metadata.at(&["deletionTimestamp"]).is_null();
     (!is_under_way && !class.is_empty()).then_some(class)
 }
 
@@ -125,7 +126,7 @@ mod tests {
         ];
         for (metadata, spec, expected) in cases {
             let claim = json!({"metadata": metadata, "spec": spec});
-            assert_eq!(unclaimed_class(&claim), expected, "{claim}");
+            assert_eq!(unclaimed_class(Raw(&claim.to_string())).as_deref(), expected, "{claim}");
         }
     }
 }

@@ -1,4 +1,4 @@
-//! Decides whether a stored revision is what the chart renders now. These functions are pure.
+//! Decides whether a stored revision is what the chart renders now. These functions only compute.
 //!
 //! A record that has its draws is rendered with them, and one render decides. For any other, they are taken from its
 //! manifest. Where that fails, a field counts as generated if it differs between renders that drew different values.
@@ -7,13 +7,14 @@
 #[cfg(test)]
 mod tests;
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use serde_json::Value;
 
 use super::generated::Counterparts;
-use crate::json;
+use crate::json::{self, Raw};
 use crate::manifest::{self, Document};
+use crate::memory::{Reserved, Share, Shortage};
 use crate::resource::Status;
 use crate::storage::{Content, Record, ReleaseStatus, StoredHook};
 
@@ -33,17 +34,15 @@ pub enum Hooks {
 
 impl Likeness {
     /// Compares objects and not bytes, because Helm 4 spaces and orders its documents differently.
-    pub fn of(stored: &Content, renders: &[&Content]) -> Self {
+    pub fn of(stored: &Content, renders: &[Content], memory: &Share) -> Result<Self, Shortage> {
         let manifests: Vec<&str> = renders.iter().map(|render| render.manifest.as_str()).collect();
         let with_like_hooks: Vec<_> = renders.iter().filter(|render| run_alike(&stored.hooks, &render.hooks)).collect();
-        let hook_agrees = |(at, hook): (usize, &StoredHook)| {
+        let mut hooks = !with_like_hooks.is_empty();
+        for (at, hook) in stored.hooks.iter().enumerate() {
             let texts: Vec<&str> = with_like_hooks.iter().map(|render| render.hooks[at].manifest.as_str()).collect();
-            texts_agree(&hook.manifest, &texts)
-        };
-        Self {
-            manifest: texts_agree(&stored.manifest, &manifests),
-            hooks: !with_like_hooks.is_empty() && stored.hooks.iter().enumerate().all(hook_agrees),
+            hooks = hooks && texts_agree(&hook.manifest, &texts, memory)?;
         }
+        Ok(Self { manifest: texts_agree(&stored.manifest, &manifests, memory)?, hooks })
     }
 
     pub fn is_complete(self) -> bool {
@@ -74,24 +73,30 @@ pub fn is_identical(one: &Content, other: &Content) -> bool {
         && one.hooks.iter().zip(&other.hooks).all(|(one, other)| one.manifest == other.manifest)
 }
 
-/// Pairs each object and hook of `rendered` with that of the same name in `stored`, unless the two are equal.
-pub fn counterparts(rendered: &Content, stored: &Content) -> Vec<Counterparts> {
-    fn texts(content: &Content) -> impl Iterator<Item = &str> {
-        let hooks = content.hooks.iter().map(|hook| hook.manifest.as_str());
-        manifest::split_documents(&content.manifest).chain(hooks).map(str::trim_end)
+/// Pairs each of the `rendered` documents with that of the same name in `stored`, unless the two are equal.
+pub fn counterparts<'d>(
+    rendered: impl Iterator<Item = &'d Document>,
+    stored: &[Document],
+    memory: &Share,
+) -> Result<Reserved<Vec<Counterparts>>, Shortage> {
+    fn name(document: &Document) -> [&str; 3] {
+        [&document.kind, &document.namespace, &document.name]
     }
-    let only_in = |one, other| -> Vec<Document> {
-        let others: HashSet<&str> = texts(other).collect();
-        texts(one).filter(|text| !others.contains(text)).flat_map(manifest::parse_lossy).collect()
-    };
-    let stored_documents = only_in(stored, rendered);
-    let pair = |new: &Document| {
-        let has_same_name =
-            |old: &&Document| (&old.kind, &old.namespace, &old.name) == (&new.kind, &new.namespace, &new.name);
-        let old = stored_documents.iter().find(has_same_name)?;
-        Some(Counterparts { rendered: new.normalized(), existing: old.normalized() })
-    };
-    only_in(rendered, stored).iter().filter_map(pair).collect()
+    let mut by_name: HashMap<_, Vec<&Document>> = HashMap::new();
+    for document in stored {
+        by_name.entry(name(document)).or_default().push(document);
+    }
+    let mut trees = memory.reserve_nothing();
+    let mut pairs = Vec::new();
+    for new in rendered {
+        // A hook may have the name of an object.
+        let namesakes = by_name.get(&name(new)).map_or(&[][..], Vec::as_slice);
+        if let Some(old) = namesakes.first().filter(|_| !namesakes.iter().any(|old| old.has_same_text(new))) {
+            trees.grow_by(new.tree_size() + old.tree_size())?;
+            pairs.push(Counterparts { rendered: new.normalized(), existing: old.normalized() });
+        }
+    }
+    Ok(trees.covering(pairs))
 }
 
 fn run_alike(one: &[StoredHook], other: &[StoredHook]) -> bool {
@@ -105,25 +110,55 @@ fn run_alike(one: &[StoredHook], other: &[StoredHook]) -> bool {
 }
 
 /// Whether the objects in `stored` agree with those of the renders wherever the renders agree with each other.
-fn texts_agree(stored: &str, renders: &[&str]) -> bool {
+fn texts_agree(stored: &str, renders: &[&str], memory: &Share) -> Result<bool, Shortage> {
     if renders.contains(&stored) {
-        return true;
+        return Ok(true);
     }
     // Parsing is slow and takes much memory, so the documents that every text has are left out.
     let mut common: HashSet<&str> = manifest::split_documents(stored).map(str::trim_end).collect();
     for render in renders {
         common = manifest::split_documents(render).map(str::trim_end).filter(|text| common.contains(text)).collect();
     }
-    let objects = |text: &str| {
-        let mut objects = Vec::new();
-        for document in manifest::split_documents(text).filter(|document| !common.contains(document.trim_end())) {
-            objects.extend(manifest::parse_objects(document).ok()?);
+    let Some(stored) = objects_except(stored, &common, memory)? else { return Ok(false) };
+    let mut comparable = Vec::new();
+    for render in renders {
+        comparable.extend(objects_except(render, &common, memory)?.filter(|objects| objects.len() == stored.len()));
+    }
+    for (at, object) in stored.iter().enumerate() {
+        let renders: Vec<&str> = comparable.iter().map(|objects| objects[at].as_str()).collect();
+        if !objects_agree(object, &renders, memory)? {
+            return Ok(false);
         }
-        objects.sort_by(|a, b| json::text(&a["kind"]).cmp(json::text(&b["kind"])));
-        Some(Value::Array(objects))
-    };
-    let renders: Vec<Value> = renders.iter().filter_map(|render| objects(render)).collect();
-    objects(stored).is_some_and(|stored| values_agree(&stored, renders.iter().collect()))
+    }
+    Ok(!comparable.is_empty())
+}
+
+/// The JSON of each object in `text`, ordered by kind. `None` if the text is not YAML.
+fn objects_except(
+    text: &str,
+    skipped: &HashSet<&str>,
+    memory: &Share,
+) -> Result<Option<Reserved<Vec<String>>>, Shortage> {
+    let mut held = memory.reserve_nothing();
+    let mut all = Vec::new();
+    for document in manifest::split_documents(text).filter(|document| !skipped.contains(document.trim_end())) {
+        let Ok(objects) = manifest::objects_within(document, memory)? else { return Ok(None) };
+        held.grow_by(objects.iter().map(|object| object.len() + 2 * size_of::<String>()).sum())?;
+        all.extend(objects);
+    }
+    all.sort_by_cached_key(|object| Raw(object).at(&["kind"]).text().into_owned());
+    Ok(Some(held.covering(all)))
+}
+
+fn objects_agree(stored: &str, renders: &[&str], memory: &Share) -> Result<bool, Shortage> {
+    // It takes two renders to show that a field is generated.
+    if renders.contains(&stored) || renders.len() < 2 {
+        return Ok(renders.contains(&stored));
+    }
+    let _trees = memory.reserve(renders.iter().chain([&stored]).map(json::tree_size).sum())?;
+    let tree = |json: &&str| Raw(json).parse::<Value>().unwrap_or_default();
+    let renders: Vec<Value> = renders.iter().map(tree).collect();
+    Ok(values_agree(&tree(&stored), renders.iter().collect()))
 }
 
 fn values_agree(stored: &Value, mut renders: Vec<&Value>) -> bool {

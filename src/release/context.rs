@@ -14,6 +14,7 @@ use super::render::Renderer;
 use super::rollout::Rollout;
 use crate::cluster::Warnings;
 use crate::cluster::object_cache::Subscriber;
+use crate::memory::Share;
 use crate::resource::{Recorder, StatusWriter};
 use crate::storage::Storage;
 use crate::watches::Watch;
@@ -32,13 +33,14 @@ impl WatchContext {
     }
 }
 
-/// What the controller knows about why this reconcile runs.
+/// What the controller knows about why this reconcile runs, and the memory that it gives it.
 pub struct Request {
     pub trigger: Trigger,
     pub enqueued_at: Instant,
     pub lookups: Lookups,
     /// The `depends-on` entry that holds back an install or an upgrade.
     pub unready_dependency: Option<Wait>,
+    pub memory: Share,
 }
 
 /// One release during one reconcile. It has no behaviour of its own: an action is a function that takes a `Context`,
@@ -68,12 +70,17 @@ impl<'a> Context<'a> {
     ) -> Self {
         let ReleaseCache { target, location, records, objects, subscriber, drift, crd_polls, .. } = cache;
         let cluster = &target.cluster;
-        let mut api = target.api_for(options.watch, options.tenant_namespace());
+        let mut api = target.api_for(options.watch, options.tenant_namespace()).charging(&request.memory);
         api.warnings = Some(Warnings::default());
         status.set_target(location.clone(), location.cluster.is_some().then(|| target.server().to_owned()));
         Self {
             options,
-            storage: Storage::new(&cluster.api, location, options.ownership.owner_id(), records),
+            storage: Storage::new(
+                cluster.api.charging(&request.memory),
+                location,
+                options.ownership.owner_id(),
+                records,
+            ),
             objects: Objects::new(options, cluster, api.clone(), objects),
             renderer: Renderer::new(options, target, api, request.enqueued_at),
             request,

@@ -21,7 +21,7 @@ pub fn describe(options: &ReleaseOptions, record: &Record, redactor: &Redactor) 
         _ if !may_show_output(values_from, state.unwrap_or(&RevisionState::default())) => (None, String::new()),
         StatusManifest::None => (None, redactor.text(&content.notes)),
         StatusManifest::Redacted => (fits.then(|| redactor.manifest(&content.manifest)), redactor.text(&content.notes)),
-        StatusManifest::Full => (fits.then(|| content.manifest.clone()), content.notes.clone()),
+        StatusManifest::Full => (fits.then(|| content.manifest.to_string()), content.notes.clone()),
     };
     let chart = content.chart_info();
     let release = DeployedRelease {

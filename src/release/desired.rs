@@ -6,6 +6,7 @@ use helm_chart::{Capabilities, Host, Release, Rendered, Request, Values};
 
 use crate::digest::Digest;
 use crate::json;
+use crate::memory::Reservation;
 use crate::storage::{Inputs, Location};
 use crate::watches::{LoadedChart, Watch};
 
@@ -16,13 +17,21 @@ pub struct Desired {
     /// Every layer above the chart's own values, merged.
     pub values: Arc<Values>,
     pub inputs: Inputs,
+    /// The memory of `values`.
+    _memory: Arc<Reservation>,
 }
 
 impl Desired {
     /// `values_from` holds the values of the annotation `values-from`, already merged in their order.
     pub fn new(watch: &Watch, location: Location, values_from: &Values, spec: &Values) -> Self {
-        let mut values = Values::new();
-        for (_, layer) in Self::layers(watch, values_from, spec) {
+        Self::from_layers(watch, location, values_from.clone(), spec.clone())
+    }
+
+    /// Like `new`, without a copy of any value of the resource.
+    pub fn from_layers(watch: &Watch, location: Location, values_from: Values, spec: Values) -> Self {
+        let mut values = values_from;
+        helm_chart::merge_values(&mut values, spec);
+        for (_, layer) in Self::layers(watch, &Values::new(), &Values::new()) {
             json::overlay(&mut values, layer);
         }
         let content = Digest::of([
@@ -32,7 +41,17 @@ impl Desired {
             &json::bytes(&values),
         ]);
         let inputs = Inputs { content, watch: watch.digest };
-        Self { chart: watch.chart.clone(), location, values: Arc::new(values), inputs }
+        Self { chart: watch.chart.clone(), location, values: Arc::new(values), inputs, _memory: Arc::default() }
+    }
+
+    /// Keeps `memory` reserved for as long as the values are in use.
+    pub fn holding(self, memory: Reservation) -> Self {
+        Self { _memory: Arc::new(memory), ..self }
+    }
+
+    /// The same release with other values.
+    pub fn with_values(&self, values: Values) -> Self {
+        Self { values: Arc::new(values), ..self.clone() }
     }
 
     /// The layers above the chart's own values, weakest first.

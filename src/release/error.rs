@@ -5,6 +5,7 @@ use std::time::Duration;
 use super::limits::OverLimit;
 use crate::cluster::{ApiError, ObjectRef, RequestError, Unavailable};
 use crate::manifest::{Document, InvalidManifest};
+use crate::memory::Shortage;
 use crate::resource::{InvalidSpec, ReadyReason};
 use crate::storage::{self, FailureCause, Location, TooLarge};
 use crate::watches::{AnnotationError, PREFIX, Violation};
@@ -131,8 +132,20 @@ impl Error {
         self.request().is_some_and(|request| request.source.is_server_wide())
     }
 
+    /// Whether the work needs more memory than the budget can ever give it.
+    pub fn is_over_budget(&self) -> bool {
+        matches!(self, Self::Api(RequestError { source: ApiError::Memory(Shortage::NeverFits { .. }), .. }))
+    }
+
+    /// Whether the error leaves open what the chart renders, or what the cluster holds.
+    pub fn is_inconclusive(&self) -> bool {
+        self.class().is_transient() || self.is_over_budget()
+    }
+
     pub fn class(&self) -> ErrorClass {
         match self {
+            Self::Api(_) if self.is_over_budget() => ErrorClass::InvalidInput,
+            Self::Api(RequestError { source: ApiError::Memory(Shortage::Busy), .. }) => ErrorClass::Conflict,
             Self::Api(request) if request.source.is_rejected() => ErrorClass::NeedsClusterChange,
             Self::Api(request) if request.source.is(409) => ErrorClass::Conflict,
             Self::Api(RequestError { source: ApiError::NotServed(_), .. }) => ErrorClass::Conflict,
@@ -173,6 +186,7 @@ impl Error {
             Self::GeneratedValueLost { .. } => ReadyReason::GeneratedValuesLost,
             Self::Unavailable(_) => ReadyReason::ApiUnavailable,
             Self::Api(RequestError { source: ApiError::Unreachable { .. }, .. }) => ReadyReason::ClusterUnreachable,
+            Self::Api(_) if self.is_over_budget() => ReadyReason::MemoryBudgetExceeded,
             _ => return None,
         })
     }
@@ -208,6 +222,8 @@ mod tests {
     #[test]
     fn only_an_error_that_a_retry_cannot_fix_fails_the_operation() {
         let api = |code| Error::Api(fake::request_error(code));
+        let memory =
+            |shortage| Error::Api(RequestError { source: ApiError::Memory(shortage), ..fake::request_error(500) });
         let unhealthy = Error::Unhealthy { timeout: Duration::ZERO, why: String::new() };
         let invalid = Error::Source { what: String::new(), why: String::new() };
         let cases = [
@@ -216,6 +232,13 @@ mod tests {
             (Error::DigestMismatch(1), Conflict, None),
             (Error::DeletedMeanwhile(String::new()), Conflict, None),
             (Error::NotServedYet(String::new()), Conflict, None),
+            (memory(Shortage::Busy), Conflict, None),
+            (memory(Shortage::RemoteReplies { limit: 1 }), Transient, None),
+            (
+                memory(Shortage::NeverFits { needed: 2, limit: 1, budget: 1 }),
+                InvalidInput,
+                Some(FailureCause::Rejected),
+            ),
             (api(429), Transient, None),
             (api(503), Transient, None),
             (api(403), NeedsClusterChange, Some(FailureCause::Rejected)),

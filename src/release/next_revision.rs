@@ -3,6 +3,8 @@
 
 use std::collections::{BTreeSet, HashMap};
 
+use serde_json::Value;
+
 use super::compare::{Hooks, is_no_op_upgrade};
 use super::desired::Desired;
 use super::error::Error;
@@ -15,8 +17,9 @@ use super::plan::{GeneratedValues, NewRevision};
 use super::render::{RenderOptions, RenderedRelease, Renderer};
 use super::replay::{self, CLOCK_SKEW, Match};
 use crate::cluster::summary::Metadata;
-use crate::cluster::{ObjectId, ObjectRef};
-use crate::manifest::{self, Object};
+use crate::cluster::{ApiContext, ObjectId, ObjectRef};
+use crate::manifest::{self, Document, Object};
+use crate::memory::{Reserved, Shortage};
 use crate::redact::Redactor;
 use crate::resource::Status;
 use crate::storage::{Operation, Record, ReleaseStatus, RevisionMeta, RevisionState};
@@ -52,7 +55,8 @@ pub struct NextRevision<'a> {
 /// An object of the release that is in the cluster already.
 struct Existing {
     reference: ObjectRef,
-    tree: serde_json::Value,
+    tree: Reserved<Value>,
+    tree_size: usize,
     /// `false` if the object is gone, and `tree` is from the earlier record.
     is_live: bool,
 }
@@ -137,8 +141,9 @@ impl NextRevision<'_> {
     /// The objects of a render, and those of the hooks that the operation will run.
     fn objects_and_hooks(&self, rendered: &RenderedRelease) -> Vec<(Object, ObjectRole)> {
         let events = self.new.operation.hook_events();
-        let hooks = rendered.content.hooks.iter().filter(|hook| events.iter().any(|event| hook.runs_on(*event)));
-        let hooks: Vec<_> = hooks.flat_map(|hook| manifest::parse_lossy(&hook.manifest)).collect();
+        let hooks = rendered.content.hooks.iter().zip(&rendered.hooks);
+        let hooks = hooks.filter(|(hook, _)| events.iter().any(|event| hook.runs_on(*event)));
+        let hooks: Vec<_> = hooks.flat_map(|(_, documents)| documents).cloned().collect();
         let hooks = manifest::resolve_stored(&hooks, &self.renderer.catalog(), &self.desired.location.namespace);
         let hooks = hooks.into_iter().filter(|hook| !hook.reference.resource.runs_to_completion());
         let objects = rendered.objects.iter().map(|object| (object.clone(), ObjectRole::of(&object.document)));
@@ -167,14 +172,20 @@ impl NextRevision<'_> {
         for ((object, role), live) in wanted.into_iter().zip(found) {
             let reference = object.reference.clone();
             let stored = stored.by_id(reference.id);
+            let reserve = |size| self.renderer.memory().reserve(size).object_context("read", &object.reference);
             let Some(live) = live else {
                 absent.push(reference.id);
-                let tree = stored.map(|stored| stored.document.normalized());
-                existing.extend(tree.map(|tree| Existing { reference, tree, is_live: false }));
+                if let Some(Object { document, .. }) = stored {
+                    let tree_size = document.tree_size();
+                    let tree = reserve(tree_size)?.covering(document.normalized());
+                    existing.push(Existing { reference, tree, tree_size, is_live: false });
+                }
                 continue;
             };
             if self.is_ours(&object, role, &live.metadata, stored.is_some()).await? {
-                existing.push(Existing { reference, tree: live.to_json()?, is_live: true });
+                let tree_size = live.tree_size();
+                let tree = reserve(tree_size)?.covering(live.to_json()?);
+                existing.push(Existing { reference, tree, tree_size, is_live: true });
             }
         }
         Ok((existing, absent))
@@ -203,19 +214,22 @@ impl NextRevision<'_> {
     }
 
     /// Pairs each existing object with its rendered form, which is null if the render lacks it.
-    fn pair(&self, rendered: &RenderedRelease, existing: &[Existing]) -> Vec<Counterparts> {
+    fn pair(&self, rendered: &RenderedRelease, existing: &[Existing]) -> Result<Reserved<Vec<Counterparts>>, Shortage> {
+        let mut trees = self.renderer.memory().reserve_nothing();
         if existing.is_empty() {
-            return Vec::new();
+            return Ok(trees.covering(Vec::new()));
         }
         let objects = self.objects_and_hooks(rendered);
         // A hook may have the name of an object, and then the object counts.
         let by_id: HashMap<ObjectId, &Object> = objects.iter().rev().map(|(object, _)| (object.id(), object)).collect();
-        let pair = |existing: &Existing| {
-            let object = by_id.get(&existing.reference.id);
-            let rendered = object.map(|object| object.document.normalized()).unwrap_or_default();
-            Counterparts { rendered, existing: existing.tree.clone() }
-        };
-        existing.iter().map(pair).collect()
+        let mut pairs = Vec::new();
+        for existing in existing {
+            let document = by_id.get(&existing.reference.id).map(|object| &object.document);
+            trees.grow_by(existing.tree_size + document.map_or(0, Document::tree_size))?;
+            let rendered = document.map(Document::normalized).unwrap_or_default();
+            pairs.push(Counterparts { rendered, existing: existing.tree.clone() });
+        }
+        Ok(trees.covering(pairs))
     }
 
     /// Fails if applying the render would overwrite a value of a Secret with a newly generated one.
@@ -226,7 +240,8 @@ impl NextRevision<'_> {
         mut options: RenderOptions,
         redactor: &mut Redactor,
     ) -> Result<(), Error> {
-        let pairs = self.pair(rendered, existing);
+        let pair = |rendered: &_| self.pair(rendered, existing).context("compare", "the release's Secrets");
+        let pairs = pair(rendered)?;
         let overwritten = |at: usize| match &existing[at] {
             Existing { reference, is_live: true, .. } if reference.resource.is("", "Secret") => {
                 generated::changed_secret_keys(&pairs[at].rendered, &pairs[at].existing)
@@ -241,7 +256,7 @@ impl NextRevision<'_> {
         let is_settled = |call: &Call| !call.is_fresh || (has_draws && call.follows_its_arguments());
         options.variation.replay = rendered.drawn.repeating(is_settled);
         options.variation.clock_skew = CLOCK_SKEW;
-        let again = self.pair(&self.renderer.render(self.desired, &options, redactor).await?, existing);
+        let again = pair(&self.renderer.render(self.desired, &options, redactor).await?)?;
         for at in 0..pairs.len() {
             let generated = generated::changed_secret_keys(&pairs[at].rendered, &again[at].rendered);
             if let Some(key) = overwritten(at).into_iter().find(|key| generated.contains(key)) {

@@ -1,5 +1,6 @@
 //! Reads, writes and deletes a release's objects, and keeps the object cache in step with the server's replies.
 
+mod change;
 mod fields;
 mod parallel;
 #[cfg(test)]
@@ -10,18 +11,20 @@ use std::time::Duration;
 use bytes::Bytes;
 use serde_json::{Value, json};
 
+pub use change::Change;
 pub use parallel::{Attempt, read_all, retry_on_conflict, try_all};
 
 use super::error::Error;
 use super::history;
 use super::options::ReleaseOptions;
 use super::ownership::{self, Deletable, DeletePolicy, ObjectRole, Unowned};
-use super::patch::MergeInput;
+use super::patch::{MergeInput, ObjectBuilder};
 use crate::cluster::object_cache::{TrackedObjects, Tracking};
 use crate::cluster::summary::{Fingerprint, Metadata, RawObject, Summary};
 use crate::cluster::{Api, ApiContext, ApiError, Cluster, ObjectRef, Propagation, Write};
+use crate::json::{self, Raw};
 use crate::manifest::Object;
-use crate::{json, storage};
+use crate::storage;
 
 /// How often to check on something that no watch reports.
 pub const POLL_INTERVAL: Duration = Duration::from_secs(2);
@@ -34,6 +37,15 @@ pub struct LiveObject {
 }
 
 impl LiveObject {
+    pub fn raw(&self) -> Raw<'_> {
+        Raw::of(&self.body)
+    }
+
+    /// The memory that `to_json` takes.
+    pub fn tree_size(&self) -> usize {
+        json::tree_size(&self.body)
+    }
+
     pub fn to_json(&self) -> Result<Value, Error> {
         Ok(serde_json::from_slice(&self.body).context("decode", &self.metadata.name)?)
     }
@@ -58,9 +70,9 @@ pub struct Applied {
 }
 
 impl Applied {
-    pub fn new(object: &ObjectRef, sent: &Value, stored: &LiveObject) -> Result<Self, Error> {
-        let has_pruned_fields = !object.resource.is_built_in() && fields::were_pruned(sent, &stored.to_json()?);
-        Ok(Self { fingerprint: stored.summary.fingerprint, has_pruned_fields })
+    /// For an object that needed no write.
+    pub fn unchanged(fingerprint: Fingerprint) -> Self {
+        Self { fingerprint, has_pruned_fields: false }
     }
 }
 
@@ -144,46 +156,103 @@ impl<'a> Objects<'a> {
         result
     }
 
-    pub async fn create(&self, object: &ObjectRef, tree: &Value, write: Write) -> Result<LiveObject, Error> {
-        let reply = self.api.create(object, json::bytes(tree), write).await.object_context("create", object)?;
-        self.on_reply(object, reply, write)
-    }
-
-    /// Turns `live` into `wanted`. It fails with a conflict if the object has changed since it was read.
-    pub async fn patch(
+    /// Runs `work`, which builds trees of `object` that take `bytes`, within the memory budget.
+    pub async fn compute<T: Send + 'static>(
         &self,
         object: &ObjectRef,
-        live: &Value,
-        wanted: &Value,
-        write: Write,
-    ) -> Result<LiveObject, Error> {
-        let mut patch = json::merge_patch(live, wanted);
-        let resource_version = live["metadata"]["resourceVersion"].clone();
-        json::map_at(&mut patch, &["metadata"]).insert("resourceVersion".into(), resource_version);
-        let reply = if json::merge_patch_loses_null(live, wanted) {
-            // `wanted` is the whole live object with its resource version, so an update changes no more than a patch.
-            match self.api.replace(object, json::bytes(wanted), write).await {
-                // Helm needs only the right to patch. A role with no more than that loses the null, as it does with Helm.
-                Err(error) if error.is(403) => self.api.patch(object, &patch, write).await,
-                reply => reply,
+        bytes: usize,
+        work: impl FnOnce(ObjectBuilder) -> T + Send + 'static,
+    ) -> Result<T, Error> {
+        let (watch, ownership) = (self.options.watch.clone(), self.options.ownership.clone());
+        let work = move || work(ObjectBuilder { ignore_differences: &watch.ignore_differences, ownership: &ownership });
+        Ok(self.api.memory().run(bytes, work).await.object_context("merge", object)?)
+    }
+
+    /// Like `compute`, for work that compares with the live object. `bytes` gets the size of that object's tree.
+    pub async fn compute_with<T: Send + 'static>(
+        &self,
+        object: &ObjectRef,
+        live: &LiveObject,
+        bytes: impl FnOnce(usize) -> usize,
+        work: impl FnOnce(ObjectBuilder, &Value) -> T + Send + 'static,
+    ) -> Result<T, Error> {
+        let body = live.body.clone();
+        let work = move |builder: ObjectBuilder| serde_json::from_slice(&body).map(|live| work(builder, &live));
+        Ok(self.compute(object, bytes(live.tree_size()), work).await?.object_context("decode", object)?)
+    }
+
+    pub async fn create(&self, object: &Object, role: ObjectRole, write: Write) -> Result<Applied, Error> {
+        let new = object.clone();
+        let build = move |builder: ObjectBuilder| Change::create(&builder.created(&new, role));
+        let change = self.compute(&object.reference, Change::memory_to_create(&object.document), build).await?;
+        self.write(&object.reference, change, write).await.map(|(applied, _)| applied)
+    }
+
+    /// What makes `live` match the manifest, or `None` if it does. This reads the kind's schema, and writes nothing.
+    pub async fn update(
+        &self,
+        input: &MergeInput,
+        live: &LiveObject,
+        strategy: Strategy,
+    ) -> Result<Option<Change>, Error> {
+        let reference = &input.object.reference;
+        let schema = self.cluster.schema(&reference.resource).await;
+        let owned = input.clone();
+        let build = move |builder: ObjectBuilder, live: &Value| {
+            let merged = builder.merged(&owned, live, &schema);
+            match strategy {
+                Strategy::Merge => Change::patch(&owned.object.reference.resource, live, &merged),
+                Strategy::Replace if merged == *live => None,
+                Strategy::Replace => {
+                    drop(merged);
+                    Some(Change::replace(&builder.replacement(&owned, live)))
+                }
             }
-        } else {
-            self.api.patch(object, &patch, write).await
         };
+        self.compute_with(reference, live, |live| input.memory_to_merge(live), build).await
+    }
+
+    /// Sends the change, and returns the object as the server has stored it.
+    pub async fn write(
+        &self,
+        object: &ObjectRef,
+        change: Change,
+        write: Write,
+    ) -> Result<(Applied, LiveObject), Error> {
+        let _change = self.api.memory().reserve(change.size()).object_context("write", object)?;
+        let stored = self.send(object, &change, write).await?;
+        let mut applied = Applied::unchanged(stored.summary.fingerprint);
+        if let Some(sent) = change.object().filter(|_| !object.resource.is_built_in()).cloned() {
+            let sent_size = json::tree_size(&sent);
+            let compare = move |_: ObjectBuilder, stored: &Value| {
+                fields::were_pruned(&Raw::of(&sent).parse().unwrap_or_default(), stored)
+            };
+            applied.has_pruned_fields =
+                self.compute_with(object, &stored, |stored| stored + sent_size, compare).await?;
+        }
+        Ok((applied, stored))
+    }
+
+    async fn send(&self, object: &ObjectRef, change: &Change, write: Write) -> Result<LiveObject, Error> {
+        let (verb, reply) = match change {
+            Change::Create { object: body } => ("create", self.api.create(object, body.clone(), write).await),
+            Change::Replace { object: body } => ("replace", self.api.replace(object, body.clone(), write).await),
+            Change::Patch { patch, .. } => ("update", self.api.patch_with(object, patch.clone(), write).await),
+            Change::ReplaceOrPatch { object: body, patch } => match self.api.replace(object, body.clone(), write).await
+            {
+                Err(error) if error.is(403) => ("update", self.api.patch_with(object, patch.clone(), write).await),
+                reply => ("update", reply),
+            },
+        };
+        let is_patch = matches!(change, Change::Patch { .. } | Change::ReplaceOrPatch { .. });
         match reply {
-            Err(error) if error.is(404) => Err(Error::DeletedMeanwhile(object.to_string())),
-            reply => self.on_reply(object, reply.object_context("update", object)?, write),
+            Err(error) if error.is(404) && is_patch => Err(Error::DeletedMeanwhile(object.to_string())),
+            reply => self.on_reply(object, reply.object_context(verb, object)?, write),
         }
     }
 
-    /// `live` with the manifest merged in. This reads the kind's schema, and writes nothing.
-    pub async fn merged(&self, input: &MergeInput<'_>, live: &Value) -> Value {
-        let schema = self.cluster.schema(&input.object.reference.resource).await;
-        self.options.builder().merged(input, live, &schema)
-    }
-
     /// Creates the object, or updates the live one.
-    pub async fn apply(&self, input: &MergeInput<'_>, options: ApplyOptions) -> Result<Applied, Error> {
+    pub async fn apply(&self, input: &MergeInput, options: ApplyOptions) -> Result<Applied, Error> {
         retry_on_conflict(|attempt| self.try_apply(input, options, attempt)).await
     }
 
@@ -214,43 +283,20 @@ impl<'a> Objects<'a> {
         .await
     }
 
-    async fn try_apply(
-        &self,
-        input: &MergeInput<'_>,
-        options: ApplyOptions,
-        attempt: Attempt,
-    ) -> Result<Applied, Error> {
-        let Object { reference, document } = input.object;
+    async fn try_apply(&self, input: &MergeInput, options: ApplyOptions, attempt: Attempt) -> Result<Applied, Error> {
+        let Object { reference, document } = &input.object;
         let is_known_absent = options.existence == Existence::Absent && attempt == Attempt::First;
         let live = if is_known_absent { None } else { self.get(reference).await? };
-        let builder = self.options.builder();
-        let Some(live) = live else {
-            let tree = builder.created(input.object, ObjectRole::of(document));
-            return Applied::new(reference, &tree, &self.create(reference, &tree, options.write).await?);
-        };
+        let Some(live) = live else { return self.create(&input.object, ObjectRole::of(document), options.write).await };
         self.check_may_write(reference, &live.metadata, options.unowned).await?;
-        let tree = live.to_json()?;
-        let merged = self.merged(input, &tree).await;
-        if merged == tree {
-            return Ok(Applied { fingerprint: live.summary.fingerprint, has_pruned_fields: false });
-        }
-        let (sent, stored) = match options.strategy {
-            Strategy::Merge => {
-                let stored = self.patch(reference, &tree, &merged, options.write).await;
-                (merged, stored)
-            }
-            Strategy::Replace => {
-                let sent = builder.replacement(input, &tree);
-                let reply = self.api.replace(reference, json::bytes(&sent), options.write).await;
-                let reply = reply.object_context("replace", reference).map_err(Error::from);
-                (sent, reply.and_then(|reply| self.on_reply(reference, reply, options.write)))
-            }
+        let Some(change) = self.update(input, &live, options.strategy).await? else {
+            return Ok(Applied::unchanged(live.summary.fingerprint));
         };
-        match stored {
+        match self.write(reference, change, options.write).await {
             Err(error) if error.is(422) && options.may_recreate => {
-                self.recreate(input.object, &live, options.write).await?.ok_or(error)
+                self.recreate(&input.object, &live, options.write).await?.ok_or(error)
             }
-            stored => Applied::new(reference, &sent, &stored?),
+            written => written.map(|(applied, _)| applied),
         }
     }
 
@@ -262,17 +308,16 @@ impl<'a> Objects<'a> {
             return Ok(None);
         };
         // The server validates an object before it finds that the name is taken.
-        let tree = self.options.builder().created(object, ObjectRole::of(document));
-        match self.create(reference, &tree, Write::DryRun).await {
+        match self.create(object, ObjectRole::of(document), Write::DryRun).await {
             Err(error) if error.is(409) => {}
             Err(error) if error.class().is_transient() => return Err(error),
             _ => return Ok(None),
         }
         if write == Write::DryRun {
-            return Ok(Some(Applied { fingerprint: live.summary.fingerprint, has_pruned_fields: false }));
+            return Ok(Some(Applied::unchanged(live.summary.fingerprint)));
         }
         self.delete_proven(proof).await?;
-        Applied::new(reference, &tree, &self.create(reference, &tree, write).await?).map(Some)
+        self.create(object, ObjectRole::of(document), write).await.map(Some)
     }
 
     async fn try_delete(&self, object: &ObjectRef, policy: DeletePolicy, attempt: Attempt) -> Result<Deleted, Error> {

@@ -131,7 +131,7 @@ impl PendingOperation {
         self.earlier.objects().any(|earlier| self.objects.by_id(earlier.id()).is_none())
     }
 
-    pub fn merge_input<'a>(&'a self, object: &'a Object) -> MergeInput<'a> {
+    pub fn merge_input<'a>(&'a self, object: &'a Object) -> MergeInput {
         MergeInput::new(object, &self.objects, self.earlier.manifests())
     }
 
@@ -212,8 +212,9 @@ impl PendingOperation {
 
 fn holds_no_data(object: &Object) -> bool {
     let resource = &object.reference.resource;
-    let deletes_its_claims =
-        || object.document.to_json()["spec"]["persistentVolumeClaimRetentionPolicy"]["whenDeleted"] == "Delete";
+    let deletes_its_claims = || {
+        object.document.raw().at(&["spec", "persistentVolumeClaimRetentionPolicy", "whenDeleted"]).text() == "Delete"
+    };
     resource.is_built_in() && DISPOSABLE_KINDS.contains(&resource.kind.as_str()) && !deletes_its_claims()
 }
 

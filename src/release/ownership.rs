@@ -253,7 +253,8 @@ impl Ownership {
         // A chart may add to the release's name in the label, so the label of our own hook counts too.
         let other_instance = |label: &str| {
             let instance = object.label(label);
-            let is_ours = instance == self.release.name || hook.to_json()["metadata"]["labels"][label] == instance;
+            let is_ours =
+                instance == self.release.name || hook.raw().at(&["metadata", "labels", label]).text() == instance;
             (!instance.is_empty() && !is_ours).then_some(instance)
         };
         match self.owned_by(object) {

@@ -17,34 +17,42 @@ use crate::watches::{IgnoreRule, Settings, Watch};
 use replicas::autoscaler_owns_replicas;
 
 /// An object of the wanted manifest, with what the three-way merge needs to know about earlier manifests.
-pub struct MergeInput<'a> {
-    pub object: &'a Object,
+#[derive(Clone)]
+pub struct MergeInput {
+    pub object: Object,
     /// The same object in each earlier manifest that may have left fields on it.
-    earlier: Vec<&'a Document>,
+    earlier: Vec<Document>,
     /// Its autoscaler in the wanted manifest.
-    autoscaler: Option<&'a Document>,
+    autoscaler: Option<Document>,
     /// Whether an earlier manifest had one.
     was_autoscaled: bool,
 }
 
-impl<'a> MergeInput<'a> {
+impl MergeInput {
     /// `wanted` is the manifest that `object` is in.
-    pub fn new(
-        object: &'a Object,
-        wanted: &'a IndexedObjects,
+    pub fn new<'a>(
+        object: &Object,
+        wanted: &IndexedObjects,
         mut earlier: impl Iterator<Item = &'a IndexedObjects> + Clone,
     ) -> Self {
         Self {
-            object,
-            earlier: earlier.clone().filter_map(|old| old.by_id(object.id())).map(|old| &old.document).collect(),
-            autoscaler: wanted.autoscaler_of(&object.reference).map(|autoscaler| &autoscaler.document),
+            object: object.clone(),
+            earlier: earlier.clone().filter_map(|old| old.by_id(object.id())).map(|old| old.document.clone()).collect(),
+            autoscaler: wanted.autoscaler_of(&object.reference).map(|autoscaler| autoscaler.document.clone()),
             was_autoscaled: earlier.any(|old| old.autoscaler_of(&object.reference).is_some()),
         }
     }
 
     /// For an object of the deployed manifest, which is applied again to correct drift.
-    pub fn unchanged(object: &'a Object, deployed: &'a IndexedObjects) -> Self {
+    pub fn unchanged(object: &Object, deployed: &IndexedObjects) -> Self {
         Self::new(object, deployed, std::iter::once(deployed))
+    }
+
+    /// The memory that a merge takes, if the live object's tree takes `live`: a tree of each input, and one of the result.
+    pub fn memory_to_merge(&self, live: usize) -> usize {
+        let document = &self.object.document;
+        let earlier = self.earlier.iter().filter(|old| !old.has_same_text(document)).map(Document::tree_size);
+        live + document.tree_size() + earlier.sum::<usize>() + live.max(document.tree_size())
     }
 
     pub fn gains_or_loses_autoscaler(&self) -> bool {
@@ -99,7 +107,7 @@ impl ObjectBuilder<'_> {
 
     /// What a merge and a replacement share. `build` gets the object in the earlier manifests and in the wanted one.
     fn updated(&self, input: &MergeInput, live: &Value, build: impl FnOnce(&[&Value], &Value) -> Value) -> Value {
-        let Object { reference, document } = input.object;
+        let Object { reference, document } = &input.object;
         let new = self.normalized(document, reference, ObjectRole::Ordinary);
         // An earlier document with the same text is not parsed again.
         let different = input.earlier.iter().filter(|old| !old.has_same_text(document));
@@ -113,7 +121,7 @@ impl ObjectBuilder<'_> {
         if autoscaler_owns_replicas(input, &old, &new, live) {
             copy_field("/spec/replicas", live, &mut tree);
         }
-        self.finish(input.object, live, tree)
+        self.finish(&input.object, live, tree)
     }
 
     /// Restores the fields that `ignoreDifferences` names, and adds the ownership metadata.

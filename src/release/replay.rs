@@ -11,10 +11,13 @@ use super::error::Error;
 use super::generated::{self, Counterparts};
 use super::host::Variation;
 use super::render::{RenderOptions, RenderedRelease, Renderer};
-use crate::cluster::ObjectId;
+use crate::cluster::{ApiContext, ObjectId};
+use crate::json;
+use crate::memory::{self, Reserved, Shortage};
 use crate::redact::Redactor;
 use crate::resource::Status;
 use crate::storage::{Content, Record};
+use crate::sync::offload_if;
 
 /// How far the clock is moved for a render that must differ. It changes every field of a date, from the second to the year.
 pub const CLOCK_SKEW: SignedDuration = SignedDuration::from_secs(((400 * 24 + 13) * 60 + 17) * 60 + 19);
@@ -44,6 +47,7 @@ pub async fn render_like(
     for _ in 0..MAX_ROUNDS {
         let Some(replay) = rendered.drawn.rematch() else { break };
         options.variation.replay = replay;
+        drop(rendered);
         rendered = renderer.render(desired, options, redactor).await?;
     }
     Ok(rendered)
@@ -63,11 +67,11 @@ async fn render_keeping_own(
         Ok(plain) if plain.looked_up.is_empty() || is_identical(&plain.content, earlier) => Vec::new(),
         Ok(plain) => {
             let looked_up: HashSet<&ObjectId> = plain.looked_up.iter().collect();
-            let still_rendered: HashSet<ObjectId> = renderer.ids_of(&plain.content).into_iter().collect();
+            let still_rendered: HashSet<ObjectId> = renderer.ids_of(&plain.content).await?.into_iter().collect();
             let is_dropped = |id: &ObjectId| looked_up.contains(id) && !still_rendered.contains(id);
-            renderer.ids_of(earlier).into_iter().filter(is_dropped).collect()
+            renderer.ids_of(earlier).await?.into_iter().filter(is_dropped).collect()
         }
-        Err(Error::Render(_)) if renderer.has_looked_up() => renderer.ids_of(earlier),
+        Err(Error::Render(_)) if renderer.has_looked_up() => renderer.ids_of(earlier).await?,
         Err(_) => Vec::new(),
     };
     if hidden.is_empty() {
@@ -76,7 +80,9 @@ async fn render_keeping_own(
     options.variation.hidden.clone_from(&hidden);
     let hidden: HashSet<ObjectId> = hidden.into_iter().collect();
     match renderer.render(desired, options, redactor).await {
-        Ok(as_before) if renderer.ids_of(&as_before.content).iter().any(|id| hidden.contains(id)) => Ok(as_before),
+        Ok(as_before) if renderer.ids_of(&as_before.content).await?.iter().any(|id| hidden.contains(id)) => {
+            Ok(as_before)
+        }
         // The chart has dropped those objects for another reason, or it needs to find them.
         Ok(_) | Err(Error::Render(_)) => {
             options.variation.hidden.clear();
@@ -92,14 +98,16 @@ pub async fn render_recovering(
     desired: &Desired,
     options: &mut RenderOptions,
     mut rendered: RenderedRelease,
-    pair: impl Fn(&RenderedRelease) -> Vec<Counterparts>,
+    pair: impl Fn(&RenderedRelease) -> Result<Reserved<Vec<Counterparts>>, Shortage>,
     redactor: &mut Redactor,
 ) -> Result<RenderedRelease, Error> {
     let fresh_calls = |rendered: &RenderedRelease| rendered.drawn.calls().iter().filter(|call| call.is_fresh).count();
     for _ in 0..MAX_ROUNDS {
-        let Some(replay) = generated::recover(&rendered.drawn, &pair(&rendered)) else { break };
+        let pairs = pair(&rendered).context("compare", "the release's objects")?;
+        let Some(replay) = generated::recover(&rendered.drawn, &pairs) else { break };
         options.variation.replay = replay;
         let fresh_before = fresh_calls(&rendered);
+        drop((pairs, rendered));
         rendered = renderer.render(desired, options, redactor).await?;
         if fresh_calls(&rendered) == fresh_before {
             break;
@@ -119,7 +127,7 @@ pub async fn compare(
     let stored = record.content();
     let mut options = RenderOptions::like(record);
     let mut rendered = render_like(renderer, desired, &mut options, stored, redactor).await?;
-    let mut exact = Likeness::of(stored, &[&rendered.content]);
+    let mut exact = likeness_of(renderer, stored, vec![rendered.content.clone()]).await?;
     let mut likeness = exact;
     if !exact.is_complete()
         && stored.draws.is_empty()
@@ -127,9 +135,13 @@ pub async fn compare(
         && renders_like_stored_values(renderer, desired, record, &rendered, &options, redactor).await?
     {
         // Sampling alone would overlook a changed host in a URL that also has a password.
-        let pair = |rendered: &RenderedRelease| counterparts(&rendered.content, stored);
+        let stored_documents = renderer.all_documents(stored).await?;
+        let pair = |rendered: &RenderedRelease| {
+            let objects = rendered.objects.iter().map(|object| &object.document);
+            counterparts(objects.chain(rendered.hooks.iter().flatten()), &stored_documents, renderer.memory())
+        };
         rendered = render_recovering(renderer, desired, &mut options, rendered, pair, redactor).await?;
-        exact = Likeness::of(stored, &[&rendered.content]);
+        exact = likeness_of(renderer, stored, vec![rendered.content.clone()]).await?;
         likeness = exact;
         if !exact.is_complete() && rendered.drawn.has_fresh() {
             likeness = sample(renderer, desired, stored, &rendered, options, redactor).await?;
@@ -137,6 +149,13 @@ pub async fn compare(
     }
     let hooks = likeness.keep(status.is_verified(record));
     Ok(hooks.map(|hooks| Match { rendered, hooks, is_exact: likeness == exact }))
+}
+
+async fn likeness_of(renderer: &Renderer<'_>, stored: &Arc<Content>, renders: Vec<Content>) -> Result<Likeness, Error> {
+    let (stored, memory) = (stored.clone(), renderer.memory().clone());
+    let is_slow = !renders.iter().any(|render| is_identical(render, &stored));
+    let likeness = offload_if(is_slow, move || Likeness::of(&stored, &renders, &memory)).await;
+    Ok(likeness.context("compare", "the release's objects")?)
 }
 
 /// Whether the record's own values give the same render as the wanted ones. If they do not, a password that the user has
@@ -149,15 +168,18 @@ async fn renders_like_stored_values(
     options: &RenderOptions,
     redactor: &mut Redactor,
 ) -> Result<bool, Error> {
-    let values = record.values();
+    let content = record.content().clone();
+    let size = json::tree_size(content.config.get());
+    let _values = renderer.memory().reserve(size).context("read", "the stored values")?;
+    let values = offload_if(memory::is_slow(size), move || content.values()).await;
     if values == *desired.values {
         return Ok(true);
     }
     let mut options = options.clone();
     options.variation.replay = rendered.drawn.repeating(|_| true);
-    match renderer.render(&Desired { values: Arc::new(values), ..desired.clone() }, &options, redactor).await {
+    match renderer.render(&desired.with_values(values), &options, redactor).await {
         Ok(with_stored) => Ok(is_identical(&with_stored.content, &rendered.content)),
-        Err(error) if error.class().is_transient() => Err(error),
+        Err(error) if error.is_inconclusive() => Err(error),
         Err(_) => Ok(false),
     }
 }
@@ -166,21 +188,21 @@ async fn renders_like_stored_values(
 async fn sample(
     renderer: &Renderer<'_>,
     desired: &Desired,
-    stored: &Content,
+    stored: &Arc<Content>,
     first: &RenderedRelease,
     mut options: RenderOptions,
     redactor: &mut Redactor,
 ) -> Result<Likeness, Error> {
     let may_agree_by_chance = first.drawn.calls().iter().any(|call| call.has_few_results());
     let mut others: Vec<Content> = Vec::new();
-    let mut likeness = Likeness::of(stored, &[&first.content]);
+    let mut likeness = likeness_of(renderer, stored, vec![first.content.clone()]).await?;
     options.variation =
         Variation { clock_skew: CLOCK_SKEW, replay: first.drawn.repeating(|call| !call.is_fresh), ..options.variation };
     for _ in 0..if may_agree_by_chance { MAX_SAMPLES } else { 1 } {
         let next = renderer.render(desired, &options, redactor).await?.content;
         if !others.iter().any(|other| is_identical(other, &next)) {
             others.push(next);
-            likeness = Likeness::of(stored, &others.iter().chain([&first.content]).collect::<Vec<_>>());
+            likeness = likeness_of(renderer, stored, others.iter().chain([&first.content]).cloned().collect()).await?;
         }
         if likeness.is_complete() {
             break;

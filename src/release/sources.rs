@@ -4,12 +4,14 @@ use std::collections::BTreeMap;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use helm_chart::{Values, yaml};
+use helm_chart::yaml;
 use serde::Deserialize;
-use serde_json::Value;
 
 use super::error::Error;
 use crate::cluster::{ApiContext, ApiResource, ObjectRef};
+use crate::json::{self, Raw};
+use crate::manifest;
+use crate::memory::Share;
 use crate::watches::{SourceKind, ValuesSource};
 
 pub fn reference(kind: SourceKind, namespace: &str, name: &str) -> ObjectRef {
@@ -40,13 +42,17 @@ pub fn data(source: &ObjectRef, body: &[u8]) -> Result<BTreeMap<String, Vec<u8>>
     })
 }
 
-/// The values under the source's key, or `None` if it has no such key yet. Parsing YAML needs a large stack.
-pub fn values(wanted: &ValuesSource, source: &ObjectRef, body: &[u8]) -> Result<Option<Values>, Error> {
+/// The values under the source's key as JSON, or `None` if it has no such key yet. Parsing YAML needs a large stack.
+pub fn values(wanted: &ValuesSource, source: &ObjectRef, body: &[u8], memory: &Share) -> Result<Option<String>, Error> {
     let invalid = |why: String| Error::Source { what: format!("the key {} of {source}", wanted.key), why };
+    let _data = memory.reserve(2 * json::tree_size(body)).object_context("read", source)?;
     let Some(bytes) = data(source, body)?.remove(&wanted.key) else { return Ok(None) };
-    match yaml::decode(&bytes).and_then(|text| yaml::parse(&text)).map_err(|error| invalid(error.to_string()))? {
-        Value::Object(values) => Ok(Some(values)),
-        Value::Null => Ok(Some(Values::new())),
+    let text = yaml::decode(&bytes).map_err(|error| invalid(error.to_string()))?;
+    let parse = |limit| yaml::parse_as_json(&text, limit);
+    let values = manifest::read_within(&text, memory, parse).object_context("read", source)?;
+    match values.map_err(|error| invalid(error.to_string()))? {
+        values if Raw(&values).is_map() => Ok(Some(values)),
+        values if Raw(&values).is_null() => Ok(Some("{}".into())),
         _ => Err(invalid("it must hold a YAML map of values".into())),
     }
 }

@@ -2,15 +2,10 @@
 
 use std::sync::Arc;
 
-use tokio::sync::Semaphore;
-
 use crate::cluster::{Api, ApiError, Cluster, WatchScope};
 use crate::storage::{OnDisconnect, RecordCache};
 use crate::sync::Task;
 use crate::watches::Watch;
-
-/// More renders at once would take more memory than a small Pod has.
-const MAX_CONCURRENT_RENDERS: usize = 2;
 
 /// Stands in the status for the address of the operator's own cluster, when a cluster Secret names that.
 pub const IN_CLUSTER: &str = "in-cluster";
@@ -24,8 +19,6 @@ pub enum Locality {
 pub struct TargetCluster {
     pub cluster: Cluster,
     pub(super) records: Arc<RecordCache>,
-    /// Each cluster has its own permits, because a render holds one while its `lookup` waits for that cluster.
-    pub(super) render_permits: Semaphore,
     locality: Locality,
     /// Queues every release in the cluster when its version or APIs change.
     _discovery_task: Task,
@@ -52,9 +45,7 @@ impl TargetCluster {
                 releases.notify_all();
             }
         });
-        let cores = std::thread::available_parallelism().map_or(1, usize::from);
-        let render_permits = Semaphore::new(cores.min(MAX_CONCURRENT_RENDERS));
-        Ok(Arc::new(Self { cluster, records, render_permits, locality, _discovery_task: discovery_task }))
+        Ok(Arc::new(Self { cluster, records, locality, _discovery_task: discovery_task }))
     }
 
     /// What `status.release.server` says of this cluster.

@@ -6,6 +6,10 @@ use serde_json::{Value, json};
 use super::snapshot::{FINALIZER, Snapshot};
 use crate::cluster::summary::Metadata;
 use crate::cluster::{Api, ApiError, ObjectRef, Preconditions, Propagation, Write};
+use crate::memory::{Reservation, Share};
+
+/// During a write the resource is held as it was read, and in the last two replies, as text and decoded.
+const COPIES: usize = 4;
 
 /// A custom resource during one reconcile.
 pub struct CustomResource {
@@ -13,13 +17,15 @@ pub struct CustomResource {
     reference: ObjectRef,
     observed: Snapshot,
     last_reply: Option<Bytes>,
+    _memory: Reservation,
 }
 
 impl CustomResource {
-    /// `None` if it does not exist.
-    pub async fn read(api: &Api, reference: ObjectRef) -> Result<Option<Self>, ApiError> {
-        let Some(body) = api.get(&reference).await? else { return Ok(None) };
-        Ok(Some(Self { api: api.clone(), reference, observed: Snapshot::parse(&body)?, last_reply: None }))
+    /// `None` if it does not exist. The memory for later writes is reserved now, so that the status can always be saved.
+    pub async fn read(api: &Api, reference: ObjectRef, memory: &Share) -> Result<Option<Self>, ApiError> {
+        let Some(body) = api.charging(memory).get(&reference).await? else { return Ok(None) };
+        let _memory = memory.reserve((COPIES * body.len()).min(memory.headroom() / 2))?;
+        Ok(Some(Self { api: api.clone(), reference, observed: Snapshot::parse(&body)?, last_reply: None, _memory }))
     }
 
     pub fn reference(&self) -> &ObjectRef {

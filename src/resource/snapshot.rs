@@ -1,5 +1,7 @@
 //! A custom resource as the API server sent it.
 
+use std::sync::Arc;
+
 use helm_chart::Values;
 use serde::Deserialize;
 use serde_json::Value;
@@ -7,18 +9,35 @@ use serde_json::value::RawValue;
 
 use super::status::{ConditionType, Status};
 use crate::cluster::summary::Metadata;
+use crate::json::{self, Raw};
+use crate::memory::{KIB, MIB};
 use crate::storage::Location;
 
 pub(super) const FINALIZER: &str = "helm.sdk.operatorframework.io/uninstall-release";
 /// Early versions of the Go operator added this one.
 const LEGACY_FINALIZER: &str = "uninstall-helm-release";
+/// No field of a status of this length can be over its limit.
+const SMALL_STATUS: usize = 8 * KIB;
+/// The memory that each field of the status may take.
+const STATUS_LIMITS: [(&str, usize); 6] = [
+    ("conditions", 4 * MIB),
+    ("deployedRelease", 4 * MIB),
+    ("health", MIB),
+    ("lastHandledReconcileAt", MIB),
+    ("observedGeneration", MIB),
+    ("release", 16 * MIB),
+];
 
 /// The spec is parsed only on demand, so nothing that a user writes there can make the resource unreadable.
 pub struct Snapshot {
     pub metadata: Metadata,
     pub status: Status,
-    spec: Option<Box<RawValue>>,
+    pub spec: Spec,
 }
+
+/// The JSON of a resource's spec, if it has one.
+#[derive(Clone)]
+pub struct Spec(Option<Arc<str>>);
 
 #[derive(Debug, thiserror::Error)]
 #[error("the spec must be a map of chart values: {0}")]
@@ -29,23 +48,14 @@ impl Snapshot {
         #[derive(Deserialize)]
         struct Parts<'a> {
             metadata: Metadata,
-            spec: Option<Box<RawValue>>,
+            #[serde(borrow)]
+            spec: Option<&'a RawValue>,
             #[serde(borrow)]
             status: Option<&'a RawValue>,
         }
         let Parts { metadata, spec, status } = serde_json::from_slice(body)?;
-        let status = status.and_then(|status| serde_json::from_str(status.get()).ok()).unwrap_or_default();
-        Ok(Self { metadata, status, spec })
-    }
-
-    /// The spec as chart values. A resource without a spec gets the chart's defaults.
-    pub fn spec(&self) -> Result<Values, InvalidSpec> {
-        match self.spec.as_ref().map(|spec| serde_json::from_str(spec.get())) {
-            None => Ok(Values::new()),
-            Some(Ok(Value::Object(values))) => Ok(values),
-            Some(Ok(_)) => Err(InvalidSpec("it is a list or a scalar")),
-            Some(Err(_)) => Err(InvalidSpec("it is nested too deeply")),
-        }
+        let status = status.map(|status| read_status(Raw(status.get()))).unwrap_or_default();
+        Ok(Self { metadata, status, spec: Spec(spec.map(|spec| spec.get().into())) })
     }
 
     /// Where the status says that the release is. `None` if no install has begun.
@@ -80,6 +90,37 @@ impl Snapshot {
     pub fn is_ready(&self) -> bool {
         self.is_observed() && self.status.is_true(ConditionType::Ready) && !self.is_deleted()
     }
+}
+
+impl Spec {
+    /// The memory that `values` takes, with the text that is made of them again.
+    pub fn memory_needed(&self) -> usize {
+        self.0.as_ref().map_or(0, |spec| json::tree_size(&**spec) + spec.len())
+    }
+
+    /// The spec as chart values. A resource without a spec gets the chart's defaults.
+    pub fn values(&self) -> Result<Values, InvalidSpec> {
+        match self.0.as_deref().map(serde_json::from_str) {
+            None => Ok(Values::new()),
+            Some(Ok(Value::Object(values))) => Ok(values),
+            Some(Ok(_)) => Err(InvalidSpec("it is a list or a scalar")),
+            Some(Err(_)) => Err(InvalidSpec("it is nested too deeply")),
+        }
+    }
+}
+
+/// Others may write to the status too. A field that is far larger than any that the operator writes counts as missing,
+/// because it is read at every event, outside the memory budget.
+fn read_status(status: Raw) -> Status {
+    let mut too_large = Vec::new();
+    if status.0.len() > SMALL_STATUS {
+        for (name, limit) in STATUS_LIMITS {
+            if json::tree_size(status.at(&[name]).0) > limit {
+                too_large.push((name, Raw::NULL));
+            }
+        }
+    }
+    if too_large.is_empty() { status.parse() } else { Raw(&status.with(&too_large)).parse() }.unwrap_or_default()
 }
 
 fn is_our_finalizer(name: &str) -> bool {

@@ -20,6 +20,7 @@ use super::seams;
 use super::server::{Reply, Request, time_of_day};
 use crate::cluster::{Api, ClientOptions};
 use crate::controller::{Operator, Options};
+use crate::memory::{Budget, MIB};
 use crate::watches;
 
 pub const RECONCILE_PERIOD: Duration = Duration::from_secs(300);
@@ -103,6 +104,7 @@ async fn operate(calls: mpsc::UnboundedSender<Call>, wait: bool) {
         own_namespace: "operator".into(),
         period: RECONCILE_PERIOD,
         workers: 4,
+        memory_budget: Budget::new(48 * MIB),
         hide_overrides: false,
     };
     let (_stop, stopping) = watch::channel(false);

@@ -6,33 +6,26 @@
 
 #[cfg(test)]
 mod benchmark;
+mod charts;
+mod decode;
 
-use std::collections::BTreeMap;
-use std::io::{Read, Write};
-use std::sync::{Arc, Mutex, Weak};
+use std::io::{self, BufWriter, Write};
+use std::sync::Arc;
 
 use crc32fast::Hasher;
 use flate2::Compression;
-use flate2::bufread::GzDecoder;
 use flate2::write::DeflateEncoder;
-use serde::Deserialize;
-use serde::de::DeserializeOwned;
-use serde_json::value::RawValue;
+
+pub use decode::{DecodeError, decode, memory_to_decode, unpacked_size};
 
 use super::record::{Content, Info};
 use crate::json;
-use crate::sync::lock;
 
 const GZIP_HEADER: [u8; 10] = [0x1f, 0x8b, 8, 0, 0, 0, 0, 0, 0, 0xff];
-const INFO_START: &[u8] = b",\"first_deployed\":";
 /// Helm ignores this field, and drops it when it rewrites the record.
 const DRAWS: &str = "helm_operator_draws";
-/// Far above any real record, and low enough that a forged one cannot exhaust memory.
-const MAX_UNPACKED: u64 = 32 << 20;
-
-#[derive(Debug, thiserror::Error)]
-#[error("it is not a Helm 3 release record")]
-pub struct Unreadable;
+/// The compressor's tables and buffers.
+const COMPRESSOR: usize = 400 << 10;
 
 /// The start of a deflate stream, ending on a byte boundary.
 #[derive(Clone)]
@@ -42,16 +35,33 @@ pub struct Packed {
     unpacked: usize,
 }
 
+/// Compresses what is written to it.
+struct Packer {
+    encoder: DeflateEncoder<Vec<u8>>,
+    crc: Hasher,
+    unpacked: usize,
+}
+
+impl Write for Packer {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.encoder.write_all(bytes)?;
+        self.crc.update(bytes);
+        self.unpacked += bytes.len();
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.encoder.flush()
+    }
+}
+
 impl Packed {
-    fn of(pieces: &[&[u8]], level: Compression) -> Self {
-        let mut encoder = DeflateEncoder::new(Vec::new(), level);
-        let mut crc = Hasher::new();
-        for piece in pieces {
-            crc.update(piece);
-            encoder.write_all(piece).expect("writing to memory cannot fail");
-        }
-        encoder.flush().expect("writing to memory cannot fail");
-        Self { parts: vec![encoder.get_ref()[..].into()], crc, unpacked: pieces.iter().map(|piece| piece.len()).sum() }
+    fn of(level: Compression, write: impl FnOnce(&mut BufWriter<&mut Packer>) -> io::Result<()>) -> Self {
+        let mut packer = Packer { encoder: DeflateEncoder::new(Vec::new(), level), crc: Hasher::new(), unpacked: 0 };
+        let mut out = BufWriter::with_capacity(32 << 10, &mut packer);
+        write(&mut out).and_then(|()| out.flush()).expect("writing to memory cannot fail");
+        drop(out);
+        Self { parts: vec![packer.encoder.get_ref()[..].into()], crc: packer.crc, unpacked: packer.unpacked }
     }
 
     fn then(mut self, next: Self) -> Self {
@@ -91,111 +101,56 @@ fn stored_header(length: u16, is_last: bool) -> [u8; 5] {
     [is_last.into(), low, high, !low, !high]
 }
 
+/// The most memory that packing takes, which is when nothing can be compressed.
+pub fn memory_to_pack(content: &Content) -> usize {
+    COMPRESSOR + content.size()
+}
+
 pub fn pack(content: &Content) -> Packed {
-    pack_chart(&content.chart).then(Packed::of(&[&middle(content)], Compression::new(2)))
+    let chart = charts::packed(&content.chart, || Packed::of(Compression::default(), |out| write_chart(out, content)));
+    chart.then(Packed::of(Compression::new(2), |out| write_middle(out, content)))
 }
 
 /// As small as it gets, for a record near the limit.
 pub fn pack_tightly(content: &Content) -> Packed {
-    Packed::of(&[b"{\"chart\":", content.chart.as_bytes(), &middle(content)], Compression::best())
+    Packed::of(Compression::best(), |out| write_chart(out, content).and_then(|()| write_middle(out, content)))
 }
 
-fn pack_chart(chart: &Arc<str>) -> Packed {
-    static CHARTS: Mutex<Vec<(Weak<str>, Packed)>> = Mutex::new(Vec::new());
-    let mut charts = lock(&CHARTS);
-    charts.retain(|(chart, _)| chart.strong_count() > 0);
-    let key = Arc::downgrade(chart);
-    charts.iter().find(|(known, _)| known.ptr_eq(&key)).map(|(_, packed)| packed.clone()).unwrap_or_else(|| {
-        let packed = Packed::of(&[b"{\"chart\":", chart.as_bytes()], Compression::default());
-        charts.push((key, packed.clone()));
-        packed
-    })
+fn write_chart(out: &mut impl Write, content: &Content) -> io::Result<()> {
+    write!(out, r#"{{"chart":{}"#, content.chart)
 }
 
-/// The JSON between the chart and the changing part of `info`.
-fn middle(content: &Content) -> Vec<u8> {
-    fn field(out: &mut Vec<u8>, name: &str, value: &impl serde::Serialize) {
-        out.push(b',');
-        out.extend(json::bytes(&name));
-        out.push(b':');
-        serde_json::to_writer(out, value).expect("writing to memory cannot fail");
+/// Writes the JSON between the chart and the changing part of `info`.
+fn write_middle(out: &mut impl Write, content: &Content) -> io::Result<()> {
+    fn field(out: &mut impl Write, name: &str, value: &impl serde::Serialize) -> io::Result<()> {
+        write!(out, ",{}:", json::string(&name))?;
+        Ok(serde_json::to_writer(out, value)?)
     }
-    let mut out = Vec::with_capacity(content.manifest.len() * 9 / 8 + 1024);
-    field(&mut out, "name", &content.name);
-    field(&mut out, "namespace", &content.namespace);
-    field(&mut out, "version", &content.revision);
-    field(&mut out, "config", &content.config);
-    field(&mut out, "manifest", &content.manifest);
-    field(&mut out, "hooks", &content.hooks);
+    field(out, "name", &content.name)?;
+    field(out, "namespace", &content.namespace)?;
+    field(out, "version", &content.revision)?;
+    field(out, "config", &content.config)?;
+    field(out, "manifest", &*content.manifest)?;
+    field(out, "hooks", &content.hooks)?;
     if !content.draws.is_empty() {
-        field(&mut out, DRAWS, &content.draws);
+        field(out, DRAWS, &content.draws)?;
     }
     for (name, value) in &content.rest {
-        field(&mut out, name, value);
+        field(out, name, value)?;
     }
-    out.extend(b",\"info\":{\"notes\":");
-    out.extend(json::bytes(&content.notes));
-    out
-}
-
-/// Reads any Helm 3 or 4 record. One of ours also gives back its compressed parts.
-pub fn decode(file: &[u8]) -> Result<(Content, Info, Option<Packed>), Unreadable> {
-    if !file.starts_with(&GZIP_HEADER[..3]) {
-        return parse(file).map(|(content, info)| (content, info, None));
-    }
-    let announced = file.last_chunk().map_or(0, |size| u64::from(u32::from_le_bytes(*size)));
-    let mut text = Vec::with_capacity(announced.min(MAX_UNPACKED) as usize + 1);
-    GzDecoder::new(file).take(MAX_UNPACKED).read_to_end(&mut text).map_err(|_| Unreadable)?;
-    let (content, info) = parse(&text)?;
-    Ok((content, info, recover(file, &text)))
-}
-
-fn recover(file: &[u8], text: &[u8]) -> Option<Packed> {
-    let (head, tail) = text.split_at(memchr::memmem::rfind(text, INFO_START)?);
-    let stream = file.strip_prefix(&GZIP_HEADER)?.split_last_chunk::<8>()?.0;
-    let stream = stream.strip_suffix(tail)?.strip_suffix(&stored_header(tail.len().try_into().ok()?, true))?;
-    let mut crc = Hasher::new();
-    crc.update(head);
-    Some(Packed { parts: vec![stream.into()], crc, unpacked: head.len() })
-}
-
-fn parse(text: &[u8]) -> Result<(Content, Info), Unreadable> {
-    fn take<T: DeserializeOwned + Default>(
-        fields: &mut BTreeMap<String, &RawValue>,
-        name: &str,
-    ) -> Result<T, Unreadable> {
-        let value = fields.remove(name).map_or("null", RawValue::get);
-        serde_json::from_str::<Option<T>>(value).map(Option::unwrap_or_default).map_err(|_| Unreadable)
-    }
-    #[derive(Deserialize, Default)]
-    struct WholeInfo {
-        #[serde(default)]
-        notes: String,
-        #[serde(flatten)]
-        info: Info,
-    }
-    let mut fields: BTreeMap<String, &RawValue> = serde_json::from_slice(text).map_err(|_| Unreadable)?;
-    let WholeInfo { notes, info } = take(&mut fields, "info")?;
-    let content = Content {
-        name: take(&mut fields, "name")?,
-        namespace: take(&mut fields, "namespace")?,
-        revision: take(&mut fields, "version")?,
-        chart: fields.remove("chart").map_or("null", RawValue::get).into(),
-        config: take(&mut fields, "config")?,
-        manifest: take(&mut fields, "manifest")?,
-        hooks: take(&mut fields, "hooks")?,
-        notes,
-        draws: take(&mut fields, DRAWS).unwrap_or_default(),
-        rest: fields.into_iter().map(|(name, value)| (name, value.to_owned())).collect(),
-    };
-    Ok((content, info))
+    out.write_all(br#","info":{"notes":"#)?;
+    Ok(serde_json::to_writer(out, &content.notes)?)
 }
 
 #[cfg(test)]
 mod tests {
+    use std::io::Read;
+
+    use flate2::bufread::GzDecoder;
     use serde_json::{Value, json};
 
     use super::*;
+    use crate::memory::{Budget, MIB, Share, Shortage, Size};
     use crate::storage::ReleaseStatus;
 
     fn unzip(file: &[u8]) -> Value {
@@ -211,20 +166,32 @@ mod tests {
             "name": "x", "namespace": "ns", "version": 2, "info": info, "chart": {"metadata": {"name": "c"}},
             "config": {"first_deployed": 1}, "manifest": "m", "hooks": [], "apply_method": "ssa",
         });
-        let (content, mut info, packed) = decode(&json::bytes(&expected)).unwrap();
+        let (content, mut info, packed) = decode(&json::bytes(&expected), &Share::default()).unwrap();
         assert!(packed.is_none());
         assert_eq!(unzip(&pack_tightly(&content).finish(&info)), expected);
 
-        let (_, _, packed) = decode(&pack(&content).finish(&info)).unwrap();
+        let (_, _, packed) = decode(&pack(&content).finish(&info), &Share::default()).unwrap();
         info.status = ReleaseStatus::Superseded;
         expected["info"]["status"] = "superseded".into();
         assert_eq!(unzip(&packed.unwrap().finish(&info)), expected);
     }
 
     #[test]
-    fn a_cut_record_is_unreadable() {
-        let (content, info, _) = decode(b"{}").unwrap();
+    fn a_cut_record_is_unreadable_whatever_size_it_seems_to_announce() {
+        let memory = Share::new(&Budget::new(6 * MIB), Size::Large);
+        let (content, info, _) = decode(b"{}", &memory).unwrap();
         let file = pack(&content).finish(&info);
-        assert!((0..file.len()).all(|length| decode(&file[..length]).is_err()));
+        assert!((0..file.len()).all(|length| matches!(decode(&file[..length], &memory), Err(DecodeError::Unreadable))));
+    }
+
+    #[test]
+    fn a_sound_record_that_does_not_fit_is_not_taken_for_a_corrupt_one() {
+        let hooks = vec![crate::testing::hook(json!({})); 10_000];
+        for content in [crate::testing::content(&"a".repeat(2 * MIB), &[]), crate::testing::content("", &hooks)] {
+            let file = pack(&content).finish(&Info::default());
+            let decode_within = |mib| decode(&file, &Share::new(&Budget::new(mib * MIB), Size::Large));
+            assert!(matches!(decode_within(3), Err(DecodeError::Memory(Shortage::NeverFits { .. }))));
+            assert_eq!(decode_within(96).unwrap().0.size(), content.size());
+        }
     }
 }

@@ -3,7 +3,7 @@
 use helm_chart::{Hook, yaml};
 use serde::{Deserialize, Serialize};
 
-use crate::json;
+use crate::json::{self, Raw};
 
 const OUTPUT_LOG_POLICY: &str = "helm.sh/hook-output-log-policy";
 
@@ -84,8 +84,10 @@ fn output_log_policies(manifest: &str) -> Vec<String> {
     if !manifest.contains(OUTPUT_LOG_POLICY) {
         return Vec::new();
     }
-    let object = yaml::parse(manifest).unwrap_or_default();
-    let Some(list) = object["metadata"]["annotations"][OUTPUT_LOG_POLICY].as_str() else { return Vec::new() };
+    // The render has just parsed this text within the memory budget.
+    let object = yaml::parse_as_json(manifest, usize::MAX).unwrap_or_default();
+    let list = Raw(&object).at(&["metadata", "annotations", OUTPUT_LOG_POLICY]).parse::<String>();
+    let Some(list) = list else { return Vec::new() };
     list.split(',').map(|policy| policy.trim().to_lowercase()).collect()
 }
 

@@ -14,6 +14,7 @@ mod state;
 mod tests;
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use bytes::Bytes;
 use http::Method;
@@ -34,10 +35,11 @@ use crate::cluster::summary::Metadata;
 use crate::cluster::{Api, ApiContext, ApiError, ObjectRef, Preconditions, Propagation, RequestError, Write};
 use crate::digest::Digest;
 use crate::json;
-use crate::sync::offload;
+use crate::memory::{MIB, Share, Shortage};
+use crate::sync::offload_if;
 
-/// Decoding a Secret smaller than this takes less time than handing it to another thread.
-const MAX_INLINE_DECODE: usize = 32 << 10;
+/// Once the loaded records take more memory than this, those that are not in use are dropped before another is read.
+const MAX_LOADED: usize = 2 * MIB;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -54,16 +56,16 @@ pub enum Error {
 /// Reads and writes the records of one release during one reconcile, and keeps the record cache in step.
 pub struct Storage<'a> {
     /// The operator's own client. A watch's service account needs no right to the records.
-    api: &'a Api,
+    api: Api,
     release: &'a Location,
     owner_id: Digest,
     cache: &'a mut RecordSubscription,
-    /// The records that this reconcile has read or written, so that none is fetched twice.
+    /// The records that this reconcile has read or written, so that they need not be fetched again.
     loaded: BTreeMap<u32, Record>,
 }
 
 impl<'a> Storage<'a> {
-    pub fn new(api: &'a Api, release: &'a Location, owner_id: Digest, cache: &'a mut RecordSubscription) -> Self {
+    pub fn new(api: Api, release: &'a Location, owner_id: Digest, cache: &'a mut RecordSubscription) -> Self {
         Self { api, release, owner_id, cache, loaded: BTreeMap::new() }
     }
 
@@ -82,6 +84,9 @@ impl<'a> Storage<'a> {
         if let Some(record) = self.loaded.get(&revision) {
             return Ok(record.clone());
         }
+        if self.loaded.values().map(|record| record.content().memory.bytes()).sum::<usize>() > MAX_LOADED {
+            self.loaded.retain(|_, record| Arc::strong_count(record.content()) > 1);
+        }
         let secret = self.release.secret(revision);
         let Some(body) = self.api.get(&secret).await.object_context("read", &secret)? else {
             self.cache.invalidate();
@@ -94,7 +99,8 @@ impl<'a> Storage<'a> {
             self.cache.cache_reply(&metadata);
             return Err(Error::Conflict);
         }
-        let record = decode(body, self.release, revision).await.ok_or(Error::Unreadable(revision))?;
+        let record = decode(body, self.release, revision, self.api.memory()).await.object_context("read", &secret)?;
+        let record = record.ok_or(Error::Unreadable(revision))?;
         self.loaded.insert(revision, record.clone());
         Ok(record)
     }
@@ -108,9 +114,31 @@ impl<'a> Storage<'a> {
         }
     }
 
+    /// Compresses the record. It fails if the record does not fit in a Secret.
+    pub async fn compress(&self, record: &mut Record) -> Result<(), Error> {
+        if record.is_compressed() {
+            return Ok(());
+        }
+        let (secret, content, memory) = (self.release.secret(record.revision()), record.content(), self.api.memory());
+        let _compressor = memory.reserve(codec::memory_to_pack(content)).object_context("write", &secret)?;
+        let is_slow = content.chart.len() + content.size() > record::MAX_INLINE;
+        let mut copy = record.clone();
+        *record = offload_if(is_slow, move || copy.compress().map(|()| copy)).await?;
+        Ok(())
+    }
+
+    /// Fails if the memory budget is too small to read the record again once it is stored.
+    pub fn check_readable(&self, record: &Record) -> Result<(), Error> {
+        let needed = codec::memory_to_decode(record.content());
+        Ok(self.api.memory().check_fits(needed).object_context("write", &self.release.secret(record.revision()))?)
+    }
+
     /// Creates the record, or replaces the version of it that was loaded.
     pub async fn store(&mut self, record: &mut Record) -> Result<(), Error> {
-        compress(record).await?;
+        self.compress(record).await?;
+        // The file is held once as it is, and once for each of the two layers of base64.
+        let body = self.api.memory().reserve(5 * record.packed_size());
+        let _body = body.object_context("write", &self.release.secret(record.revision()))?;
         let method = if record.is_stored() { Method::PUT } else { Method::POST };
         let body = record.to_secret(self.owner_id);
         self.write(record, method, body).await
@@ -183,15 +211,6 @@ impl<'a> Storage<'a> {
     }
 }
 
-/// Compresses the record on a blocking thread, and fails if it does not fit in a Secret.
-pub async fn compress(record: &mut Record) -> Result<(), TooLarge> {
-    if !record.is_compressed() {
-        let mut copy = record.clone();
-        *record = offload(move || copy.compress().map(|()| copy)).await?;
-    }
-    Ok(())
-}
-
 /// Lists a release's revisions, oldest first, for a command that has no cache.
 pub async fn read_history(api: &Api, release: &Location) -> Result<Vec<RevisionMeta>, RequestError> {
     let mut history = Vec::new();
@@ -205,17 +224,13 @@ pub async fn read_history(api: &Api, release: &Location) -> Result<Vec<RevisionM
 pub async fn read_record(api: &Api, release: &Location, revision: u32) -> Result<Option<Record>, RequestError> {
     let secret = release.secret(revision);
     match api.get(&secret).await.object_context("read", &secret)? {
-        Some(body) => Ok(decode(body, release, revision).await),
+        Some(body) => decode(body, release, revision, api.memory()).await.object_context("read", &secret),
         None => Ok(None),
     }
 }
 
 /// `None` if the Secret is corrupt, or holds a revision other than the one in its name.
-async fn decode(secret: Bytes, release: &Location, revision: u32) -> Option<Record> {
-    let record = if secret.len() < MAX_INLINE_DECODE {
-        Record::from_secret(&secret)
-    } else {
-        offload(move || Record::from_secret(&secret)).await
-    };
-    record.ok().filter(|record| record.revision() == revision && record.content().name == release.name)
+async fn decode(secret: Bytes, release: &Location, revision: u32, memory: &Share) -> Result<Option<Record>, Shortage> {
+    let record = Record::from_secret(secret, memory).await?;
+    Ok(record.filter(|record| record.revision() == revision && record.content().name == release.name))
 }

@@ -5,11 +5,12 @@ use std::sync::Arc;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
+use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
-use super::codec::{self, Unreadable};
+use super::codec::{self, DecodeError};
 use super::draw::Draw;
 use super::hook::{LastRun, StoredHook};
 use super::location::secret_name;
@@ -19,10 +20,16 @@ use super::state::{Operation, RevisionState};
 use crate::clock;
 use crate::cluster::summary::Metadata;
 use crate::digest::Digest;
-use crate::json;
+use crate::json::{self, Raw};
+use crate::memory::{Reservation, Share, Shortage};
+use crate::sync::offload_if;
 
 /// The API server's limit on the data of a Secret.
 const MAX_SIZE: usize = 1 << 20;
+/// A record that is smaller than this is packed or unpacked in less time than a change of threads is worth.
+pub(super) const MAX_INLINE: usize = 64 << 10;
+/// What a hook or a generated value takes beside its longest text.
+const PER_ITEM: usize = 512;
 /// The description that Helm gives a revision that `helm install` made.
 const HELM_INSTALL_COMPLETE: &str = "Install complete";
 
@@ -61,13 +68,16 @@ pub struct Content {
     pub chart: Arc<str>,
     /// The values, without the chart's defaults.
     pub config: Box<RawValue>,
-    pub manifest: String,
+    /// It can take megabytes, so the copies of a `Content` share it.
+    pub manifest: Arc<String>,
     pub hooks: Vec<StoredHook>,
     pub notes: String,
     /// Empty if the render drew nothing, or if whoever wrote the record did not keep its draws.
     pub draws: Vec<Draw>,
     /// Fields of other Helm versions.
     pub rest: BTreeMap<String, Box<RawValue>>,
+    /// The memory that all of this takes.
+    pub memory: Arc<Reservation>,
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -87,11 +97,23 @@ pub struct TooLarge(usize);
 
 impl Content {
     pub fn chart_info(&self) -> ChartInfo {
-        #[derive(Deserialize)]
-        struct Chart {
-            metadata: ChartInfo,
-        }
-        serde_json::from_str::<Chart>(&self.chart).map(|chart| chart.metadata).unwrap_or_default()
+        // The whole chart can take megabytes to skip over. Helm writes the metadata first, and so does the operator.
+        let metadata =
+            self.chart.strip_prefix(r#"{"metadata":"#).unwrap_or_else(|| Raw(&self.chart).at(&["metadata"]).0);
+        ChartInfo::deserialize(&mut serde_json::Deserializer::from_str(metadata)).unwrap_or_default()
+    }
+
+    pub fn values(&self) -> json::Object {
+        serde_json::from_str(self.config.get()).unwrap_or_default()
+    }
+
+    /// The memory that the content and one copy of it take, without the chart.
+    pub fn size(&self) -> usize {
+        let hooks = self.hooks.iter().map(|hook| hook.manifest.len() + PER_ITEM);
+        let draws = self.draws.iter().map(|draw| draw.value.len() + PER_ITEM);
+        let rest = self.rest.values().map(|value| value.get().len() + PER_ITEM);
+        let unshared = self.config.get().len() + self.notes.len() + hooks.chain(draws).chain(rest).sum::<usize>();
+        self.manifest.len() + 2 * unshared
     }
 
     /// A copy for a new revision, whose hooks have not run.
@@ -133,19 +155,22 @@ impl Record {
         }
     }
 
-    pub(super) fn from_secret(secret: &[u8]) -> Result<Self, Unreadable> {
-        #[derive(Deserialize)]
-        struct Secret<'a> {
-            metadata: Metadata,
-            #[serde(borrow)]
-            data: BTreeMap<&'a str, &'a str>,
-        }
-        let Secret { metadata, data } = serde_json::from_slice(secret).map_err(|_| Unreadable)?;
-        let payload = BASE64_STANDARD.decode(data.get("release").ok_or(Unreadable)?).map_err(|_| Unreadable)?;
-        let (content, info, packed) = codec::decode(&BASE64_STANDARD.decode(payload).map_err(|_| Unreadable)?)?;
+    /// `None` if the Secret is corrupt.
+    pub(super) async fn from_secret(secret: Bytes, memory: &Share) -> Result<Option<Self>, Shortage> {
+        let mut file_memory = memory.reserve(2 * secret.len())?;
+        let Some((metadata, file)) = open(&secret) else { return Ok(None) };
+        drop(secret);
+        file_memory.shrink_to(file.len());
+        let memory = memory.clone();
+        let is_slow = codec::unpacked_size(&file) > MAX_INLINE;
+        let (content, info, packed) = match offload_if(is_slow, move || codec::decode(&file, &memory)).await {
+            Ok(decoded) => decoded,
+            Err(DecodeError::Unreadable) => return Ok(None),
+            Err(DecodeError::Memory(shortage)) => return Err(shortage),
+        };
         let state = RevisionState::read(&metadata);
         let Metadata { labels, annotations, resource_version, .. } = metadata;
-        Ok(Self { info, state, content: Arc::new(content), packed, labels, annotations, resource_version })
+        Ok(Some(Self { info, state, content: Arc::new(content), packed, labels, annotations, resource_version }))
     }
 
     pub fn content(&self) -> &Arc<Content> {
@@ -176,10 +201,6 @@ impl Record {
         was_installed || self.revision() == 1
     }
 
-    pub fn values(&self) -> json::Object {
-        serde_json::from_str(self.content.config.get()).unwrap_or_default()
-    }
-
     pub fn manifest_digest(&self) -> Option<Digest> {
         self.state.as_ref().map(|state| self.content.manifest_digest(state.salt))
     }
@@ -194,6 +215,11 @@ impl Record {
 
     pub(super) fn is_compressed(&self) -> bool {
         self.packed.is_some()
+    }
+
+    /// The size of the compressed content, once there is one.
+    pub(super) fn packed_size(&self) -> usize {
+        self.packed.as_ref().map_or(0, codec::Packed::len)
     }
 
     /// Compresses the content, which is the costly part of a write.
@@ -247,4 +273,10 @@ impl Record {
         let annotations: BTreeMap<_, _> = self.state.iter().flat_map(RevisionState::annotations).collect();
         json!({"metadata": {"resourceVersion": self.resource_version, "annotations": annotations}})
     }
+}
+
+/// The metadata of a record's Secret, and the gzip file in it.
+fn open(secret: &[u8]) -> Option<(Metadata, Vec<u8>)> {
+    let payload = BASE64_STANDARD.decode(&*Raw::of(secret).at(&["data", "release"]).text()).ok()?;
+    Some((Metadata::of(secret).ok()?, BASE64_STANDARD.decode(payload).ok()?))
 }

@@ -66,7 +66,7 @@ async fn a_record_loads_only_at_the_version_that_the_plan_saw() {
     for (name, answer, expected, is_current) in cases {
         let mut fixture = Fixture::start().await;
         let release = testing::location();
-        let mut storage = Storage::new(&fixture.api, &release, Digest::default(), &mut fixture.cache);
+        let mut storage = Storage::new(fixture.api.clone(), &release, Digest::default(), &mut fixture.cache);
         let (result, ()) =
             tokio::join!(storage.load(1), async { answer(fixture.server.expect(&format!("GET {SECRET}")).await) });
         assert_eq!(describe(result), expected, "{name}");
@@ -87,8 +87,9 @@ async fn a_write_with_an_unknown_result_invalidates_the_cache() {
     for (name, answer, expected, is_current) in cases {
         let mut fixture = Fixture::start().await;
         let release = testing::location();
-        let mut storage = Storage::new(&fixture.api, &release, Digest::default(), &mut fixture.cache);
-        let mut record = Record::from_secret(&json::bytes(&secret("7"))).unwrap();
+        let mut storage = Storage::new(fixture.api.clone(), &release, Digest::default(), &mut fixture.cache);
+        let mut record =
+            Record::from_secret(json::bytes(&secret("7")).into(), &Share::default()).await.unwrap().unwrap();
         let (result, ()) = tokio::join!(storage.store(&mut record), async {
             let request = fixture.server.expect(&format!("PUT {SECRET}")).await;
             assert_eq!(request.body["metadata"]["resourceVersion"], "7");

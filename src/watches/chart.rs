@@ -8,7 +8,7 @@ use helm_chart::{Chart, Crd};
 use super::CrdPolicy;
 use crate::cluster::{ApiResource, Catalog, ObjectRef};
 use crate::digest::Digest;
-use crate::manifest::{self, Document, InvalidManifest};
+use crate::manifest::{self, Document};
 
 pub struct LoadedChart {
     pub helm: Chart,
@@ -67,30 +67,23 @@ impl ChartCrds {
         object.resource.kind == "CustomResourceDefinition" && self.kinds().any(is_named)
     }
 
-    /// The documents in `files` that must be applied under `policy`. Discovery says which CRDs exist, because the role
-    /// that operator-sdk scaffolds cannot read CRDs.
-    pub fn to_apply(
-        &self,
-        files: &[Crd],
-        policy: CrdPolicy,
-        catalog: &Catalog,
-    ) -> Result<Vec<Document>, InvalidManifest> {
-        if policy == CrdPolicy::Skip {
-            return Ok(Vec::new());
-        }
-        let can_skip = |kinds: &[Arc<ApiResource>]| {
-            policy == CrdPolicy::Create
-                && kinds.iter().all(|kind| catalog.find_any(&kind.api_version, &kind.kind).is_some())
+    /// The files that may hold a document which must be applied under `policy`.
+    pub fn files_to_read<'f>(&self, files: &'f [Crd], policy: CrdPolicy, catalog: &Catalog) -> Vec<&'f Crd> {
+        let can_skip = |file: &Crd| {
+            policy == CrdPolicy::Skip
+                || self.kinds.get(&Digest::of([file.text.as_bytes()])).is_some_and(|kinds| stay(kinds, policy, catalog))
         };
-        let mut to_apply = Vec::new();
-        for file in files {
-            if self.kinds.get(&Digest::of([file.text.as_bytes()])).is_some_and(|kinds| can_skip(kinds)) {
-                continue;
-            }
-            let mut documents = manifest::parse(&file.text, &file.path)?;
-            documents.retain(|document| document.defines.is_empty() || !can_skip(&document.defines));
-            to_apply.extend(documents);
-        }
-        Ok(to_apply)
+        files.iter().filter(|file| !can_skip(file)).collect()
     }
+
+    /// Whether a document from one of those files must be applied.
+    pub fn must_apply(document: &Document, policy: CrdPolicy, catalog: &Catalog) -> bool {
+        document.defines.is_empty() || !stay(&document.defines, policy, catalog)
+    }
+}
+
+/// Whether the CRDs of these kinds stay as they are. Discovery says which exist, because the role that operator-sdk
+/// scaffolds cannot read CRDs.
+fn stay(kinds: &[Arc<ApiResource>], policy: CrdPolicy, catalog: &Catalog) -> bool {
+    policy == CrdPolicy::Create && kinds.iter().all(|kind| catalog.find_any(&kind.api_version, &kind.kind).is_some())
 }

@@ -15,7 +15,7 @@ use helm_chart::Values;
 use kube::core::Selector;
 use serde::{Deserialize, Serialize};
 
-pub use chart::LoadedChart;
+pub use chart::{ChartCrds, LoadedChart};
 pub use file::{load, load_each};
 pub use policy::{Policy, Violation};
 pub use settings::{AnnotationError, Dependency, Grant, PREFIX, Settings, SourceKind, ValuesSource};

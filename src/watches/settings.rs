@@ -11,6 +11,8 @@ use crate::cluster::{is_dns_label, is_dns_subdomain};
 use crate::storage::Location;
 
 pub const PREFIX: &str = "helm-operator.rs/";
+/// Each entry of `values-from` costs a request in every reconcile.
+const MAX_SOURCES: usize = 100;
 const SDK_PREFIX: &str = "helm.sdk.operatorframework.io/";
 /// Every annotation under `PREFIX` that is read. Any other gets a warning.
 const NAMES: &[&str] = &[
@@ -113,7 +115,7 @@ impl Settings {
             }
             period
         });
-        let sources = "a list such as secret/NAME[:KEY],configmap/NAME[:KEY]";
+        let sources = "a list such as secret/NAME[:KEY],configmap/NAME[:KEY], of at most 100";
         Self {
             release_name: reader
                 .read(
@@ -129,7 +131,9 @@ impl Settings {
                 .or_else(|| (!namespace.is_empty()).then(|| namespace.to_owned())),
             cluster: reader.read("cluster", Some(Grant::Cluster), "the name of a Secret", valid(is_dns_subdomain)),
             values_from: reader
-                .read("values-from", Some(Grant::ValuesFrom), sources, |text| list(text, source))
+                .read("values-from", Some(Grant::ValuesFrom), sources, |text| {
+                    list(text, source).filter(|sources| sources.len() <= MAX_SOURCES)
+                })
                 .unwrap_or_default(),
             depends_on: reader
                 .read("depends-on", None, "a list such as Kind/name,Kind/name", |text| list(text, dependency))

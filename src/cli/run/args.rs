@@ -1,4 +1,4 @@
-//! The flags and variables of `run`: the Go operator's, and two of our own.
+//! The flags and variables of `run`: the Go operator's, and three of our own.
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -6,13 +6,17 @@ use std::time::Duration;
 use clap::{ArgAction, ValueEnum};
 use tracing::Level;
 
+use crate::cluster::merge::quantity;
 use crate::controller::Options;
 use crate::digest::Digest;
+use crate::memory::{Budget, MIB, container};
 use crate::telemetry::log::{Encoder, Format, TimeEncoding};
 
 const NAMESPACE_FILE: &str = "/var/run/secrets/kubernetes.io/serviceaccount/namespace";
 /// Reconciles mostly wait for the API server, so even a Pod with half a core gains from running a few at once.
 const FEWEST_DEFAULT_WORKERS: usize = 4;
+/// A smaller budget could not even read a large resource in order to refuse it.
+const SMALLEST_MEMORY_BUDGET: usize = 4 * MIB;
 
 /// A flag may be repeated, as the image's entrypoint does with one; the last wins.
 #[derive(clap::Args)]
@@ -28,6 +32,9 @@ pub struct Args {
     /// Passes at once for each kind [default: the number of CPUs, and at least 4]
     #[arg(long, value_name = "N")]
     max_concurrent_reconciles: Option<u16>,
+    /// The memory that reconciles may use together, such as 200Mi [default: follows the container's limit]
+    #[arg(long, value_name = "SIZE", value_parser = memory_budget)]
+    memory_budget: Option<usize>,
     /// Serve only the resources that match this label selector
     #[arg(long, value_name = "SELECTOR", default_value = "", hide_default_value = true)]
     watch_label_selector: String,
@@ -125,6 +132,15 @@ fn duration(text: &str) -> Result<Duration, &'static str> {
     crate::watches::parse_duration(text).ok_or("it must be a duration such as 30s or 1h5m")
 }
 
+fn memory_budget(text: &str) -> Result<usize, &'static str> {
+    // People write MiB and MB too, though Kubernetes does not.
+    match quantity::parse(text.trim().strip_suffix('B').unwrap_or(text.trim())) {
+        Some(bytes) if bytes >= SMALLEST_MEMORY_BUDGET => Ok(bytes),
+        Some(_) => Err("it must be at least 4Mi; a number with no unit is in bytes"),
+        None => Err("it must be a quantity such as 200Mi or 1Gi"),
+    }
+}
+
 fn level(text: &str) -> Result<Level, &'static str> {
     match text.to_lowercase().as_str() {
         "info" => Ok(Level::INFO),
@@ -207,7 +223,31 @@ impl Args {
             workers: self
                 .max_concurrent_reconciles
                 .map_or(cpus.max(FEWEST_DEFAULT_WORKERS), |given| given.max(1).into()),
+            memory_budget: Budget::new(self.memory_budget.unwrap_or_else(container::default_budget)),
             hide_overrides: self.suppress_override_values,
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_memory_budget_is_a_quantity() {
+        let cases = [
+            ("64Mi", Some(64 * MIB)),
+            ("64MiB", Some(64 * MIB)),
+            ("1.5Gi", Some(1536 * MIB)),
+            ("100M", Some(100_000_000)),
+            ("8388608", Some(8 * MIB)),
+            ("64", None),
+            ("64m", None),
+            ("-64Mi", None),
+            ("much", None),
+        ];
+        for (text, bytes) in cases {
+            assert_eq!(memory_budget(text).ok(), bytes, "{text}");
+        }
     }
 }

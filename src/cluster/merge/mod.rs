@@ -5,7 +5,7 @@
 
 mod cluster_fields;
 mod list;
-mod quantity;
+pub mod quantity;
 #[cfg(test)]
 mod tests;
 

@@ -21,6 +21,11 @@ fn compare(a: &Value, b: &Value) -> Option<Ordering> {
     Some(nanos(a)?.cmp(&nanos(b)?))
 }
 
+/// A quantity such as `64Mi` or `1G` in whole units, rounded down.
+pub fn parse(text: &str) -> Option<usize> {
+    (nanos(text)? / 1_000_000_000).try_into().ok()
+}
+
 /// `None` where the text is no quantity or is out of range. The server then decides.
 fn nanos(text: &str) -> Option<i128> {
     let (number, suffix) = text.split_at(text.find(|c: char| c.is_ascii_alphabetic()).unwrap_or(text.len()));

@@ -29,11 +29,12 @@ async fn handlers<const N: usize>(selectors: [Value; N]) -> [ResourceHandler; N]
         own_namespace: String::new(),
         period: Default::default(),
         workers: 1,
+        memory_budget: crate::memory::Budget::new(0),
         hide_overrides: false,
     };
     let manager = Arc::new(Manager {
+        remotes: Remotes::new(local.clone(), String::new(), &options),
         options,
-        remotes: Remotes::new(local.clone(), String::new(), 1),
         local,
         controllers: controllers.to_vec(),
         dependents: Dependents::default(),

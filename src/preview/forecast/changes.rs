@@ -5,12 +5,11 @@ use serde_json::Value;
 use super::actions::{Effect, Kept};
 use super::{Forecast, read};
 use crate::cluster::{ObjectRef, Write};
-use crate::json;
-use crate::manifest::Object;
+use crate::manifest::{self, Object};
 use crate::release::action::step::preflight;
 use crate::release::action::step::prune::{Disposition, disposition, unwanted_objects};
 use crate::release::patch::{MergeInput, upgraded_crd};
-use crate::release::{Error, ObjectRole, Objects, PendingOperation, ReleaseOptions, Strategy, Unowned};
+use crate::release::{Change, Error, ObjectRole, Objects, PendingOperation, ReleaseOptions, Strategy, Unowned};
 use crate::resource::Status;
 use crate::storage::{Expected, HookState, Step};
 use crate::watches::CrdPolicy;
@@ -97,7 +96,7 @@ impl Changes<'_> {
         self.objects.check_may_write(&object.reference, &live.metadata, apply.unowned).await?;
         let input = operation.merge_input(object);
         let before = live.to_json()?;
-        let merged = self.objects.merged(&input, &before).await;
+        let merged = self.merged(&input, &before).await;
         if merged != before {
             let after = match apply.strategy {
                 Strategy::Merge => merged,
@@ -108,11 +107,11 @@ impl Changes<'_> {
         Ok(())
     }
 
-    async fn correct_drift(&mut self, input: &MergeInput<'_>, expected: Option<Expected>) -> Result<(), Error> {
+    async fn correct_drift(&mut self, input: &MergeInput, expected: Option<Expected>) -> Result<(), Error> {
         let reference = &input.object.reference;
         let Some(live) = self.objects.get(reference).await? else {
             if self.options.repairs_drift() && !input.object.deletes_itself() {
-                self.create(input.object);
+                self.create(&input.object);
             }
             return Ok(());
         };
@@ -124,9 +123,9 @@ impl Changes<'_> {
             return Ok(());
         }
         let before = live.to_json()?;
-        let mut after = self.options.builder().with_ownership(input.object, &before);
+        let mut after = self.options.builder().with_ownership(&input.object, &before);
         if self.options.repairs_drift() {
-            after = self.objects.merged(input, &after).await;
+            after = self.merged(input, &after).await;
         }
         self.update(reference, before, after, Strategy::Merge).await;
         Ok(())
@@ -138,17 +137,19 @@ impl Changes<'_> {
         if wanted == live {
             return;
         }
-        let stored = match strategy {
-            Strategy::Merge => {
-                let reply = self.objects.patch(object, &live, &wanted, Write::DryRun).await;
-                reply.and_then(|stored| stored.to_json()).ok()
-            }
-            Strategy::Replace => {
-                let reply = self.objects.api.replace(object, json::bytes(&wanted), Write::DryRun).await;
-                reply.ok().and_then(|body| serde_json::from_slice(&body).ok())
-            }
+        let change = match strategy {
+            Strategy::Merge => Change::patch(&object.resource, &live, &wanted),
+            Strategy::Replace => Some(Change::replace(&wanted)),
         };
+        let Some(change) = change else { return };
+        let stored =
+            self.objects.write(object, change, Write::DryRun).await.and_then(|(_, stored)| stored.to_json()).ok();
         self.forecast.add_change(object, Some(live), Some(stored.unwrap_or(wanted)));
+    }
+
+    async fn merged(&self, input: &MergeInput, live: &Value) -> Value {
+        let schema = self.objects.cluster.schema(&input.object.reference.resource).await;
+        self.options.builder().merged(input, live, &schema)
     }
 
     fn create(&mut self, object: &Object) {
@@ -158,7 +159,9 @@ impl Changes<'_> {
 
     async fn prune(&mut self, operation: &PendingOperation) -> Result<(), Error> {
         let catalog = self.objects.cluster.discovery.catalog();
-        for object in unwanted_objects(operation, self.status, &catalog, &self.options.location().namespace) {
+        let hooks = operation.record.content().hooks.iter();
+        let hooks: Vec<_> = hooks.flat_map(|hook| manifest::parse_lossy(&hook.manifest)).collect();
+        for object in unwanted_objects(operation, &hooks, self.status, &catalog, &self.options.location().namespace) {
             let Disposition::Remove(policy) = disposition(operation, self.options.watch, &object) else { continue };
             let Some(live) = self.objects.get(&object).await? else { continue };
             let is_allowed = || self.options.check_policy(&object).is_ok();

@@ -5,15 +5,15 @@ use std::collections::HashSet;
 use serde_json::Value;
 
 use crate::cluster::summary::Metadata;
+use crate::json;
 use crate::preview::Proposal;
 use crate::redact::Redactor;
-use crate::release::{Desired, register_secrets};
+use crate::release::Desired;
 use crate::resource::Snapshot;
 use crate::storage::Record;
 use crate::watches::{Settings, SourceKind};
-use crate::{json, manifest};
 
-/// `live` is the custom resource as the cluster has it.
+/// Registers the stored values that may have come from a Secret. `live` is the custom resource as the cluster has it.
 pub fn register(
     redactor: &mut Redactor,
     records: &[&Record],
@@ -21,11 +21,6 @@ pub fn register(
     desired: &Desired,
     live: Option<&Snapshot>,
 ) {
-    for record in records {
-        let content = record.content();
-        register_secrets(redactor, content, &manifest::parse_lossy(&content.manifest));
-    }
-
     let Some(live) = live else { return };
     let Metadata { namespace, name, annotations, .. } = &live.metadata;
     let live_settings = Settings::new(&proposal.watch, namespace, name, annotations);
@@ -35,7 +30,7 @@ pub fn register(
     }
     // The Secret may have changed since, and the record does not say which of its values came from there. So every
     // stored value that has no other known source is masked.
-    let explained = Value::from_iter([live.spec().unwrap_or_default(), (*desired.values).clone()]);
+    let explained = Value::from_iter([live.spec.values().unwrap_or_default(), (*desired.values).clone()]);
     let mut known = HashSet::new();
     json::each_string(&explained, &mut |text| {
         known.insert(text);

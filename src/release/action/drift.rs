@@ -8,11 +8,12 @@ mod findings;
 use std::collections::HashSet;
 use std::sync::Arc;
 
+use serde_json::Value;
 use tokio::time::Instant;
 
 use super::step::{owned, records, takeover};
 use crate::cluster::health::{Health, HealthStatus};
-use crate::cluster::{ApiContext, Catalog, ObjectId, Write};
+use crate::cluster::{ApiContext, Catalog, ObjectId, ObjectRef, Write};
 use crate::json;
 use crate::manifest::Object;
 use crate::release::cache::{changed_objects, track_baseline, worst_health};
@@ -21,11 +22,11 @@ use crate::release::context::Context;
 use crate::release::error::Error;
 use crate::release::indexed::IndexedObjects;
 use crate::release::lookup::Lookups;
-use crate::release::objects::{Applied, LiveObject, retry_on_conflict, try_all};
+use crate::release::objects::{Applied, Change, LiveObject, Strategy, retry_on_conflict, try_all};
 use crate::release::options::ReleaseOptions;
 use crate::release::outcome::DriftReport;
 use crate::release::ownership::{ObjectRole, Unowned};
-use crate::release::patch::MergeInput;
+use crate::release::patch::{MergeInput, ObjectBuilder};
 use crate::release::plan::Trigger;
 use crate::release::repair_backoff::RepairBackoff;
 use crate::release::{deployed, history};
@@ -200,8 +201,8 @@ async fn check_object(ctx: &Context<'_>, object: &Object, check: Check<'_>) -> R
     }
 }
 
-async fn correct_object(ctx: &Context<'_>, input: &MergeInput<'_>, check: Check<'_>) -> Result<Finding, Error> {
-    let Object { reference, document } = input.object;
+async fn correct_object(ctx: &Context<'_>, input: &MergeInput, check: Check<'_>) -> Result<Finding, Error> {
+    let Object { reference, document } = &input.object;
     ctx.options.check_policy(reference)?;
     if let Some(live) = ctx.objects.get(reference).await? {
         return correct_live_object(ctx, input, live).await;
@@ -219,36 +220,27 @@ async fn correct_object(ctx: &Context<'_>, input: &MergeInput<'_>, check: Check<
     if check.on_missing == OnMissing::RetryUpgrade {
         return Err(Error::UpgradeMayBeUnblocked(reference.to_string()));
     }
-    let tree = ctx.options.builder().created(input.object, ObjectRole::of(document));
-    let created = ctx.objects.create(reference, &tree, Write::Real).await?;
-    Ok(Finding::Repaired(Applied::new(reference, &tree, &created)?, format!("{reference} was deleted")))
+    let created = ctx.objects.create(&input.object, ObjectRole::of(document), Write::Real).await?;
+    Ok(Finding::Repaired(created, format!("{reference} was deleted")))
 }
 
-async fn correct_live_object(
-    ctx: &Context<'_>,
-    input: &MergeInput<'_>,
-    mut live: LiveObject,
-) -> Result<Finding, Error> {
+async fn correct_live_object(ctx: &Context<'_>, input: &MergeInput, mut live: LiveObject) -> Result<Finding, Error> {
     let reference = &input.object.reference;
     ctx.options.ownership.check_may_write(reference, &live.metadata, Unowned::Adopt)?;
-    let mut tree = live.to_json()?;
     // Ownership metadata is restored even where drift is left alone, because watches and the garbage collector need it.
-    let with_ownership = ctx.options.builder().with_ownership(input.object, &tree);
-    let had_ownership = with_ownership == tree;
-    if !had_ownership {
-        live = ctx.objects.patch(reference, &tree, &with_ownership, Write::Real).await?;
-        tree = live.to_json()?;
+    let restoration = restore_ownership(ctx, &input.object, &live).await?;
+    let had_ownership = restoration.is_none();
+    if let Some(change) = restoration {
+        (_, live) = ctx.objects.write(reference, change, Write::Real).await?;
     }
     let fingerprint = live.summary.fingerprint;
-    let merged = ctx.objects.merged(input, &tree).await;
     let mut patched = None;
-    if merged != tree {
+    if let Some(change) = ctx.objects.update(input, &live, Strategy::Merge).await? {
         // Only the server knows whether the patch changes anything: it may drop our value, or a webhook may rewrite it.
         let write = if ctx.options.repairs_drift() { Write::Real } else { Write::DryRun };
-        let stored = ctx.objects.patch(reference, &tree, &merged, write).await?;
-        let applied = Applied::new(reference, &merged, &stored)?;
+        let (applied, stored) = ctx.objects.write(reference, change, write).await?;
         if applied.fingerprint != fingerprint {
-            let what = format!("{reference} was changed at {}", json::differences(&tree, &stored.to_json()?));
+            let what = format!("{reference} was changed at {}", differences(ctx, reference, &live, stored).await?);
             return Ok(match write {
                 Write::Real => Finding::Repaired(applied, what),
                 Write::DryRun => Finding::Drifted(what),
@@ -257,12 +249,31 @@ async fn correct_live_object(
         patched = Some(applied);
     }
     Ok(match patched {
-        _ if !had_ownership => {
-            Finding::MetadataRestored(patched.unwrap_or(Applied { fingerprint, has_pruned_fields: false }))
-        }
+        _ if !had_ownership => Finding::MetadataRestored(patched.unwrap_or(Applied::unchanged(fingerprint))),
         Some(applied) => Finding::InSyncAfterPatch(applied),
         None => Finding::InSync(Expected::Present(fingerprint)),
     })
+}
+
+/// `None` if the live object has its ownership metadata.
+async fn restore_ownership(ctx: &Context<'_>, object: &Object, live: &LiveObject) -> Result<Option<Change>, Error> {
+    let owned = object.clone();
+    let restore = move |builder: ObjectBuilder, live: &Value| {
+        Change::patch(&owned.reference.resource, live, &builder.with_ownership(&owned, live))
+    };
+    ctx.objects.compute_with(&object.reference, live, |live| 2 * live, restore).await
+}
+
+async fn differences(
+    ctx: &Context<'_>,
+    object: &ObjectRef,
+    from: &LiveObject,
+    to: LiveObject,
+) -> Result<String, Error> {
+    // The patch between the two may be as large as the second.
+    let size = 2 * to.tree_size();
+    let compare = move |_: ObjectBuilder, from: &Value| Ok(json::differences(from, &to.to_json()?));
+    ctx.objects.compute_with(object, from, |from| from + size, compare).await?
 }
 
 fn health(ctx: &Context<'_>, baseline: &Baseline, drift: &[String]) -> HealthStatus {

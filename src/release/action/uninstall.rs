@@ -9,7 +9,7 @@ use crate::clock;
 use crate::cluster::ObjectRef;
 use crate::cluster::object_cache::Tracking;
 use crate::digest::Digest;
-use crate::manifest::{self, Object};
+use crate::manifest::Object;
 use crate::release::context::Context;
 use crate::release::desired::Desired;
 use crate::release::error::Error;
@@ -19,7 +19,7 @@ use crate::release::operation::{LiveRevisions, PendingOperation};
 use crate::release::outcome::{Outcome, Wait, WaitReason};
 use crate::release::ownership::DeletePolicy;
 use crate::release::plan::{self, Trigger};
-use crate::release::render::{RenderOptions, register_secrets};
+use crate::release::render::RenderOptions;
 use crate::resource::ReleaseEvent;
 use crate::storage::{HookEvent, Operation, Progress, Record, RevisionMeta, RevisionState, Step, StoredHook};
 
@@ -111,7 +111,7 @@ async fn begin_uninstall(
     let Some(mut record) = ctx.storage.load_if_readable(meta.revision).await?.filter(has_delete_hooks) else {
         return Ok(None);
     };
-    register_secrets(&mut ctx.events.redactor, record.content(), &manifest::parse_lossy(&record.content().manifest));
+    ctx.renderer.documents_of(&record, &mut ctx.events.redactor).await?;
     let is_verified = ctx.status.current().is_verified(&record);
     if is_verified && begun.is_some() {
         return Ok(Some(PendingOperation::new(record, Vec::new(), LiveRevisions::default())));
@@ -146,7 +146,8 @@ async fn render_hooks(
     let Some(desired) = desired else { return Ok(None) };
     match ctx.renderer.render(desired, &RenderOptions::like(record), &mut ctx.events.redactor).await {
         Ok(rendered) => Ok(Some(rendered.content.hooks)),
-        Err(error) if error.class().is_transient() => Err(error),
+        // A delete hook may take a backup, so it is not skipped for want of memory.
+        Err(error) if error.is_inconclusive() => Err(error),
         Err(_) => Ok(None),
     }
 }

@@ -4,7 +4,7 @@ use super::*;
 use crate::testing::{content, hook};
 
 fn keep(stored: &Content, renders: &[Content], is_verified: bool) -> Option<Hooks> {
-    Likeness::of(stored, &renders.iter().collect::<Vec<_>>()).keep(is_verified)
+    Likeness::of(stored, renders, &Share::default()).unwrap().keep(is_verified)
 }
 
 #[test]

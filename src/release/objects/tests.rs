@@ -97,7 +97,8 @@ async fn a_null_is_sent_in_an_update_unless_that_is_forbidden() {
     let mut wanted = live.clone();
     wanted["spec"] = json!({"limit": null});
     let patch = async |objects: &Objects<'_>, object: &Object| {
-        objects.patch(&object.reference, &live, &wanted, Write::Real).await.is_ok()
+        let change = Change::patch(&object.reference.resource, &live, &wanted).unwrap();
+        objects.write(&object.reference, change, Write::Real).await.is_ok()
     };
     let script = async |server: &mut FakeServer| {
         let update = server.expect(&format!("PUT {OBJECT}")).await;

@@ -19,7 +19,7 @@ pub fn autoscaler_owns_replicas(input: &MergeInput, old: &[&Value], new: &Value,
     }
     let managers = managers_of_replicas(live);
     let was_set_by_autoscaler = managers.iter().any(|manager| AUTOSCALERS.iter().any(|name| manager.contains(name)));
-    let Some(autoscaler) = input.autoscaler else {
+    let Some(autoscaler) = &input.autoscaler else {
         if live["spec"]["replicas"] == 0 && wanted.is_null() && !is_changed {
             return true;
         }
@@ -42,5 +42,5 @@ fn managers_of_replicas(live: &Value) -> Vec<&str> {
 
 /// Any other kind, such as KEDA's ScaledObject, is taken to be able to.
 fn scales_to_zero(autoscaler: &Document) -> bool {
-    autoscaler.kind != "HorizontalPodAutoscaler" || autoscaler.to_json()["spec"]["minReplicas"] == 0
+    autoscaler.kind != "HorizontalPodAutoscaler" || autoscaler.raw().at(&["spec", "minReplicas"]).parse() == Some(0)
 }

@@ -44,6 +44,7 @@ reasons! {
     AnnotationRefused,
     InvalidInput,
     RenderFailed,
+    MemoryBudgetExceeded,
     PolicyRefused,
     LocationChanged,
     OwnershipConflict,

@@ -12,7 +12,7 @@ fn resource(finalizers: &[&str], status: &Value) -> Value {
 
 async fn read(body: Value, fallback: Option<&StatusFallback>) -> (StatusWriter, FakeServer) {
     let (api, mut server) = FakeServer::start();
-    let (resource, ()) = tokio::join!(CustomResource::read(&api, testing::ownership().owner), async {
+    let (resource, ()) = tokio::join!(CustomResource::read(&api, testing::ownership().owner, api.memory()), async {
         server.expect(&format!("GET {PATH}")).await.reply(body);
     });
     let mut writer = StatusWriter::new(resource.unwrap().unwrap(), fallback);

@@ -26,7 +26,7 @@ fn three_parts_against_plain_gzip() {
     let info = Info::default();
     let mut text = Vec::new();
     GzDecoder::new(&pack(&content).finish(&info)[..]).read_to_end(&mut text).unwrap();
-    let (stored, ..) = decode(&text).unwrap();
+    let (stored, ..) = decode(&text, &Default::default()).unwrap();
     assert_eq!(stored.chart, content.chart);
     assert_eq!(stored.manifest, content.manifest);
 

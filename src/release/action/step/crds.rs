@@ -5,15 +5,14 @@ use std::time::Duration;
 use serde_json::Value;
 
 use crate::cluster::{ApiContext, Catalog, Write};
-use crate::json;
 use crate::manifest::Object;
 use crate::release::context::Context;
 use crate::release::error::Error;
-use crate::release::objects::{Objects, try_all};
+use crate::release::objects::{Change, Objects, try_all};
 use crate::release::options::ReleaseOptions;
 use crate::release::outcome::{Wait, WaitReason};
 use crate::release::ownership::ObjectRole;
-use crate::release::patch::upgraded_crd;
+use crate::release::patch::{ObjectBuilder, upgraded_crd};
 use crate::sync::backoff;
 use crate::watches::CrdPolicy;
 
@@ -42,18 +41,22 @@ pub async fn install_crds(ctx: &mut Context<'_>, crds: &[Object]) -> Result<Opti
 async fn apply_crd(options: &ReleaseOptions<'_>, objects: &Objects<'_>, crd: &Object) -> Result<(), Error> {
     let reference = &crd.reference;
     if options.watch.crds == CrdPolicy::Upgrade
-        && let Some(live) = objects.api.get_as::<Value>(reference).await.object_context("read", reference)?
+        && let Some(live) = objects.get(reference).await?
     {
         let schema = objects.cluster.schema(&reference.resource).await;
-        let merged = upgraded_crd(&crd.document, &live, &schema);
-        if merged != live {
-            objects.patch(reference, &live, &merged, Write::Real).await?;
+        let wanted = crd.clone();
+        let upgrade = move |_: ObjectBuilder, live: &Value| {
+            Change::patch(&wanted.reference.resource, live, &upgraded_crd(&wanted.document, live, &schema))
+        };
+        // The versions, which are most of a CRD, are copied once more than in an ordinary merge.
+        let bytes = |live| 2 * (live + crd.document.tree_size());
+        if let Some(change) = objects.compute_with(reference, &live, bytes, upgrade).await? {
+            objects.write(reference, change, Write::Real).await?;
         }
         return Ok(());
     }
-    let body = json::bytes(&options.builder().created(crd, ObjectRole::Crd));
-    match objects.api.create(reference, body, Write::Real).await {
+    match objects.create(crd, ObjectRole::Crd, Write::Real).await {
         Err(error) if error.is(409) => Ok(()),
-        created => Ok(created.map(drop).object_context("create", reference)?),
+        created => created.map(drop),
     }
 }

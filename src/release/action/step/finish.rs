@@ -10,7 +10,7 @@ use crate::release::context::Context;
 use crate::release::error::Error;
 use crate::release::operation::PendingOperation;
 use crate::resource::ReleaseEvent;
-use crate::storage::{self, Failure, MAX_FAILURE_MESSAGE, Operation, ReleaseStatus};
+use crate::storage::{Failure, MAX_FAILURE_MESSAGE, Operation, ReleaseStatus, Storage};
 
 /// Prunes, stores the record as deployed, and then supersedes the earlier ones.
 pub async fn succeed(ctx: &mut Context<'_>, mut operation: PendingOperation) -> Result<(), Error> {
@@ -20,7 +20,7 @@ pub async fn succeed(ctx: &mut Context<'_>, mut operation: PendingOperation) -> 
         ctx.objects.cluster.discovery.refresh(Duration::ZERO).await.context("read", "discovery")?;
     }
     operation.state.unpruned = prune::prune(ctx, &operation).await?;
-    record_hook_runs(&mut operation).await;
+    record_hook_runs(&ctx.storage, &mut operation).await;
     operation.complete_baseline();
 
     let PendingOperation { mut record, mut state, progress, .. } = operation;
@@ -81,7 +81,7 @@ pub async fn fail(ctx: &mut Context<'_>, pending: &mut PendingOperation, error: 
     };
     pending.record.info.status = status;
     pending.record.info.description = format!("{noun} \"{}\" failed: {message}", ctx.options.location().name);
-    record_hook_runs(pending).await;
+    record_hook_runs(&ctx.storage, pending).await;
     pending.complete_baseline();
     pending.sync_state();
     ctx.storage.store(&mut pending.record).await?;
@@ -91,13 +91,13 @@ pub async fn fail(ctx: &mut Context<'_>, pending: &mut PendingOperation, error: 
 }
 
 /// A record that only just fits in its Secret does without its hooks' times, because the operation must be able to end.
-async fn record_hook_runs(operation: &mut PendingOperation) {
+async fn record_hook_runs(storage: &Storage<'_>, operation: &mut PendingOperation) {
     if operation.progress.hooks.is_empty() {
         return;
     }
     let without = operation.record.clone();
     operation.record_hook_runs();
-    let fits = storage::compress(&mut operation.record).await.is_ok();
+    let fits = storage.compress(&mut operation.record).await.is_ok();
     // To make a record fit, `compress` drops its generated values, which matter more.
     if !fits || operation.record.content().draws.len() < without.content().draws.len() {
         operation.record = without;

@@ -11,13 +11,14 @@ pub use rules::RunId;
 use super::{namespace, records};
 use crate::cluster::Write;
 use crate::cluster::object_cache::{CachedObject, Tracking};
-use crate::manifest::{self, Object};
+use crate::manifest::Object;
 use crate::release::context::Context;
 use crate::release::error::{Error, seconds};
-use crate::release::objects::{LiveObject, POLL_INTERVAL, try_all};
+use crate::release::objects::{Change, LiveObject, POLL_INTERVAL, try_all};
 use crate::release::operation::PendingOperation;
 use crate::release::outcome::{Wait, WaitReason};
 use crate::release::ownership::{HookOwner, ObjectRole, hook_release};
+use crate::release::patch::ObjectBuilder;
 use crate::storage::{self, HookDeletePolicy, HookEvent, HookRun, HookState, MAX_FAILURE_MESSAGE, Record, StoredHook};
 use crate::{clock, json};
 use rules::{HookResult, InTheWay, RUN_ANNOTATION};
@@ -101,7 +102,7 @@ pub async fn clean_up_unfinished(ctx: &Context<'_>, record: &Record) -> Result<(
 
 /// The objects that a hook may have created, under every name that they may have.
 pub async fn possible_objects(ctx: &Context<'_>, hook: &StoredHook) -> Result<Vec<Object>, Error> {
-    let mut objects = ctx.renderer.resolve_stored(&manifest::parse_lossy(&hook.manifest)).await?;
+    let mut objects = ctx.renderer.resolve_stored(&ctx.renderer.parse_lossy(&hook.manifest).await?).await?;
     let generated = objects.iter().filter(|object| object.document.is_name_generated);
     let renamed: Vec<Object> = generated.map(|object| object.renamed_for(ctx.options.location())).collect();
     objects.extend(renamed);
@@ -152,7 +153,7 @@ async fn run_hook(
 
 /// Creates the hook's objects, or checks on them if they are created already. A hook has several if it is a `List`.
 async fn advance_hook(ctx: &mut Context<'_>, attempt: &Attempt<'_>, run: &mut HookRun) -> Result<HookResult, Error> {
-    let documents = manifest::parse(&attempt.hook.manifest, &attempt.hook.path)?;
+    let documents = ctx.renderer.parse(&attempt.hook.manifest, &attempt.hook.path).await?;
     let objects = match ctx.renderer.resolve(&documents, &[]).await {
         // Every kind was served or defined by the release when it was rendered, so its CRD is on its way.
         Err(Error::Unserved { kind, .. }) => {
@@ -202,7 +203,7 @@ async fn advance_object(
     let reference = &object.reference;
     let was_watched = matches!(ctx.objects.cache.current(reference.id).object, CachedObject::Present(_));
     match ctx.objects.get(reference).await? {
-        Some(live) if attempt.id.created(&live.metadata) => return rules::assess(object, &live),
+        Some(live) if attempt.id.created(&live.metadata) => return Ok(rules::assess(object, &live)),
         // This run created the object, and it is gone now, as after its `ttlSecondsAfterFinished`.
         _ if *state == HookState::Running => {
             return Ok(rules::assess_vanished(object, &ctx.objects.cache.last_seen(reference.id).object, was_watched));
@@ -216,9 +217,15 @@ async fn advance_object(
         }
         None => {}
     }
-    let mut tree = ctx.options.builder().created(object, ObjectRole::Hook);
-    json::map_at(&mut tree, &["metadata", "annotations"]).insert(RUN_ANNOTATION.into(), attempt.id.to_string().into());
-    rules::assess(object, &ctx.objects.create(reference, &tree, Write::Real).await?)
+    let (hook, run) = (object.clone(), attempt.id.to_string());
+    let build = move |builder: ObjectBuilder| {
+        let mut tree = builder.created(&hook, ObjectRole::Hook);
+        json::map_at(&mut tree, &["metadata", "annotations"]).insert(RUN_ANNOTATION.into(), run.into());
+        Change::create(&tree)
+    };
+    let change = ctx.objects.compute(reference, Change::memory_to_create(&object.document), build).await?;
+    let (_, created) = ctx.objects.write(reference, change, Write::Real).await?;
+    Ok(rules::assess(object, &created))
 }
 
 /// Deletes the object that has the hook's name, if the hook may. `None` once the name is free.

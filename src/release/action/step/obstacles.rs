@@ -5,7 +5,6 @@ use std::time::Duration;
 use super::prune::{Disposition, disposition};
 use super::records;
 use crate::cluster::ApiError;
-use crate::json;
 use crate::manifest::Object;
 use crate::release::context::Context;
 use crate::release::error::Error;
@@ -83,8 +82,15 @@ fn is_wanted(configuration: &Object, operation: &PendingOperation) -> bool {
 fn configurations_of<'o>(error: &ApiError, objects: impl Iterator<Item = &'o Object>) -> Vec<&'o Object> {
     let Some(name) = error.webhook() else { return Vec::new() };
     let has_webhook = |object: &&Object| {
-        object.reference.resource.group() == "admissionregistration.k8s.io"
-            && json::items(&object.document.to_json()["webhooks"]).iter().any(|webhook| webhook["name"] == name)
+        let mut is_named = false;
+        if object.reference.resource.group() == "admissionregistration.k8s.io" {
+            object
+                .document
+                .raw()
+                .at(&["webhooks"])
+                .each_item(|webhook| is_named |= webhook.at(&["name"]).text() == name);
+        }
+        is_named
     };
     objects.filter(has_webhook).collect()
 }

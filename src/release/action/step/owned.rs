@@ -17,7 +17,8 @@ pub async fn owned_objects(ctx: &mut Context<'_>) -> Result<Vec<Object>, Error> 
     if history.is_empty() {
         // The records are lost, but the status may still show the manifest.
         let shown = ctx.status.current().deployed_release().and_then(|release| release.manifest.as_deref());
-        objects.extend(ctx.renderer.resolve_stored(&manifest::parse_lossy(shown.unwrap_or_default())).await?);
+        let documents = ctx.renderer.parse_lossy(shown.unwrap_or_default()).await?;
+        objects.extend(ctx.renderer.resolve_stored(&documents).await?);
     }
     // A record that is marked as uninstalling no longer counts as deployed, so `live_revisions` misses its `unpruned`.
     let mut revisions: HashSet<u32> = history::live_revisions(&history).into_iter().collect();

@@ -5,8 +5,8 @@ mod dry_run_errors;
 use super::obstacles;
 use super::run::unchanged_fingerprint;
 use crate::cluster::summary::Metadata;
-use crate::cluster::{ApiError, ObjectRef, Write};
-use crate::manifest::{self, Object};
+use crate::cluster::{ApiContext, ApiError, ObjectRef, Write};
+use crate::manifest::Object;
 use crate::release::context::Context;
 use crate::release::error::Error;
 use crate::release::objects::{Objects, read_all};
@@ -66,6 +66,16 @@ async fn read_metadata(objects: &Objects<'_>, object: &ObjectRef) -> Result<Opti
     Ok(objects.find(object).await?.map(|live| live.metadata))
 }
 
+/// Fails if the memory budget is too small to merge the largest object. That would otherwise show only after other
+/// objects have been written, or at the first repair.
+pub fn check_merges_fit(objects: &Objects<'_>, operation: &PendingOperation) -> Result<(), Error> {
+    let Some(largest) = operation.objects.iter().max_by_key(|object| object.document.tree_size()) else {
+        return Ok(());
+    };
+    let needed = operation.merge_input(largest).memory_to_merge(largest.document.tree_size());
+    Ok(objects.api.memory().check_fits(needed).object_context("merge", &largest.reference)?)
+}
+
 /// Asks the server whether it would accept every object and hook. It changes nothing.
 pub async fn dry_run(ctx: &Context<'_>, operation: &PendingOperation) -> Result<(), Error> {
     for object in operation.objects.iter().filter(|object| unchanged_fingerprint(ctx, operation, object).is_none()) {
@@ -76,9 +86,8 @@ pub async fn dry_run(ctx: &Context<'_>, operation: &PendingOperation) -> Result<
     }
     let events = operation.state.operation.hook_events();
     for hook in operation.record.content().hooks.iter().filter(|hook| events.iter().any(|event| hook.runs_on(*event))) {
-        for object in ctx.renderer.resolve_stored(&manifest::parse_lossy(&hook.manifest)).await? {
-            let tree = ctx.options.builder().created(&object, ObjectRole::Hook);
-            let Err(error) = ctx.objects.create(&object.reference, &tree, Write::DryRun).await else { continue };
+        for object in ctx.renderer.resolve_stored(&ctx.renderer.parse_lossy(&hook.manifest).await?).await? {
+            let Err(error) = ctx.objects.create(&object, ObjectRole::Hook, Write::DryRun).await else { continue };
             // The object of the hook's last run may still exist, and be what fills a quota. The real run deletes it first.
             let has_leftover = error.is(409) || ctx.objects.get(&object.reference).await?.is_some();
             if !has_leftover {

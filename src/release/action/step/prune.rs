@@ -28,8 +28,9 @@ enum Pruned {
 pub async fn prune(ctx: &mut Context<'_>, operation: &PendingOperation) -> Result<Vec<u32>, Error> {
     // This fails if the cluster cannot tell whether the kind of an object in the status still exists.
     ctx.renderer.resolve_stored(&ctx.status.current().external_documents()).await?;
-    let unwanted =
-        unwanted_objects(operation, ctx.status.current(), &ctx.renderer.catalog(), &ctx.options.location().namespace);
+    let hooks = ctx.renderer.hook_documents(operation.record.content()).await?.concat();
+    let namespace = &ctx.options.location().namespace;
+    let unwanted = unwanted_objects(operation, &hooks, ctx.status.current(), &ctx.renderer.catalog(), namespace);
     let is_history_full = ctx.storage.history().len() > ctx.options.watch.max_history;
     let prune = |object| prune_object(ctx, operation, object, is_history_full);
     let tried = try_all(&unwanted, |a, b| a.resource.kind == b.resource.kind, prune).await;

@@ -18,7 +18,7 @@ use crate::release::render::RenderedRelease;
 use crate::release::{history, limits};
 use crate::resource::ReleaseEvent;
 use crate::storage::{
-    self, Baseline, Failure, FailureCause, HookEvent, Progress, Record, ReleaseStatus, RevisionMeta, RevisionState,
+    Baseline, Failure, FailureCause, HookEvent, Progress, Record, ReleaseStatus, RevisionMeta, RevisionState,
 };
 
 /// The content for a new revision.
@@ -89,7 +89,8 @@ pub async fn prepare(
     let Candidate { rendered, latest } = candidate;
     limits::check_object_count(&rendered.objects)?;
     let mut record = Record::new(rendered.content, state, latest.as_ref());
-    storage::compress(&mut record).await?;
+    ctx.storage.compress(&mut record).await?;
+    ctx.storage.check_readable(&record)?;
 
     let mut operation = records::new_operation(ctx, record, rendered.objects).await?;
     operation.absent.extend(rendered.absent);
@@ -105,6 +106,7 @@ pub async fn prepare(
     ctx.objects.cache.retain(|id| live.contains(&id));
     preflight::check_ownership(ctx.options, &ctx.objects, &mut operation).await?;
     limits::check_operation(&operation)?;
+    preflight::check_merges_fit(&ctx.objects, &operation)?;
     limits::check_external_objects(ctx.status.current(), ctx.options.ownership.external_objects(&operation.objects))?;
     if plan::needs_dry_run(operation.state.failure.as_deref(), operation.earlier.fallback()) {
         preflight::dry_run(ctx, &operation).await?;

@@ -100,7 +100,7 @@ async fn apply_wave(ctx: &Context<'_>, operation: &mut PendingOperation, wave: &
 
 async fn apply_object(ctx: &Context<'_>, operation: &PendingOperation, object: &Object) -> Result<Applied, Error> {
     if let Some(fingerprint) = unchanged_fingerprint(ctx, operation, object) {
-        return Ok(Applied { fingerprint, has_pruned_fields: false });
+        return Ok(Applied::unchanged(fingerprint));
     }
     ctx.options.check_policy(&object.reference)?;
     let options = operation.apply_options(object, ctx.options, Write::Real);

@@ -6,13 +6,12 @@ use std::fmt;
 use jiff::Timestamp;
 use serde_json::Value;
 
-use crate::cluster::health::{Health, HealthStatus};
+use crate::cluster::health::{Health, HealthStatus, read_status};
 use crate::cluster::object_cache::CachedObject;
 use crate::cluster::summary::{Completion, Metadata};
 use crate::digest::Digest;
 use crate::json;
 use crate::manifest::Object;
-use crate::release::error::Error;
 use crate::release::objects::LiveObject;
 use crate::release::ownership::HookOwner;
 use crate::storage::{HookDeletePolicy, HookEvent, HookState, Progress, RevisionMeta, RevisionState, StoredHook};
@@ -66,11 +65,11 @@ pub struct InTheWay<'a> {
 }
 
 /// As in Helm, a hook of any kind but a Job or a Pod is done once it is created.
-pub fn assess(object: &Object, live: &LiveObject) -> Result<HookResult, Error> {
+pub fn assess(object: &Object, live: &LiveObject) -> HookResult {
     if !object.reference.resource.runs_to_completion() {
-        return Ok(HookResult::Succeeded);
+        return HookResult::Succeeded;
     }
-    Ok(assess_job_or_pod(&live.to_json()?["status"], &live.summary.health))
+    assess_job_or_pod(&read_status(live.raw().at(&["status"]).0), &live.summary.health)
 }
 
 fn assess_job_or_pod(status: &Value, health: &HealthStatus) -> HookResult {

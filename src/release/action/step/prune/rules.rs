@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use crate::cluster::{Catalog, ObjectId, ObjectRef};
-use crate::manifest::{self, Object};
+use crate::manifest::{self, Document, Object};
 use crate::release::operation::{LiveRevisions, PendingOperation};
 use crate::release::ownership::DeletePolicy;
 use crate::resource::Status;
@@ -22,16 +22,16 @@ pub enum Disposition {
 }
 
 /// The objects of earlier revisions and of the status that the operation's revision lacks, in the order of deletion.
+/// `hooks` are the documents of that revision's hooks.
 pub fn unwanted_objects(
     operation: &PendingOperation,
+    hooks: &[Document],
     status: &Status,
     catalog: &Catalog,
     release_namespace: &str,
 ) -> Vec<ObjectRef> {
     // An object that the chart has turned into a hook is still wanted.
-    let hooks: Vec<_> =
-        operation.record.content().hooks.iter().flat_map(|hook| manifest::parse_lossy(&hook.manifest)).collect();
-    let hooks = manifest::resolve_stored(&hooks, catalog, release_namespace);
+    let hooks = manifest::resolve_stored(hooks, catalog, release_namespace);
     let mut seen: HashSet<ObjectId> = operation.objects.iter().chain(&hooks).map(Object::id).collect();
 
     let earlier = operation.earlier.objects().map(|object| object.reference.clone());

@@ -1,4 +1,4 @@
-//! Limits how many reconciles run at once in one remote cluster. The most urgent one that waits goes next.
+//! Limits how many reconciles run at once. The most urgent one that waits goes next.
 
 use std::sync::{Arc, Mutex};
 
@@ -7,7 +7,7 @@ use tokio::sync::{oneshot, watch};
 use super::queue::{ByPriority, Priority};
 use crate::sync::lock;
 
-pub struct ClusterWorkers(Mutex<State>);
+pub struct Permits(Mutex<State>);
 
 struct State {
     free: usize,
@@ -16,11 +16,17 @@ struct State {
 }
 
 /// The right to run one reconcile. Dropping it passes it on.
-pub struct Permit(Option<Arc<ClusterWorkers>>);
+pub struct Permit(Option<Arc<Permits>>);
 
-impl ClusterWorkers {
+impl Permits {
     pub fn new(workers: usize) -> Self {
         Self(Mutex::new(State { free: workers, waiting: ByPriority::default() }))
+    }
+
+    pub fn try_acquire(self: &Arc<Self>) -> Option<Permit> {
+        let mut state = lock(&self.0);
+        state.free = state.free.checked_sub(1)?;
+        Some(Permit(Some(self.clone())))
     }
 
     /// Waits for a free worker. `priority` may rise meanwhile, as when the resource is edited.
@@ -69,7 +75,7 @@ mod tests {
     #[tokio::test]
     async fn urgent_work_and_later_edits_go_ahead_of_a_clusters_backlog() {
         let queue = Queue::new("remote");
-        let workers = Arc::new(ClusterWorkers::new(1));
+        let workers = Arc::new(Permits::new(1));
         let busy = workers.clone().acquire(watch::channel(Priority::Backlog).1).await;
         let key = |name: &str| Arc::new(ResourceKey::new("", name));
         let served = Arc::new(Mutex::new(Vec::new()));

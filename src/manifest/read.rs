@@ -1,0 +1,169 @@
+//! Reads YAML text into objects.
+
+use helm_chart::yaml;
+use serde_json::Value;
+
+use super::Document;
+use crate::json::{self, Raw};
+use crate::memory::{KIB, Share, Shortage};
+
+/// Lists of lists are unpacked to this depth. Each level is one more pass over the text.
+const MAX_NESTED_LISTS: usize = 16;
+
+#[derive(Debug, thiserror::Error)]
+#[error("{source_file} does not render a valid object: {problem}")]
+pub struct InvalidManifest {
+    source_file: String,
+    problem: String,
+}
+
+impl InvalidManifest {
+    /// `origin` names the YAML document `text` if that has no `# Source:` line.
+    pub(super) fn new(text: &str, origin: &str, problem: String) -> Self {
+        Self { source_file: source_of(text).unwrap_or(origin).into(), problem }
+    }
+}
+
+/// The text of each YAML document, with the `---` before it.
+pub fn split_documents(manifest: &str) -> impl Iterator<Item = &str> {
+    let mut rest = manifest;
+    std::iter::from_fn(move || {
+        let (text, tail) = rest.split_at(rest.find("\n---\n").map_or(rest.len(), |end| end + 1));
+        rest = tail;
+        (!text.is_empty()).then_some(text)
+    })
+}
+
+/// The template that a document's text came from.
+pub fn source_of(text: &str) -> Option<&str> {
+    text.lines().take(2).find_map(|line| line.strip_prefix("# Source: "))
+}
+
+/// The objects in YAML text, each as JSON. A list, such as `List` or `ConfigMapList`, is replaced by its items.
+pub fn objects_within(text: &str, memory: &Share) -> Result<Result<Vec<String>, yaml::Error>, Shortage> {
+    read_within(text, memory, |limit| objects_as_json(text, limit))
+}
+
+/// Has `read` parse the YAML `text` within a limit, which is raised as far as `memory` allows.
+pub fn read_within<T>(
+    text: &str,
+    memory: &Share,
+    read: impl Fn(usize) -> Result<T, yaml::Error>,
+) -> Result<Result<T, yaml::Error>, Shortage> {
+    // Ordinary YAML needs about half of this.
+    let guess = 8 * text.len() + 64 * KIB;
+    memory.run_with_limit(guess, read, yaml::Error::is_too_large)
+}
+
+/// Like `objects_within`, for text that is known to be small enough.
+pub fn objects(text: &str) -> Result<Vec<String>, yaml::Error> {
+    objects_as_json(text, usize::MAX)
+}
+
+/// Like `objects`, as trees.
+pub fn parse_objects(text: &str) -> Result<Vec<Value>, yaml::Error> {
+    Ok(objects(text)?.iter().map(|object| Raw(object).parse().unwrap_or_default()).collect())
+}
+
+fn objects_as_json(text: &str, memory_limit: usize) -> Result<Vec<String>, yaml::Error> {
+    // Kubernetes' YAML reader adds a missing final newline, which becomes part of a block scalar at the end.
+    let text = if text.ends_with('\n') { text } else { &format!("{text}\n") };
+    let mut objects = Vec::new();
+    for document in yaml::documents_as_json(text, memory_limit)? {
+        unpack_lists(document, MAX_NESTED_LISTS, &mut objects);
+    }
+    Ok(objects)
+}
+
+fn unpack_lists(object: String, levels: usize, objects: &mut Vec<String>) {
+    let (mut api_version, mut kind, mut items) = (Raw::NULL, Raw::NULL, None);
+    Raw(&object).each_field(|name, value| match &*name {
+        "apiVersion" => api_version = value,
+        "kind" => kind = value,
+        "items" => items = Some(value).filter(|items| levels > 0 && (items.is_list() || items.is_null())),
+        _ => {}
+    });
+    let (Some(item_kind), Some(items)) = (kind.text().strip_suffix("List").map(|kind| json::string(&kind)), items)
+    else {
+        return objects.push(object);
+    };
+    items.each_item(|item| {
+        // As in client-go, only an item that has neither a kind nor an apiVersion takes those of its list.
+        if item.is_map() && item.fields(["apiVersion", "kind"]).iter().all(|field| field.text().is_empty()) {
+            unpack_lists(item.with(&[("apiVersion", api_version), ("kind", Raw(&item_kind))]), levels - 1, objects);
+        } else if !item.is_null() {
+            unpack_lists(item.0.to_owned(), levels - 1, objects);
+        }
+    });
+}
+
+/// The documents for what `objects` has returned, or what is wrong with it.
+pub(super) fn documents(objects: Result<Vec<String>, yaml::Error>) -> Result<Vec<Document>, String> {
+    objects.map_err(|error| error.to_string())?.into_iter().map(|object| Document::new(&object)).collect()
+}
+
+/// `origin` names the text in errors where it has no `# Source:` lines. A reconcile uses a `Parser` instead.
+pub fn parse(manifest: &str, origin: &str) -> Result<Vec<Document>, InvalidManifest> {
+    let mut all = Vec::new();
+    for text in split_documents(manifest) {
+        all.extend(documents(objects(text)).map_err(|problem| InvalidManifest::new(text, origin, problem))?);
+    }
+    Ok(all)
+}
+
+/// Parses a stored manifest and skips its invalid documents, which must not block an uninstall.
+pub fn parse_lossy(manifest: &str) -> Vec<Document> {
+    split_documents(manifest).filter_map(|text| parse(text, "").ok()).flatten().collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::HashSet;
+
+    use super::*;
+
+    const MAP: &str = "{apiVersion: v1, kind: ConfigMap, metadata: {name: a}}";
+
+    #[test]
+    fn a_list_counts_as_its_items() {
+        let manifest = format!(
+            "---\n# Source: a\nkind: List\nitems: [{MAP}, {MAP}]\n---\n# Source: b\n# empty\n---\nkind: List\nitems:\n"
+        );
+        assert_eq!(
+            parse(&manifest, "").unwrap().iter().map(|document| document.name.as_str()).collect::<Vec<_>>(),
+            ["a", "a"]
+        );
+    }
+
+    #[test]
+    fn a_generated_name_fits_in_a_label_and_can_be_made_a_releases_own() {
+        let long = "a".repeat(62);
+        let job = crate::testing::object(
+            serde_json::json!({"apiVersion": "batch/v1", "kind": "Job", "metadata": {"generateName": long}}),
+        );
+        let [one, other] = ["shop/one", "shop/other"].map(|release| job.renamed_for(&release));
+        let names = [&job, &one, &other].map(|object| object.reference.name.as_str());
+        assert!(names.iter().all(|name| name.len() == 63 && name.starts_with(&long[..58])), "{names:?}");
+        assert_eq!(HashSet::from(names).len(), 3);
+        assert_eq!(one.document.normalized()["metadata"]["name"], names[1]);
+    }
+
+    #[test]
+    fn only_an_item_with_no_type_takes_that_of_its_list() {
+        let items = "[{}, {apiVersion: a.io/v1, kind: Other}, {kind: Other}, 7]";
+        let objects = parse_objects(&format!("apiVersion: v1\nkind: ConfigMapList\nitems: {items}")).unwrap();
+        let expected = serde_json::json!([
+            {"apiVersion": "v1", "kind": "ConfigMap"}, {"apiVersion": "a.io/v1", "kind": "Other"}, {"kind": "Other"}, 7,
+        ]);
+        assert_eq!(Value::from(objects), expected);
+    }
+
+    #[test]
+    fn a_name_cannot_reach_another_path() {
+        for metadata in ["name: a/status", "name: ..", "name: 7", "name: a, namespace: ../b", "name: a, namespace: 7"] {
+            let error =
+                parse(&format!("---\n# Source: c/t.yaml\n{}", MAP.replace("name: a", metadata)), "").unwrap_err();
+            assert!(error.to_string().starts_with("c/t.yaml does not render"), "{metadata}");
+        }
+    }
+}

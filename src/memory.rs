@@ -1,0 +1,17 @@
+//! The memory budget, which all reconciles of the process share.
+//!
+//! Each reconcile has a [`Share`], and reserves memory in it before it reads, parses, renders, unpacks or merges. The
+//! share grows while the [`Budget`] has room. If it has none, the reconcile stops and frees all that it holds, waits for
+//! a larger share, and starts again. So nothing waits while it holds memory, and no two reconciles can deadlock.
+
+mod budget;
+pub mod container;
+mod share;
+#[cfg(test)]
+mod tests;
+
+pub use budget::{Budget, Size};
+pub use share::{Reservation, Reserved, Share, Shortage, is_slow};
+
+pub const KIB: usize = 1 << 10;
+pub const MIB: usize = 1 << 20;
