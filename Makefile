@@ -8,7 +8,7 @@ TARGET_DIR := $(abspath $(or $(CARGO_TARGET_DIR),target))
 # Setting HELM_OPERATOR uses that binary and builds none.
 ifndef HELM_OPERATOR
 HELM_OPERATOR := $(TARGET_DIR)/release/helm-operator
-check run rootfs bundle dist bench: build
+check run rootfs bundle dist bench bench-inputs: build
 endif
 
 ##@ Develop helm-operator
@@ -44,6 +44,10 @@ replay: ## Run the simulation's seed SEED, and print every request. A failure is
 bench: tools ## Measure under load. PEER=path adds another binary; ARGS goes to bench/load.py.
 	PATH='$(CURDIR)/.tools/bin':"$$PATH" bench/load.py '$(HELM_OPERATOR)' $(if $(PEER),--vs '$(PEER)') \
 		$(or $(ARGS),--count 500 --idle 60)
+
+.PHONY: bench-inputs
+bench-inputs: tools ## Measure each kind of input at its usual size and at ten times that.
+	PATH='$(CURDIR)/.tools/bin':"$$PATH" bench/inputs.py '$(HELM_OPERATOR)' $(ARGS)
 
 .PHONY: lint
 lint: ## Check the format of all code, lint it, and check the dependencies against deny.toml.

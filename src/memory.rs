@@ -4,6 +4,8 @@
 //! share grows while the [`Budget`] has room. If it has none, the reconcile stops and frees all that it holds, waits for
 //! a larger share, and starts again. So nothing waits while it holds memory, and no two reconciles can deadlock.
 
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+pub mod allocator;
 mod budget;
 pub mod container;
 mod share;

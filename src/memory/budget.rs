@@ -22,6 +22,9 @@ pub enum Size {
 pub struct Budget {
     small: Pool,
     large: Pool,
+    /// How many reservations succeed before one is refused.
+    #[cfg(test)]
+    refusal: Mutex<Option<u32>>,
 }
 
 struct Pool {
@@ -48,7 +51,12 @@ pub(super) struct Grant {
 impl Budget {
     pub fn new(bytes: usize) -> Arc<Self> {
         let small = bytes / SMALL_POOL_PARTS;
-        Arc::new(Self { small: Pool::new(small), large: Pool::new(bytes - small) })
+        Arc::new(Self {
+            small: Pool::new(small),
+            large: Pool::new(bytes - small),
+            #[cfg(test)]
+            refusal: Mutex::default(),
+        })
     }
 
     pub fn total(&self) -> usize {
@@ -81,6 +89,21 @@ impl Budget {
             Size::Small => &self.small,
             Size::Large => &self.large,
         }
+    }
+}
+
+/// The simulation's releases are too small to compete for memory, so it chooses the moment at which one runs short.
+#[cfg(test)]
+impl Budget {
+    pub fn refuse_once_after(&self, reservations: u32) {
+        *lock(&self.refusal) = Some(reservations);
+    }
+
+    pub(super) fn must_refuse(&self) -> bool {
+        let mut refusal = lock(&self.refusal);
+        let left = refusal.take();
+        *refusal = left.and_then(|left| left.checked_sub(1));
+        left == Some(0)
     }
 }
 

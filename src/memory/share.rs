@@ -197,6 +197,8 @@ impl Source {
 
     fn try_cover(&mut self, needed: usize) -> bool {
         match self {
+            #[cfg(test)]
+            Self::Budget { grant, .. } if grant.budget.must_refuse() => false,
             Self::Budget { grant, may_become } => {
                 needed <= grant.bytes() || (grant.budget.size_of(needed) <= *may_become && grant.try_grow_to(needed))
             }

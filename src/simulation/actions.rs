@@ -36,6 +36,7 @@ pub fn perform(world: &mut World, action: Action) {
         Action::TakeName(release, part, marks) => user.create(&part.key(release), foreign_object(marks)),
         Action::SetRegion(region) => user.patch(&app::site_key(), json!({"data": {"region": region}})),
         Action::Restart { downtime } => world.stop_operator(downtime),
+        Action::RunShortOfMemory(after) => world.memory_budget.refuse_once_after(after),
         Action::FailRequests(fault) => world.network.faults.push(fault),
         Action::StallWatches(kind, length, end) => server.watches.stall(Stall { kind, until: now + length, end }),
         Action::FailJobs(fault, count) => server.controllers.job_faults.extend(vec![fault; count]),

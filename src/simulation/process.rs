@@ -5,8 +5,8 @@ use std::cell::Cell;
 use std::io;
 use std::panic;
 use std::path::Path;
-use std::sync::Once;
 use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, Once};
 use std::time::Duration;
 
 use proptest::prelude::RngExt;
@@ -20,7 +20,7 @@ use super::seams;
 use super::server::{Reply, Request, time_of_day};
 use crate::cluster::{Api, ClientOptions};
 use crate::controller::{Operator, Options};
-use crate::memory::{Budget, MIB};
+use crate::memory::Budget;
 use crate::watches;
 
 pub const RECONCILE_PERIOD: Duration = Duration::from_secs(300);
@@ -49,11 +49,11 @@ pub struct Process {
 
 impl Process {
     /// `wait` is the key of watches.yaml.
-    pub fn start(seed: u64, wait: bool) -> Self {
+    pub fn start(seed: u64, wait: bool, memory_budget: Arc<Budget>) -> Self {
         notice_panics();
         let runtime = Builder::new_current_thread().enable_time().start_paused(true).build().unwrap();
         let (calls, incoming) = mpsc::unbounded_channel();
-        let operator = runtime.spawn(operate(calls, wait));
+        let operator = runtime.spawn(operate(calls, wait, memory_budget));
         Self { runtime, seed, operator, incoming, waiting: Vec::new() }
     }
 
@@ -95,7 +95,7 @@ impl Process {
 }
 
 /// Returns if the operator cannot start, as when its first request fails.
-async fn operate(calls: mpsc::UnboundedSender<Call>, wait: bool) {
+async fn operate(calls: mpsc::UnboundedSender<Call>, wait: bool, memory_budget: Arc<Budget>) {
     let mut watches = watches::load(Path::new("src/simulation/watches.yaml")).unwrap().watches;
     watches[0].wait = wait;
     let options = Options {
@@ -104,7 +104,7 @@ async fn operate(calls: mpsc::UnboundedSender<Call>, wait: bool) {
         own_namespace: "operator".into(),
         period: RECONCILE_PERIOD,
         workers: 4,
-        memory_budget: Budget::new(48 * MIB),
+        memory_budget,
         hide_overrides: false,
     };
     let (_stop, stopping) = watch::channel(false);

@@ -51,6 +51,7 @@ const DISTURBANCES: &[DrawAction] = &[
         let end = dice.pick(&[StallEnd::Deliver, StallEnd::Disconnect, StallEnd::Expire]);
         Action::StallWatches(kind, dice.seconds(&[0, 1, 10, 100]), end)
     },
+    |dice| Action::RunShortOfMemory(dice.random.random_range(0..200)),
     |dice| Action::FailJobs(dice.pick(&[JobFault::Fails, JobFault::IsSlow, JobFault::Vanishes]), dice.pick(&[1, 1, 3])),
     |dice| Action::AggregatedApiDown(dice.pick(&[true, true, false])),
     |dice| Action::BetaVersionWithdrawn(dice.pick(&[true, true, false])),

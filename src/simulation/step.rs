@@ -36,6 +36,8 @@ pub enum Action {
         downtime: Duration,
     },
     FailRequests(RequestFault),
+    /// After this many more reservations, one finds the memory budget in use.
+    RunShortOfMemory(u32),
     /// The watches of one kind, or of all, send nothing for a time.
     StallWatches(Option<Kind>, Duration, StallEnd),
     /// The fault hits this many of the next Jobs.

@@ -1,6 +1,7 @@
 //! The operator and its server, and the passing of time: one request is answered at a time, and then the rules are
 //! checked.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use proptest::test_runner::TestRng;
@@ -13,6 +14,7 @@ use super::rules::{Rule, Rules, Verdict};
 use super::scenario::Scenario;
 use super::server::{Actor, Key, Kind, Refusal, Server};
 use super::{app, ending, seams};
+use crate::memory::{Budget, MIB};
 
 /// How long the kubelet takes to start the operator again after it has died.
 const RESTART_DELAY: Duration = Duration::from_secs(3);
@@ -22,6 +24,7 @@ const MAX_REQUESTS: usize = 10_000;
 pub struct World {
     pub server: Server,
     pub network: Network,
+    pub memory_budget: Arc<Budget>,
     pub rules: Rules,
     /// Each step, request and change of a controller, with its time.
     pub trace: Vec<(Duration, String)>,
@@ -49,6 +52,7 @@ impl World {
         Self {
             server,
             network: Network::default(),
+            memory_budget: Budget::new(48 * MIB),
             rules: Rules::default(),
             trace: Vec::new(),
             requests: 0,
@@ -109,7 +113,11 @@ impl World {
         match &mut self.operator {
             OperatorState::Down { until } if now < *until => self.server.store.now = limit.min(*until),
             OperatorState::Down { .. } => {
-                self.operator = OperatorState::Running(Process::start(self.scenario.seed, self.scenario.wait));
+                self.operator = OperatorState::Running(Process::start(
+                    self.scenario.seed,
+                    self.scenario.wait,
+                    self.memory_budget.clone(),
+                ));
                 self.note("-- the operator starts".into());
             }
             OperatorState::Running(process) => {

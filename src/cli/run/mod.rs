@@ -38,6 +38,8 @@ const GRACE: Duration = Duration::from_secs(5);
 const EXIT_DEADLINE: Duration = Duration::from_secs(8);
 
 pub fn run(args: Args) -> Outcome {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    crate::memory::allocator::configure();
     log::init(args.log_format());
     let thread =
         std::thread::Builder::new().name("controller".into()).stack_size(helm_chart::STACK_SIZE).spawn(move || {

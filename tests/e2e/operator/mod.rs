@@ -17,6 +17,7 @@ mod identity;
 mod kubeconfig;
 mod lifecycle;
 mod masking;
+mod memory;
 mod merge;
 mod obstacles;
 mod openapi;
