@@ -19,10 +19,11 @@ use super::replay::{self, CLOCK_SKEW, Match};
 use crate::cluster::summary::Metadata;
 use crate::cluster::{ApiContext, ObjectId, ObjectRef};
 use crate::manifest::{self, Document, Object};
-use crate::memory::{Reserved, Shortage};
+use crate::memory::{self, Reserved, Shortage};
 use crate::redact::Redactor;
 use crate::resource::Status;
 use crate::storage::{Operation, Record, ReleaseStatus, RevisionMeta, RevisionState};
+use crate::sync::offload_if;
 
 pub enum NextContent {
     /// The latest revision is deployed, and differs from the wanted one in nothing but generated values.
@@ -156,12 +157,17 @@ impl NextRevision<'_> {
         rendered: &RenderedRelease,
         redactor: &mut Redactor,
     ) -> Result<(Vec<Existing>, Vec<ObjectId>), Error> {
-        let fresh: Vec<&Call> = rendered.drawn.calls().iter().filter(|call| call.is_fresh).collect();
+        let fresh = rendered.drawn.calls().iter().filter(|call| call.is_fresh && call.is_recognisable());
+        let fresh: Vec<String> = fresh.map(|call| call.draw.value.clone()).collect();
         let mut wanted = self.objects_and_hooks(rendered);
-        wanted.retain(|(Object { document, .. }, _)| {
-            document.is_secret()
-                || fresh.iter().any(|call| call.is_recognisable() && document.contains(&call.draw.value))
-        });
+        let is_slow = memory::is_slow(fresh.len() * rendered.content.size());
+        let wanted = offload_if(is_slow, move || {
+            wanted.retain(|(Object { document, .. }, _)| {
+                document.is_secret() || fresh.iter().any(|value| document.contains(value))
+            });
+            wanted
+        })
+        .await;
         let stored = match self.earlier {
             Some(earlier) => self.renderer.served_objects_of(earlier, redactor).await?.into(),
             None => IndexedObjects::default(),
