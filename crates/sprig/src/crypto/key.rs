@@ -6,14 +6,16 @@ use aws_lc_rs::signature::{
 };
 use go_template::{Args, Error, Evaluator};
 use pem::{EncodeConfig, LineEnding, Pem};
-use rcgen::{KeyPair, PKCS_ECDSA_P256_SHA256, PKCS_ED25519, PKCS_RSA_SHA256, RsaKeySize, SignatureAlgorithm};
+use rcgen::{KeyPair, PKCS_ECDSA_P256_SHA256, PKCS_ED25519, PKCS_RSA_SHA256, SignatureAlgorithm};
 
+use super::rsa;
 use crate::replay::draw;
 use crate::{Outcome, random};
 
-/// The default budget allows 100 RSA keys of 2048 bits, or 12 of 4096 bits.
-const RSA_2048_STEPS: usize = 500_000;
-const RSA_4096_STEPS: usize = 4_000_000;
+/// These follow the average time of a key, so that keys use up a budget about as soon as any other work does. The
+/// default budget allows 48 RSA keys of 2048 bits, or 8 of 4096 bits.
+const RSA_2048_STEPS: usize = 1_000_000;
+const RSA_4096_STEPS: usize = 6_000_000;
 /// For any other use of a key: making a small one, checking one that is given, signing.
 pub(super) const USE_STEPS: usize = 20_000;
 
@@ -31,12 +33,10 @@ type MakePem = fn(&Evaluator<'_>) -> Result<String, Error>;
 pub(super) fn generate(evaluator: &mut Evaluator<'_>, args: Args<'_>) -> Outcome {
     evaluator.budget().spend(USE_STEPS)?;
     let (algorithm, make): (_, MakePem) = match args.str(0).as_bytes() {
-        b"" | b"rsa" => (&PKCS_RSA_SHA256, |evaluator| {
-            let make = || KeyPair::generate_rsa_for(&PKCS_RSA_SHA256, RsaKeySize::_4096);
-            Ok(Key::generate(evaluator, RSA_4096_STEPS, make)?.pem)
-        }),
+        b"" | b"rsa" => (&PKCS_RSA_SHA256, |evaluator| Ok(Key::rsa(evaluator, 4096, RSA_4096_STEPS)?.pem)),
         b"ecdsa" => (&PKCS_ECDSA_P256_SHA256, |evaluator| {
-            Ok(Key::generate(evaluator, 0, || KeyPair::generate_for(&PKCS_ECDSA_P256_SHA256))?.pem)
+            let make = || Key::from_pkcs8(KeyPair::generate_for(&PKCS_ECDSA_P256_SHA256).ok()?);
+            Ok(Key::generate(evaluator, make)?.pem)
         }),
         b"ed25519" => (&PKCS_ED25519, |evaluator| {
             let seed: [u8; 32] = random::array(evaluator.host());
@@ -56,19 +56,21 @@ pub(super) fn to_pem(label: &str, der: &[u8]) -> String {
 impl Key {
     /// The key of a certificate, when none is given.
     pub fn default_rsa(evaluator: &Evaluator<'_>) -> Result<Key, Error> {
-        Key::generate(evaluator, RSA_2048_STEPS, || KeyPair::generate_rsa_for(&PKCS_RSA_SHA256, RsaKeySize::_2048))
+        Key::rsa(evaluator, 2048, RSA_2048_STEPS)
     }
 
-    fn generate(
-        evaluator: &Evaluator<'_>,
-        steps: usize,
-        make: fn() -> Result<KeyPair, rcgen::Error>,
-    ) -> Result<Key, Error> {
+    fn rsa(evaluator: &Evaluator<'_>, bits: u32, steps: usize) -> Result<Key, Error> {
         evaluator.budget().spend(steps)?;
-        // aws-lc has its own generator, but the host must still learn that the result is random.
+        Key::generate(evaluator, || {
+            let der = rsa::generate(bits)?;
+            Some(Key { pair: KeyPair::try_from(&der[..]).ok()?, pem: to_pem("RSA PRIVATE KEY", &der) })
+        })
+    }
+
+    fn generate(evaluator: &Evaluator<'_>, make: impl FnOnce() -> Option<Key>) -> Result<Key, Error> {
+        // A key comes from the system's generator, but the host must still learn that the result is random.
         random::array::<1>(evaluator.host());
-        let key = make().ok().and_then(Key::from_pkcs8);
-        key.ok_or_else(|| Error::new("failed to generate private key"))
+        make().ok_or_else(|| Error::new("failed to generate private key"))
     }
 
     /// The key in `text`, if that is exactly how a generated key of this algorithm is written.

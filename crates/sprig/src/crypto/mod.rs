@@ -4,6 +4,8 @@ mod aes;
 mod certificate;
 mod key;
 mod password;
+mod prime;
+mod rsa;
 
 use aws_lc_rs::digest::{self, Algorithm};
 use data_encoding::HEXLOWER;

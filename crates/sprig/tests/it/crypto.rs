@@ -62,6 +62,19 @@ fn default_private_key_is_rsa_of_4096_bits() {
 }
 
 #[test]
+fn no_two_keys_share_a_prime() {
+    let folder = files(&["a", "b"], r#"{{ range 2 }}{{ (genCA "root" 1).Key }}|{{ end }}"#);
+    let mut primes = std::collections::HashSet::new();
+    for name in ["a", "b"] {
+        let listing = openssl(&folder, &format!("asn1parse -in {name}"));
+        let integers: Vec<_> = listing.lines().filter(|line| line.contains("INTEGER")).collect();
+        // PKCS#1 has the primes after the version, the modulus and two exponents.
+        primes.extend(integers[4..6].iter().map(|line| line.rsplit(':').next().unwrap().to_owned()));
+    }
+    assert_eq!(primes.len(), 4);
+}
+
+#[test]
 fn authority_from_openssl_can_sign() {
     let folder = tempfile::tempdir().unwrap();
     openssl(&folder, "req -x509 -newkey rsa:2048 -nodes -subj /O=Tests/CN=root -keyout ca.key -out ca");
