@@ -39,5 +39,5 @@ pub use go_template::{RandomCall, STACK_SIZE};
 pub use host::{Host, Offline};
 pub use manifest::{Hook, install_order, select_templates, uninstall_order};
 pub use package::{Dependency, version_matches};
-pub use render::{Consulted, Crd, Parts, Release, Rendered, Request};
+pub use render::{Consulted, Crd, CrdFile, Parts, Release, Rendered, RenderedRelease, Request, StoredChart};
 pub use values::{Values, merge_values, parse_values, parse_values_as_json};

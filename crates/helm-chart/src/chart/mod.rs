@@ -8,9 +8,9 @@ use std::sync::{Arc, OnceLock};
 
 pub use source::Source;
 
-use crate::package::{Dependency, Package};
+use crate::package::{Content, Dependency, Package};
 use crate::render::Renderer;
-use crate::{Error, Parts, Rendered, Request, Values, values};
+use crate::{CrdFile, Error, Parts, Rendered, RenderedRelease, Request, Values, values};
 
 /// A chart with its subcharts. It never changes, and may be rendered by many threads at once.
 pub struct Chart {
@@ -53,6 +53,11 @@ impl Chart {
         self.renderer()?.render(request)
     }
 
+    /// As [`Chart::render`], but neither the CRDs nor the JSON of the chart are held as text until they are asked for.
+    pub fn render_release(&self, request: &Request) -> Result<RenderedRelease, Error> {
+        self.renderer()?.render_release(request)
+    }
+
     /// Renders the chart into the text that `helm template` prints. Needs [`STACK_SIZE`](crate::STACK_SIZE) of stack.
     pub fn template(&self, request: &Request, parts: Parts) -> Result<String, Error> {
         self.renderer()?.template(request, parts)
@@ -85,13 +90,15 @@ impl Chart {
     /// A SHA-256 of the names and contents of all files, those of subcharts too.
     pub fn digest(&self) -> [u8; 32] {
         *self.digest.get_or_init(|| {
-            let mut files: Vec<_> = self.files().collect();
-            files.sort_unstable();
+            let mut files: Vec<_> = self.package.files.iter().collect();
+            files.sort_by(|a, b| a.0.cmp(&b.0).then_with(|| a.1.read().cmp(&b.1.read())));
             let mut hash = aws_lc_rs::digest::Context::new(&aws_lc_rs::digest::SHA256);
             hash.update(&(files.len() as u64).to_be_bytes());
-            for part in files.into_iter().flat_map(|(name, content)| [name.as_bytes(), content]) {
-                hash.update(&(part.len() as u64).to_be_bytes());
-                hash.update(part);
+            for (name, content) in files {
+                for part in [name.as_bytes(), &content.read()] {
+                    hash.update(&(part.len() as u64).to_be_bytes());
+                    hash.update(part);
+                }
             }
             self.subcharts().for_each(|subchart| hash.update(&subchart.digest()));
             hash.finish().as_ref().try_into().expect("a SHA-256 has 32 bytes")
@@ -110,12 +117,17 @@ impl Chart {
 
     /// Those of [`Chart::files`] that are under `templates/`.
     pub fn templates(&self) -> impl Iterator<Item = (&str, &[u8])> {
-        self.package.templates().map(|(name, text)| (name, text.as_bytes()))
+        self.package.templates().map(|(name, text)| (name, text.bytes()))
+    }
+
+    /// Those of [`Chart::files`] that are YAML or JSON under `crds/`. Their paths are relative to this chart.
+    pub fn crds(&self) -> impl Iterator<Item = CrdFile> {
+        self.package.crds().map(|(name, content)| CrdFile::new(name.into(), content))
     }
 
     /// The text of `values.schema.json`.
     pub fn schema(&self) -> Option<&[u8]> {
-        self.package.schema_text()
+        self.package.schema_file().map(Content::bytes)
     }
 
     /// The dependencies that `Chart.yaml` or `requirements.yaml` declares.

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use super::Chart;
 use crate::Error;
-use crate::package::{Allowance, Package, RawFiles, archive, folder};
+use crate::package::{Allowance, Package, RawFiles, Storage, archive, folder};
 
 /// The files of a chart as they were saved, for those who copy a chart as well as load it.
 #[derive(Debug, Clone)]
@@ -39,7 +39,20 @@ impl Source {
     }
 
     /// Makes a chart of the files.
-    pub fn load(mut self) -> Result<Chart, Error> {
-        Ok(Chart::new(&Package::assemble(self.files, &self.origin, 0, &mut self.allowance)?))
+    pub fn load(self) -> Result<Chart, Error> {
+        self.assemble(Storage::Plain)
+    }
+
+    /// Makes a chart that holds its files compressed, for a process that keeps the chart for long.
+    ///
+    /// A render leaves unpacked only what every render needs: the templates of the charts that take part, and the files
+    /// of a chart whose templates use `.Files`. [`Chart::files`], [`Chart::templates`] and [`Chart::schema`] leave
+    /// unpacked whatever they return.
+    pub fn load_compressed(self) -> Result<Chart, Error> {
+        self.assemble(Storage::Compressed)
+    }
+
+    fn assemble(mut self, storage: Storage) -> Result<Chart, Error> {
+        Ok(Chart::new(&Package::assemble(self.files, &self.origin, 0, storage, &mut self.allowance)?))
     }
 }

@@ -2,6 +2,7 @@
 
 mod allowance;
 pub(crate) mod archive;
+mod content;
 pub(crate) mod folder;
 mod ignore;
 mod metadata;
@@ -9,9 +10,10 @@ mod metadata;
 use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock};
 
-use go_template::{Map, Str};
+use go_template::Map;
 
 pub(crate) use allowance::{Allowance, RawFiles};
+pub(crate) use content::Content;
 pub(crate) use metadata::Metadata;
 pub use metadata::{Dependency, version_matches};
 
@@ -35,34 +37,11 @@ pub(crate) struct Package {
     schema: OnceLock<Result<Schema, Error>>,
 }
 
-/// A file's bytes, held in the form in which renders share them.
-pub(crate) enum Content {
-    Template(Str),
-    Crd(Arc<str>),
-    Other(Arc<[u8]>),
-}
-
-impl Content {
-    fn new(name: &str, bytes: Arc<[u8]>) -> Self {
-        let extension = name.rsplit_once('.').map_or("", |(_, extension)| extension);
-        if name.starts_with("templates/") {
-            Self::Template(bytes.into())
-        } else if name.starts_with("crds/")
-            && ["yaml", "yml", "json"].iter().any(|it| it.eq_ignore_ascii_case(extension))
-        {
-            Self::Crd(yaml::text(&bytes).unwrap_or_else(|_| String::from_utf8_lossy(&bytes)).into())
-        } else {
-            Self::Other(bytes)
-        }
-    }
-
-    pub(crate) fn bytes(&self) -> &[u8] {
-        match self {
-            Self::Template(text) => text,
-            Self::Crd(text) => text.as_bytes(),
-            Self::Other(bytes) => bytes,
-        }
-    }
+/// How a package holds its files.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Storage {
+    Plain,
+    Compressed,
 }
 
 impl Package {
@@ -70,6 +49,7 @@ impl Package {
         raw: RawFiles,
         origin: &str,
         depth: usize,
+        storage: Storage,
         allowance: &mut Allowance,
     ) -> Result<Arc<Self>, Error> {
         if depth > MAX_SUBCHART_DEPTH {
@@ -84,14 +64,15 @@ impl Package {
                     let (subchart, inner) = rest.split_once('/').unwrap_or((rest, ""));
                     nested.entry(subchart.to_owned()).or_default().push((inner.to_owned(), bytes));
                 }
-                None => {
-                    let content = Content::new(&name, bytes);
-                    files.push((name, content));
+                None if is_crd(&name) => {
+                    let text = yaml::text(&bytes).unwrap_or_else(|_| String::from_utf8_lossy(&bytes));
+                    files.push((name, Content::Text(text.into())));
                 }
+                None => files.push((name, Content::Bytes(bytes))),
             }
         }
 
-        let file = |name: &str| find(&files, name).map(|bytes| (format!("{origin}/{name}"), bytes));
+        let file = |name: &str| find(&files, name).map(|content| (format!("{origin}/{name}"), content.bytes()));
         let chart_file = file("Chart.yaml").ok_or_else(|| Error::file(origin, "Chart.yaml file is missing"))?;
         let metadata = Metadata::read(chart_file, file("requirements.yaml"))?;
         let defaults = file("values.yaml").map(|(path, bytes)| values::parse_defaults(&path, bytes)).transpose()?;
@@ -99,6 +80,9 @@ impl Package {
             yaml::text(bytes).and_then(|text| yaml::parse(&text)).map_err(|error| Error::yaml(path, bytes, &error))
         });
         let lock = lock.transpose()?;
+        if storage == Storage::Compressed {
+            files.iter_mut().for_each(|(_, content)| content.compress());
+        }
 
         let mut subcharts = Vec::new();
         for (name, mut raw) in nested {
@@ -106,41 +90,54 @@ impl Package {
             if name.ends_with(".tgz") {
                 raw = archive::read(&raw[0].1[..], &origin, allowance)?;
             }
-            subcharts.push(Self::assemble(raw, &origin, depth + 1, allowance)?);
+            subcharts.push(Self::assemble(raw, &origin, depth + 1, storage, allowance)?);
         }
         let (origin, defaults) = (origin.to_owned(), defaults.unwrap_or_default());
         Ok(Arc::new(Self { origin, metadata, lock, defaults, files, subcharts, schema: OnceLock::new() }))
     }
 
-    pub(crate) fn templates(&self) -> impl Iterator<Item = (&str, &Str)> {
-        self.files.iter().filter_map(|(name, content)| match content {
-            Content::Template(text) => Some((name.as_str(), text)),
-            _ => None,
-        })
+    pub(crate) fn templates(&self) -> impl Iterator<Item = (&str, &Content)> {
+        self.files_where(is_template)
+    }
+
+    pub(crate) fn crds(&self) -> impl Iterator<Item = (&str, &Content)> {
+        self.files_where(is_crd)
     }
 
     /// The files that templates see in `.Files`.
-    pub(crate) fn plain_files(&self) -> impl Iterator<Item = (&str, Arc<[u8]>)> {
-        self.files.iter().filter_map(|(name, content)| match (name.as_str(), content) {
-            ("Chart.yaml" | "Chart.lock" | "values.yaml" | SCHEMA_FILE, _) | (_, Content::Template(_)) => None,
-            ("requirements.yaml" | "requirements.lock", _) if self.metadata.api_version != "v1" => None,
-            (name, Content::Crd(text)) => Some((name, Arc::clone(text).into())),
-            (name, Content::Other(bytes)) => Some((name, Arc::clone(bytes))),
+    pub(crate) fn plain_files(&self) -> impl Iterator<Item = (&str, &Content)> {
+        self.files_where(|name| match name {
+            "Chart.yaml" | "Chart.lock" | "values.yaml" | SCHEMA_FILE => false,
+            "requirements.yaml" | "requirements.lock" => self.metadata.api_version == "v1",
+            _ => !is_template(name),
         })
     }
 
-    pub(crate) fn schema_text(&self) -> Option<&[u8]> {
+    fn files_where(&self, is_wanted: impl Fn(&str) -> bool) -> impl Iterator<Item = (&str, &Content)> {
+        self.files.iter().map(|(name, content)| (name.as_str(), content)).filter(move |(name, _)| is_wanted(name))
+    }
+
+    pub(crate) fn schema_file(&self) -> Option<&Content> {
         find(&self.files, SCHEMA_FILE)
     }
 
     pub(crate) fn schema(&self) -> Result<Option<&Schema>, Error> {
-        let compile =
-            |text| self.schema.get_or_init(|| Schema::compile(&format!("{}/{SCHEMA_FILE}", self.origin), text));
-        self.schema_text().map(|text| compile(text).as_ref().map_err(Error::clone)).transpose()
+        let Some(file) = self.schema_file() else { return Ok(None) };
+        let compile = || Schema::compile(format!("{}/{SCHEMA_FILE}", self.origin), file.clone());
+        self.schema.get_or_init(compile).as_ref().map(Some).map_err(Error::clone)
     }
 }
 
+fn is_template(name: &str) -> bool {
+    name.starts_with("templates/")
+}
+
+fn is_crd(name: &str) -> bool {
+    let extension = || name.rsplit_once('.').map_or("", |(_, extension)| extension);
+    name.starts_with("crds/") && ["yaml", "yml", "json"].iter().any(|it| it.eq_ignore_ascii_case(extension()))
+}
+
 /// An archive may hold a name twice; the later file counts.
-fn find<'a>(files: &'a [(String, Content)], wanted: &str) -> Option<&'a [u8]> {
-    files.iter().rfind(|(name, _)| name == wanted).map(|(_, content)| content.bytes())
+fn find<'a>(files: &'a [(String, Content)], wanted: &str) -> Option<&'a Content> {
+    files.iter().rfind(|(name, _)| name == wanted).map(|(_, content)| content)
 }

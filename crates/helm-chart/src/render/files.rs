@@ -7,6 +7,7 @@ use go_template::{Args, Element, Error, Evaluator, Function, List, Map, Param, T
 
 use crate::functions::to_yaml;
 use crate::glob::Pattern;
+use crate::package::Package;
 
 static FILES: Type = Type {
     name: "engine.files",
@@ -26,8 +27,10 @@ static FILES: Type = Type {
 /// A parsed pattern takes up to this many bytes for each of its own.
 const PATTERN_GROWTH: usize = 64;
 
-pub(super) fn new<'a>(files: impl Iterator<Item = (&'a str, Arc<[u8]>)>) -> Value {
-    files.map(|(name, bytes)| (name, Value::Bytes(bytes))).collect::<Map>().with_type(&FILES).into()
+/// Most charts never look at their files, which can then stay compressed.
+pub(super) fn new(package: Arc<Package>) -> Value {
+    let build = move || package.plain_files().map(|(name, content)| (name, Value::Bytes(content.keep()))).collect();
+    Map::lazy(build).with_type(&FILES).into()
 }
 
 fn content(args: Args) -> Arc<[u8]> {

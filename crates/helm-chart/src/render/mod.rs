@@ -3,6 +3,7 @@
 //! The values decide which subcharts take part ([`tree`]). All that follows from that choice alone is prepared once
 //! and kept ([`plan`]). What is left for each render is to merge the values and run the templates ([`engine`]).
 
+mod crd;
 mod engine;
 mod files;
 mod footprint;
@@ -17,9 +18,11 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use go_template::Map;
 
+pub use crd::{Crd, CrdFile};
 use engine::Output;
 use footprint::Footprint;
 use plan::Plan;
+pub use record::StoredChart;
 use tree::{Instance, Selection};
 
 use crate::manifest::{self, Memo, Sorter};
@@ -75,6 +78,31 @@ pub struct Rendered {
     pub stored_chart: Arc<str>,
 }
 
+/// As [`Rendered`], with the CRDs and the chart's JSON left as the chart holds them.
+#[derive(Debug, Clone)]
+pub struct RenderedRelease {
+    /// Every document but hooks, in the order of installation, as Helm's release record holds them.
+    pub manifest: String,
+    /// The hooks, ordered by kind.
+    pub hooks: Vec<Hook>,
+    /// The top chart's `NOTES.txt`.
+    pub notes: String,
+    /// The files under `crds/` of every chart that took part, with paths as in [`Crd::path`].
+    pub crds: Vec<CrdFile>,
+    /// What the templates asked of the world.
+    pub consulted: Consulted,
+    /// The `chart` field of Helm's release record. Renders that use the same subcharts share it.
+    pub stored_chart: StoredChart,
+}
+
+/// What the templates make of one release.
+struct Documents {
+    manifest: String,
+    hooks: Vec<Hook>,
+    notes: String,
+    consulted: Consulted,
+}
+
 /// What [`Chart::template`](crate::Chart::template) prints beside the manifest.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Parts {
@@ -82,15 +110,6 @@ pub struct Parts {
     pub crds: bool,
     /// The hooks, after it.
     pub hooks: bool,
-}
-
-/// A file under `crds/`.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Crd {
-    /// As in `chart/charts/subchart/crds/file.yaml`.
-    pub path: String,
-    /// The file's content, which is not a template.
-    pub text: Arc<str>,
 }
 
 /// The inputs of a render beyond the chart, the values and lookups: what could make the next one differ.
@@ -132,6 +151,18 @@ impl Renderer {
     }
 
     pub(crate) fn render(&self, request: &Request) -> Result<Rendered, Error> {
+        let (plan, Documents { manifest, hooks, notes, consulted }) = self.documents(request)?;
+        let crds = plan.crds.iter().map(CrdFile::read).collect();
+        Ok(Rendered { manifest, hooks, notes, crds, consulted, stored_chart: plan.chart_json() })
+    }
+
+    pub(crate) fn render_release(&self, request: &Request) -> Result<RenderedRelease, Error> {
+        let (plan, Documents { manifest, hooks, notes, consulted }) = self.documents(request)?;
+        let crds = plan.crds.clone();
+        Ok(RenderedRelease { manifest, hooks, notes, crds, consulted, stored_chart: plan.stored_chart() })
+    }
+
+    fn documents(&self, request: &Request) -> Result<(Arc<Plan>, Documents), Error> {
         let footprint = Footprint::new(request.host);
         let (plan, values) = self.prepare(request, &footprint)?;
         let output = engine::run(&plan, values, request, &footprint)?;
@@ -140,14 +171,8 @@ impl Renderer {
         manifest::append(&mut manifest, resources.into_iter());
         let notes_path = format!("{}/templates/{NOTES}", self.root.path);
         let notes = output.texts.iter().find(|(path, _)| *path == notes_path).map(|(_, text)| text.to_string());
-        Ok(Rendered {
-            manifest,
-            hooks,
-            notes: notes.unwrap_or_default(),
-            crds: plan.crds.clone(),
-            consulted: output.consulted,
-            stored_chart: plan.record(),
-        })
+        let documents = Documents { manifest, hooks, notes: notes.unwrap_or_default(), consulted: output.consulted };
+        Ok((Arc::clone(&plan), documents))
     }
 
     pub(crate) fn template(&self, request: &Request, parts: Parts) -> Result<String, Error> {
@@ -155,7 +180,8 @@ impl Renderer {
         let (plan, values) = self.prepare(request, &footprint)?;
         let output = engine::run(&plan, values, request, &footprint)?;
         let (resources, hooks) = self.sort(&plan, &output, &footprint)?.finish();
-        let crds = plan.crds.iter().filter(|_| parts.crds).map(|crd| (&*crd.path, &*crd.text));
+        let crds: Vec<_> = if parts.crds { plan.crds.iter().map(CrdFile::read).collect() } else { Vec::new() };
+        let crds = crds.iter().map(|crd| (&*crd.path, &*crd.text));
         let printed_hooks = hooks.iter().filter(|_| parts.hooks).map(|hook| (&*hook.path, &*hook.manifest));
         let len = manifest::framed_len(crds.clone().chain(resources.iter().copied()).chain(printed_hooks.clone())) + 1;
         footprint.reserve(len + hooks.iter().map(Hook::size).sum::<usize>())?;

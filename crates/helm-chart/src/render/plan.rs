@@ -7,10 +7,11 @@ use std::sync::{Arc, OnceLock};
 use go_template::{File, Map, Str, Templates, Value};
 
 use super::footprint::Footprint;
+use super::record::{RecordedChart, StoredChart};
 use super::tree::{Instance, Selection, is_partial};
-use super::{Crd, files, objects, record};
+use super::{CrdFile, files, objects};
 use crate::functions::FUNCTIONS;
-use crate::package::{Content, Metadata, Package};
+use crate::package::{Metadata, Package};
 use crate::values::{self, Layer};
 use crate::{Dependency, Error};
 
@@ -25,11 +26,12 @@ pub(super) struct Plan {
     pub(super) templates: Templates,
     /// The templates to run, in Helm's order, which shows when one of them changes the values.
     pub(super) jobs: Vec<Job>,
-    pub(super) crds: Vec<Crd>,
+    pub(super) crds: Vec<CrdFile>,
     pub(super) limits: Limits,
     /// The top chart's.
     metadata: Metadata,
-    record: OnceLock<Arc<str>>,
+    chart_json: OnceLock<Arc<str>>,
+    stored_chart: OnceLock<StoredChart>,
 }
 
 pub(super) struct Member {
@@ -82,20 +84,28 @@ impl Plan {
 
         let files = planner.members.iter().flat_map(|member| &member.package.files);
         Ok(Self {
-            limits: Limits::for_chart_size(files.map(|(_, content)| content.bytes().len()).sum()),
+            limits: Limits::for_chart_size(files.map(|(_, content)| content.len()).sum()),
             members: planner.members,
             crds: planner.crds,
             layer,
             templates,
             jobs,
             metadata,
-            record: OnceLock::new(),
+            chart_json: OnceLock::new(),
+            stored_chart: OnceLock::new(),
         })
     }
 
-    pub(super) fn record(&self) -> Arc<str> {
-        let write = || record::chart_json(&self.members[0].package, &self.metadata, &self.layer.defaults);
-        Arc::clone(self.record.get_or_init(write))
+    pub(super) fn chart_json(&self) -> Arc<str> {
+        Arc::clone(self.chart_json.get_or_init(|| self.recorded_chart().to_json()))
+    }
+
+    pub(super) fn stored_chart(&self) -> StoredChart {
+        self.stored_chart.get_or_init(|| self.recorded_chart().compress()).clone()
+    }
+
+    fn recorded_chart(&self) -> RecordedChart<'_> {
+        RecordedChart { package: &self.members[0].package, metadata: &self.metadata, defaults: &self.layer.defaults }
     }
 
     pub(super) fn check_schemas(&self) -> Result<(), Error> {
@@ -113,8 +123,7 @@ impl Plan {
                 None => values.clone(),
             };
             if let Some(schema) = member.package.schema()? {
-                footprint.reserve(values::size_as_json(&own))?;
-                schema.validate(&member.name, &values::map_to_json(&own).into(), &mut violations);
+                violations.extend(schema.violations(&member.name, &own, |bytes| footprint.reserve(bytes))?);
             }
             scopes.push(own);
         }
@@ -126,7 +135,7 @@ impl Plan {
 struct Planner<'a> {
     members: Vec<Member>,
     files: Vec<(&'a str, &'a File, usize)>,
-    crds: Vec<Crd>,
+    crds: Vec<CrdFile>,
     imported: HashSet<(*const Package, String)>,
 }
 
@@ -150,14 +159,12 @@ impl<'a> Planner<'a> {
             name: instance.name.clone(),
             parent,
             chart: objects::chart(&metadata, parent.is_none()),
-            files: files::new(package.plain_files()),
+            files: files::new(Arc::clone(package)),
             base_path: format!("{}/templates", instance.path).into(),
         });
         self.files.extend(instance.templates()?.iter().map(|(path, file)| (path.as_str(), file, index)));
-        self.crds.extend(package.files.iter().filter_map(|(name, content)| match content {
-            Content::Crd(text) => Some(Crd { path: format!("{}/{name}", instance.path), text: Arc::clone(text) }),
-            _ => None,
-        }));
+        let crds = package.crds().map(|(name, text)| CrdFile::new(format!("{}/{name}", instance.path).into(), text));
+        self.crds.extend(crds);
 
         let children = instance.enabled_children(&selection.disabled).zip(&selection.children);
         let children = children.map(|(child, selection)| Ok(self.add(child, selection, Some(index))?.0));

@@ -126,7 +126,7 @@ impl Instance {
                 self.package.templates().filter(|(name, _)| !self.package.metadata.is_library() || is_partial(name));
             let parsed = wanted.map(|(name, text)| {
                 let path = format!("{}/{name}", self.path);
-                File::parse(&path, text, &FUNCTIONS).map(|file| (path, file)).map_err(Error::template)
+                File::parse(&path, text.keep(), &FUNCTIONS).map(|file| (path, file)).map_err(Error::template)
             });
             parsed.collect()
         };

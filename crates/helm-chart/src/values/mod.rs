@@ -10,7 +10,8 @@ use go_template::{Json, List, Map, Str, Value};
 
 pub(crate) use coalesce::{Import, Layer, import};
 pub(crate) use schema::Schema;
-pub(crate) use size::{size_as_json, size_as_map};
+use size::size_as_json;
+pub(crate) use size::size_as_map;
 
 use crate::Error;
 use crate::yaml::{self, Build, Scalar};

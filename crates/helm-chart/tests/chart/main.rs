@@ -2,6 +2,7 @@
 //!
 //! Generated cases are the same on every run. `SEED=7 ROUNDS=100 cargo test -p helm-chart` tries other and more ones.
 
+mod compressed;
 mod errors;
 mod functions;
 mod json;

@@ -67,7 +67,8 @@ fn measure(chart: &Chart, values: &Value, limit: usize) -> Measured {
 /// Charts and values that each need a few MiB, in different ways.
 fn large_renders() -> Vec<(&'static str, Fixture, Value)> {
     let maps = |count| json!({"items": vec![json!({"a": 1}); count]});
-    let schema = r#"{"properties": {"items": {"type": "array"}}}"#;
+    // Only values that `boon` has to judge are copied.
+    let schema = r#"{"properties": {"items": {"multipleOf": 1}}}"#;
     let code = |text| (text, Fixture::of(text), json!({}));
     vec![
         ("values", Fixture::of("a: 1"), maps(20_000)),

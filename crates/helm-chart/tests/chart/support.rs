@@ -6,7 +6,9 @@ use std::sync::{LazyLock, Once};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use fastrand::Rng;
-use helm_chart::{Capabilities, Chart, Error, Host, Offline, Parts, Release, Rendered, Request, Values, strvals};
+use helm_chart::{
+    Capabilities, Chart, Error, Host, Offline, Parts, Release, Rendered, RenderedRelease, Request, Values, strvals,
+};
 use tempfile::TempDir;
 
 static RELEASE: LazyLock<Release> =
@@ -101,7 +103,15 @@ impl Fixture {
 }
 
 pub fn render(chart: &Chart, values: &Values, host: &(dyn Host + Sync)) -> Result<Rendered, Error> {
-    on_large_stack(|| chart.render(&Request { release: &RELEASE, values, capabilities: &CAPABILITIES, host }))
+    on_large_stack(|| chart.render(&request(values, host)))
+}
+
+pub fn render_release(chart: &Chart, values: &Values) -> Result<RenderedRelease, Error> {
+    on_large_stack(|| chart.render_release(&request(values, &Offline)))
+}
+
+pub fn request<'a>(values: &'a Values, host: &'a dyn Host) -> Request<'a> {
+    Request { release: &RELEASE, values, capabilities: &CAPABILITIES, host }
 }
 
 pub fn on_large_stack<T: Send>(work: impl FnOnce() -> T + Send) -> T {
@@ -127,8 +137,8 @@ pub fn template(chart: &Path, flags: &[&str]) -> Result<String, String> {
         };
         applied.map_err(|error| error.to_string())?;
     }
-    let request = || Request { release: &RELEASE, values: &values, capabilities: &CAPABILITIES, host: &Offline };
-    let printed = on_large_stack(|| Chart::load(chart)?.template(&request(), Parts { crds: true, hooks: true }));
+    let printed =
+        on_large_stack(|| Chart::load(chart)?.template(&request(&values, &Offline), Parts { crds: true, hooks: true }));
     printed.map_err(|error| error.report())
 }
 

@@ -43,11 +43,11 @@ fn rewrite(schema: &mut Value, stand_in: &mut Value) {
 }
 
 /// Go reads `^{{.*}}$` and `[\w-.]`, which Rust refuses. Other patterns stay as they are, for messages to quote.
-fn rust_pattern(pattern: String) -> String {
+pub(super) fn rust_pattern(pattern: String) -> String {
     if is_rust_pattern(&pattern) { pattern } else { sprig::regex_in_rust_syntax(&pattern).unwrap_or(pattern) }
 }
 
-pub(super) fn is_rust_pattern(pattern: &str) -> bool {
+fn is_rust_pattern(pattern: &str) -> bool {
     regex_syntax::ast::parse::Parser::new().parse(pattern).is_ok()
 }
 

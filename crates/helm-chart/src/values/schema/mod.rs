@@ -2,104 +2,70 @@
 
 mod dialect;
 mod pieces;
-mod shape;
+mod rules;
+mod validator;
 
-use boon::{Compiler, ErrorKind, SchemaIndex, Schemas, ValidationError};
-use serde_json::Value;
+use std::sync::OnceLock;
 
+use go_template::Map;
+
+use super::{map_to_json, size_as_json};
 use crate::Error;
 use crate::error::Violation;
+use crate::package::Content;
+use rules::Rules;
+use validator::{Soundness, Validator};
 
-/// The address under which Helm compiles a schema, and so the base of its relative references.
-const URL: &str = "file:///values.schema.json";
-
-/// `boon` has no switch for its check against the metaschema, but spares documents under this host.
-const UNCHECKED_URL: &str = "https://json-schema.org/chart/values.schema.json";
+/// About what `boon` takes for each subschema while it compiles, with the parsed document.
+const BYTES_PER_SUBSCHEMA: usize = 2 << 10;
 
 pub(crate) struct Schema {
-    schemas: Schemas,
-    root: SchemaIndex,
-}
-
-/// How a schema is handed to the compiler.
-enum Order {
-    InPieces,
-    Whole,
+    path: String,
+    text: Content,
+    rules: Option<Rules>,
+    /// Kept only if the rules are missing, or have once been unable to decide.
+    validator: OnceLock<Result<Validator, Error>>,
 }
 
 impl Schema {
-    pub(crate) fn compile(path: &str, text: &[u8]) -> Result<Self, Error> {
-        let parse = || serde_json::from_slice(text).map_err(|error| Error::at_line(path, text, error.line(), error));
-        // Only the schema as it was written tells whether a fault counts, and where it is.
-        Self::build(parse()?, Order::InPieces)
-            .or_else(|_| Self::build(parse()?, Order::Whole).map_err(|problem| Error::file(path, problem)))
+    pub(crate) fn compile(path: String, text: Content) -> Result<Self, Error> {
+        let schema = Self { rules: Rules::read(&text.read()), path, text, validator: OnceLock::new() };
+        if schema.rules.is_none() {
+            schema.kept_validator()?;
+        }
+        Ok(schema)
     }
 
-    fn build(mut document: Value, order: Order) -> Result<Self, String> {
-        let (mut compiler, mut schemas) = (Compiler::new(), Schemas::new());
-        dialect::adapt(&mut document, &mut compiler);
-        let url = if shape::is_plainly_sound(&document) { UNCHECKED_URL } else { URL };
-        let mut pieces = match order {
-            Order::InPieces => pieces::cut(&mut document),
-            Order::Whole => Vec::new(),
+    /// What is wrong with the `values` of `chart`, ordered by path. `reserve` learns how many bytes that takes.
+    pub(crate) fn violations(
+        &self,
+        chart: &str,
+        values: &Map,
+        reserve: impl Fn(usize) -> Result<(), Error>,
+    ) -> Result<Vec<Violation>, Error> {
+        let verdict = self.rules.as_ref().and_then(|rules| rules.judge(&values.clone().into()));
+        if verdict == Some(true) {
+            return Ok(Vec::new());
+        }
+        let to_compile = match &self.rules {
+            Some(rules) if self.validator.get().is_none() => rules.subschema_count(),
+            _ => 0,
         };
-        let last = pieces.pop().unwrap_or_default();
-        let unusable = |error| format!("{error:#}").replace(url, "").split_whitespace().collect::<Vec<_>>().join(" ");
-        compiler.add_resource(url, document).map_err(unusable)?;
-        let mut compile = |fragment| compiler.compile(&format!("{url}{fragment}"), &mut schemas).map_err(unusable);
-        pieces.into_iter().try_for_each(|fragment| compile(fragment).map(drop))?;
-        let root = compile(last)?;
-        Ok(Self { schemas, root })
+        reserve(size_as_json(values) + to_compile * BYTES_PER_SUBSCHEMA)?;
+        // Invalid values are soon corrected, so they do not leave a validator behind.
+        let validator = match verdict {
+            Some(false) if self.validator.get().is_none() => &self.new_validator()?,
+            _ => self.kept_validator()?,
+        };
+        Ok(validator.violations(chart, &map_to_json(values).into()))
     }
 
-    /// Adds what is wrong with the `values` of `chart` to `violations`, ordered by path.
-    pub(crate) fn validate(&self, chart: &str, values: &Value, violations: &mut Vec<Violation>) {
-        let Err(error) = self.schemas.validate(values, self.root) else { return };
-        let mut found = Vec::new();
-        collect(&error, &mut found);
-        found.sort();
-        found.dedup();
-        violations.extend(found.into_iter().map(|(pointer, problem)| Violation {
-            chart: chart.to_owned(),
-            pointer,
-            problem,
-        }));
+    fn kept_validator(&self) -> Result<&Validator, Error> {
+        self.validator.get_or_init(|| self.new_validator()).as_ref().map_err(Error::clone)
     }
-}
 
-fn collect(error: &ValidationError, found: &mut Vec<(String, String)>) {
-    let pointer = error.instance_location.to_string();
-    match &error.kind {
-        ErrorKind::AnyOf | ErrorKind::OneOf(None) => {
-            let mut reasons = Vec::new();
-            error.causes.iter().for_each(|cause| collect(cause, &mut reasons));
-            let reasons = reasons
-                .into_iter()
-                .map(|(at, problem)| if at == pointer { problem } else { format!("at '{at}': {problem}") });
-            let problem = format!("fits none of the allowed forms ({})", reasons.collect::<Vec<_>>().join("; "));
-            found.push((pointer, problem));
-        }
-        ErrorKind::Group | ErrorKind::Schema { .. } | ErrorKind::Reference { .. } | ErrorKind::AllOf
-            if !error.causes.is_empty() =>
-        {
-            error.causes.iter().for_each(|cause| collect(cause, found));
-        }
-        kind => found.push((pointer, describe(kind))),
-    }
-}
-
-/// Says what is wrong without quoting a string from the values, which may be a password.
-fn describe(kind: &ErrorKind) -> String {
-    match kind {
-        ErrorKind::Type { got, want } => {
-            format!("got {got}, want {}", want.iter().map(|it| it.to_string()).collect::<Vec<_>>().join(" or "))
-        }
-        ErrorKind::Pattern { want, .. } => format!("does not match pattern '{want}'"),
-        ErrorKind::Format { want, .. } => format!("is not a valid {want}"),
-        ErrorKind::ContentEncoding { want, .. } | ErrorKind::ContentMediaType { want, .. } => {
-            format!("is not valid {want}")
-        }
-        ErrorKind::FalseSchema => "is not allowed".to_owned(),
-        other => other.to_string(),
+    fn new_validator(&self) -> Result<Validator, Error> {
+        let soundness = if self.rules.is_some() { Soundness::Known } else { Soundness::Unknown };
+        Validator::compile(&self.path, &self.text.read(), soundness)
     }
 }

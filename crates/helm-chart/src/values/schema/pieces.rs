@@ -2,9 +2,9 @@
 //!
 //! `boon` searches a list of all that one call compiles for each subschema, which takes quadratic time. What earlier
 //! calls compiled it finds in a map. But each call also compiles the document's root, and all that the root leads to, so
-//! the root's keywords first move into a definition.
+//! the root's keywords first move into a definition, and references to them follow.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 use std::fmt::Write;
 
 use serde_json::{Map, Value};
@@ -19,33 +19,73 @@ const PIECE_SIZE: usize = 48;
 const MAX_DEPTH: usize = 256;
 
 /// Rearranges `document`, and gives the URL fragments to compile in turn. The last one means what the root meant.
-/// Gives none, and changes nothing, if a reference might lead to a keyword that would move.
+/// Gives none, and changes nothing, if a reference might then lead elsewhere.
 pub(super) fn cut(document: &mut Value) -> Vec<String> {
-    let has_address = document.get("$id").or(document.get("id")).is_some();
-    if !refers_only_to_definitions(document, has_address) || move_root(document).is_none() {
+    if !references_can_follow(document) || move_root(document).is_none() {
         return Vec::new();
     }
-    let mut cutter = Cutter { document, followed: HashSet::new(), pieces: Vec::new() };
+    for_each_schema(document, &mut |keywords| {
+        if let Some(Value::String(target)) = keywords.get_mut("$ref")
+            && leads_into_body(target)
+        {
+            *target = format!("#/definitions/{BODY}{}", &target[1..]);
+        }
+    });
+    let mut cutter = Cutter { document, followed: HashMap::new(), pieces: Vec::new() };
     let mut path = vec![Step::Key("definitions"), Step::Key(BODY)];
     cutter.visit(&document["definitions"][BODY], &mut path, 0);
     cutter.pieces.push(fragment(&path));
     cutter.pieces
 }
 
-/// A document that has an address can refer to itself by that.
-fn refers_only_to_definitions(value: &Value, has_address: bool) -> bool {
-    let stays = |target: &str| {
-        let is_remote = target.starts_with("http://") || target.starts_with("https://");
-        target.starts_with("#/definitions/") || target.starts_with("#/$defs/") || (is_remote && !has_address)
+/// Whether every reference either keeps its target when the root's keywords move, or is a plain pointer from the root.
+fn references_can_follow(document: &mut Value) -> bool {
+    let address = |keywords: &Map<String, Value>| {
+        let id = keywords.get("$id").or(keywords.get("id")).and_then(Value::as_str);
+        id.filter(|id| !id.starts_with('#')).map(|id| id.split('#').next().unwrap_or_default().to_lowercase())
     };
-    match value {
-        Value::Array(items) => items.iter().all(|item| refers_only_to_definitions(item, has_address)),
-        Value::Object(members) => members.iter().all(|(keyword, member)| match (keyword.as_str(), member) {
-            ("$ref", Value::String(target)) => stays(target),
-            ("$dynamicRef" | "$recursiveRef", _) => false,
-            _ => refers_only_to_definitions(member, has_address),
-        }),
-        _ => true,
+    let own_address = document.as_object().and_then(address);
+    let (mut addresses, mut must_follow, mut is_plain) = (0, false, true);
+    for_each_schema(document, &mut |keywords| {
+        addresses += usize::from(address(keywords).is_some());
+        is_plain &= !keywords.contains_key("$dynamicRef") && !keywords.contains_key("$recursiveRef");
+        let Some(target) = keywords.get("$ref").and_then(Value::as_str) else { return };
+        must_follow |= leads_into_body(target);
+        let is_remote = target.starts_with("http://") || target.starts_with("https://");
+        // A document that has an address can refer to itself by that.
+        let is_own = own_address.as_ref().is_some_and(|own| target.to_lowercase().starts_with(own));
+        is_plain &= target == "#" || target.starts_with("#/") || (is_remote && !is_own);
+    });
+    // Below a subschema with an address of its own, a pointer starts from that subschema.
+    is_plain && !(must_follow && addresses > usize::from(own_address.is_some()))
+}
+
+fn leads_into_body(target: &str) -> bool {
+    let first_key = target.strip_prefix("#/").and_then(|pointer| pointer.split('/').next());
+    target == "#" || first_key.is_some_and(|key| !stays_in_root(&key.replace("%24", "$")))
+}
+
+fn stays_in_root(keyword: &str) -> bool {
+    matches!(keyword, "definitions" | "id") || (keyword.starts_with('$') && keyword != "$ref")
+}
+
+/// Visits every object that may be a schema. A reference can make one of the value of an unknown keyword.
+fn for_each_schema(value: &mut Value, visit: &mut impl FnMut(&mut Map<String, Value>)) {
+    let keywords = match value {
+        Value::Object(keywords) => keywords,
+        Value::Array(items) => return items.iter_mut().for_each(|item| for_each_schema(item, visit)),
+        _ => return,
+    };
+    visit(keywords);
+    for (keyword, member) in keywords {
+        match (keyword.as_str(), member) {
+            ("const" | "enum", _) => {}
+            (
+                "properties" | "patternProperties" | "definitions" | "$defs" | "dependencies" | "dependentSchemas",
+                Value::Object(schemas),
+            ) => schemas.values_mut().for_each(|schema| for_each_schema(schema, visit)),
+            (_, member) => for_each_schema(member, visit),
+        }
     }
 }
 
@@ -54,10 +94,8 @@ fn move_root(document: &mut Value) -> Option<()> {
     if root.get("definitions").is_some_and(|all| !all.is_object() || all.get(BODY).is_some()) {
         return None;
     }
-    let stays =
-        |keyword: &str| matches!(keyword, "definitions" | "id") || (keyword.starts_with('$') && keyword != "$ref");
     let body: Map<_, _>;
-    (*root, body) = std::mem::take(root).into_iter().partition(|(keyword, _)| stays(keyword));
+    (*root, body) = std::mem::take(root).into_iter().partition(|(keyword, _)| stays_in_root(keyword));
     let definitions = root.entry("definitions").or_insert_with(|| Map::new().into());
     definitions.as_object_mut()?.insert(BODY.to_owned(), body.into());
     Some(())
@@ -73,55 +111,75 @@ enum Step<'a> {
 
 struct Cutter<'a> {
     document: &'a Value,
-    followed: HashSet<&'a str>,
+    /// For each reference that has been followed, whether it leads to a cycle. One that is still being followed does.
+    followed: HashMap<&'a str, bool>,
     pieces: Vec<String>,
 }
 
+/// What is left to be compiled with a schema, once the pieces below it have been.
+struct Rest {
+    size: usize,
+    /// Compiling any part of a cycle compiles all of it, so such a schema is left for the last piece.
+    leads_to_cycle: bool,
+}
+
 impl<'a> Cutter<'a> {
-    /// Notes the pieces below `schema`, and says how many subschemas are left to be compiled with it.
-    fn visit(&mut self, schema: &'a Value, path: &mut Vec<Step<'a>>, depth: usize) -> usize {
-        let mut size = 1;
-        let Some(members) = schema.as_object().filter(|_| depth < MAX_DEPTH) else { return size };
+    /// Notes the pieces below `schema`.
+    fn visit(&mut self, schema: &'a Value, path: &mut Vec<Step<'a>>, depth: usize) -> Rest {
+        let mut rest = Rest { size: 1, leads_to_cycle: false };
+        let Some(members) = schema.as_object().filter(|_| depth < MAX_DEPTH) else { return rest };
         for (keyword, member) in members {
             path.push(Step::Key(keyword));
             match (keyword.as_str(), member) {
                 ("properties" | "patternProperties", Value::Object(schemas)) => {
                     for (name, schema) in schemas {
                         path.push(Step::Key(name));
-                        self.add(&mut size, schema, path, depth);
+                        self.add(&mut rest, schema, path, depth);
                         path.pop();
                     }
                 }
                 ("allOf" | "anyOf" | "oneOf", Value::Array(schemas)) => {
                     for (index, schema) in schemas.iter().enumerate() {
                         path.push(Step::Index(index));
-                        self.add(&mut size, schema, path, depth);
+                        self.add(&mut rest, schema, path, depth);
                         path.pop();
                     }
                 }
-                ("items" | "additionalProperties", Value::Object(_)) => self.add(&mut size, member, path, depth),
+                ("items" | "additionalProperties" | "not" | "if" | "then" | "else", Value::Object(_)) => {
+                    self.add(&mut rest, member, path, depth);
+                }
                 ("$ref", Value::String(target)) => {
-                    if let Some(pointer) = target.strip_prefix('#').filter(|pointer| self.followed.insert(pointer))
-                        && let Some(schema) = self.document.pointer(pointer)
-                    {
-                        self.add(&mut size, schema, &mut vec![Step::Pointer(pointer)], depth);
+                    if let Some(pointer) = target.strip_prefix('#') {
+                        self.follow(&mut rest, pointer, depth);
                     }
                 }
                 _ => {}
             }
             path.pop();
         }
-        size
+        rest
     }
 
-    /// Counts `schema` toward the `size` of its parent if it fits, and makes it a piece if not.
-    fn add(&mut self, size: &mut usize, schema: &'a Value, path: &mut Vec<Step<'a>>, depth: usize) {
+    fn follow(&mut self, parent: &mut Rest, pointer: &'a str, depth: usize) {
+        if let Some(leads_to_cycle) = self.followed.get(pointer) {
+            parent.leads_to_cycle |= leads_to_cycle;
+        } else if let Some(schema) = self.document.pointer(pointer) {
+            self.followed.insert(pointer, true);
+            let leads_to_cycle = self.add(parent, schema, &mut vec![Step::Pointer(pointer)], depth);
+            self.followed.insert(pointer, leads_to_cycle);
+        }
+    }
+
+    /// Counts `schema` toward its parent if it fits, and makes it a piece if not. Says whether it leads to a cycle.
+    fn add(&mut self, parent: &mut Rest, schema: &'a Value, path: &mut Vec<Step<'a>>, depth: usize) -> bool {
         let own = self.visit(schema, path, depth + 1);
-        if *size + own <= PIECE_SIZE {
-            *size += own;
+        if own.leads_to_cycle || parent.size + own.size <= PIECE_SIZE {
+            parent.size += own.size;
         } else {
             self.pieces.push(fragment(path));
         }
+        parent.leads_to_cycle |= own.leads_to_cycle;
+        own.leads_to_cycle
     }
 }
 
@@ -148,7 +206,7 @@ fn fragment(path: &[Step]) -> String {
 mod tests {
     use serde_json::json;
 
-    use super::super::{Order, Schema};
+    use super::super::validator::{Order, Soundness, Validator};
     use super::*;
 
     const NAMES: [&str; 4] = ["plain", "a/b~c", "50% #é?", ""];
@@ -161,8 +219,7 @@ mod tests {
     }
 
     fn violations(document: &Value, order: Order, values: &Value) -> Vec<(String, String)> {
-        let mut found = Vec::new();
-        Schema::build(document.clone(), order).unwrap().validate("chart", values, &mut found);
+        let found = Validator::build(document.clone(), Soundness::Unknown, order).unwrap().violations("chart", values);
         found.into_iter().map(|violation| (violation.pointer, violation.problem)).collect()
     }
 
@@ -195,10 +252,33 @@ mod tests {
     }
 
     #[test]
-    fn a_root_that_may_be_referred_to_stays() {
+    fn references_follow_the_keywords_that_move() {
+        let mut properties: Map<_, _> =
+            (0..1000).map(|index| (format!("p{index}"), json!({"$ref": "#/properties/enum"}))).collect();
+        properties.insert("enum".into(), json!({"$ref": "#/unknown/port"}));
+        properties.insert("again".into(), json!({"$ref": "#"}));
+        properties.insert("data".into(), json!({"const": {"$ref": "#"}}));
+        let document = json!({"properties": properties, "unknown": {"port": {"type": "integer"}}});
+
+        let pieces = cut(&mut document.clone());
+        assert!(pieces.len() > 1000 - PIECE_SIZE);
+        assert!(!pieces.iter().any(|piece| piece.ends_with("again")));
+        for (values, is_valid) in [
+            (json!({"p7": 1, "again": {"p8": 2}, "data": {"$ref": "#"}}), true),
+            (json!({"p7": "x"}), false),
+            (json!({"again": {"again": {"p8": "x"}}}), false),
+        ] {
+            let whole = violations(&document, Order::Whole, &values);
+            assert_eq!(whole.is_empty(), is_valid, "{values}");
+            assert_eq!(violations(&document, Order::InPieces, &values), whole, "{values}");
+        }
+    }
+
+    #[test]
+    fn a_root_stays_if_references_could_not_follow_it() {
         for document in [
-            json!({"items": {"$ref": "#"}}),
-            json!({"items": {"$ref": "#/properties/a"}, "properties": {"a": {}}}),
+            json!({"items": {"$id": "inner", "not": {"$ref": "#/items"}, "items": {}}}),
+            json!({"items": {"$ref": "#node"}, "$anchor": "node"}),
             json!({"items": {"$ref": "https://example.com/s#/not"}, "not": {}, "$id": "https://example.com/s"}),
             json!({"items": {"$dynamicRef": "#node"}, "$dynamicAnchor": "node"}),
             json!({"definitions": {BODY: {}}}),
@@ -213,7 +293,8 @@ mod tests {
     #[test]
     fn faults_are_named_where_the_author_wrote_them() {
         let text = json!({"properties": {"a": {"type": 1}}}).to_string();
-        let error = Schema::compile("values.schema.json", text.as_bytes()).err().unwrap().to_string();
+        let error =
+            Validator::compile("values.schema.json", text.as_bytes(), Soundness::Unknown).err().unwrap().to_string();
         assert!(error.contains("/properties/a/type") && !error.contains(BODY), "{error}");
     }
 }

@@ -1,0 +1,102 @@
+//! The bytes of one file of a chart, which may be held compressed.
+
+use std::io::{Read, Write};
+use std::sync::{Arc, OnceLock};
+
+use aws_lc_rs::digest::{SHA256, digest};
+use flate2::Compression;
+use flate2::bufread::DeflateDecoder;
+use flate2::write::DeflateEncoder;
+
+/// A smaller file would save too little to pay for setting up the compressor.
+const MIN_COMPRESSED_LEN: usize = 4 << 10;
+
+/// Clones share the bytes.
+#[derive(Clone)]
+pub(crate) enum Content {
+    Bytes(Arc<[u8]>),
+    /// A file that renders hand out as text.
+    Text(Arc<str>),
+    Compressed(Arc<Compressed>),
+}
+
+pub(crate) struct Compressed {
+    deflated: Box<[u8]>,
+    len: usize,
+    sha256: [u8; 32],
+    kept: OnceLock<Arc<[u8]>>,
+}
+
+impl Content {
+    pub(super) fn compress(&mut self) {
+        if self.len() < MIN_COMPRESSED_LEN {
+            return;
+        }
+        let mut encoder = DeflateEncoder::new(Vec::new(), Compression::new(3));
+        let deflated = encoder.write_all(self.bytes()).and_then(|()| encoder.finish());
+        let deflated = deflated.expect("writing to memory cannot fail")[..].into();
+        let compressed = Compressed { deflated, len: self.len(), sha256: self.sha256(), kept: OnceLock::new() };
+        *self = Self::Compressed(Arc::new(compressed));
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        match self {
+            Self::Compressed(compressed) => compressed.len,
+            _ => self.bytes().len(),
+        }
+    }
+
+    pub(crate) fn sha256(&self) -> [u8; 32] {
+        match self {
+            Self::Compressed(compressed) => compressed.sha256,
+            _ => digest(&SHA256, self.bytes()).as_ref().try_into().expect("a SHA-256 has 32 bytes"),
+        }
+    }
+
+    /// The bytes, for a use that is rare. A compressed file is unpacked for the caller alone.
+    pub(crate) fn read(&self) -> Arc<[u8]> {
+        match self {
+            Self::Bytes(bytes) => Arc::clone(bytes),
+            Self::Text(text) => Arc::clone(text).into(),
+            Self::Compressed(compressed) => compressed.kept.get().cloned().unwrap_or_else(|| compressed.inflate()),
+        }
+    }
+
+    /// As [`Content::read`], with U+FFFD for what is not UTF-8.
+    pub(crate) fn read_text(&self) -> Arc<str> {
+        match self {
+            Self::Text(text) => Arc::clone(text),
+            _ => String::from_utf8_lossy(&self.read()).into(),
+        }
+    }
+
+    /// The bytes, for a use in every render. A compressed file stays unpacked from now on.
+    pub(crate) fn keep(&self) -> Arc<[u8]> {
+        match self {
+            Self::Compressed(compressed) => Arc::clone(compressed.keep()),
+            _ => self.read(),
+        }
+    }
+
+    /// As [`Content::keep`], but borrowed.
+    pub(crate) fn bytes(&self) -> &[u8] {
+        match self {
+            Self::Bytes(bytes) => bytes,
+            Self::Text(text) => text.as_bytes(),
+            Self::Compressed(compressed) => compressed.keep(),
+        }
+    }
+}
+
+impl Compressed {
+    fn keep(&self) -> &Arc<[u8]> {
+        self.kept.get_or_init(|| self.inflate())
+    }
+
+    fn inflate(&self) -> Arc<[u8]> {
+        let mut bytes: Arc<[u8]> = std::iter::repeat_n(0, self.len).collect();
+        let inflated = DeflateDecoder::new(&self.deflated[..]).read_exact(Arc::make_mut(&mut bytes));
+        inflated.expect("this process deflated that many bytes");
+        bytes
+    }
+}
