@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use crate::syntax::{self, Forest, Source, Tree};
+use crate::syntax::{self, Forest, Tree};
 use crate::{Budget, Error, Functions, Str};
 
 /// A parsed text: the template that bears its name, and those that it defines. Immutable, and cheap to clone.
@@ -18,7 +18,7 @@ impl File {
     }
 
     pub(crate) fn parse_within(name: &str, text: Str, functions: &Functions, budget: &Budget) -> Result<File, Error> {
-        syntax::parse(Source { name: name.to_owned(), text }, functions, budget).map(|forest| File(Arc::new(forest)))
+        syntax::parse(name, text, functions, budget).map(|forest| File(Arc::new(forest)))
     }
 
     /// The name that it was parsed under.

@@ -4,7 +4,7 @@ use smallvec::SmallVec;
 
 use super::{Evaluator, Operand, Scope};
 use crate::function::Body;
-use crate::syntax::{Expr, ExprKind, Number, Place};
+use crate::syntax::{Expr, ExprKind, Place};
 use crate::value::meter::Charge;
 use crate::{Args, Element, Error, Function, Map, Param, Type, Value};
 
@@ -46,8 +46,8 @@ impl Evaluator<'_> {
             values.push(self.argument(scope, arg, param(index))?);
         }
         if let Some(piped) = call.piped {
-            let culprit = || Place::Expr(call.args.last().unwrap_or(call.callee).last_evaluated());
-            values.push(convert(piped.into(), param(count - 1)).map_err(|error| scope.blame(culprit(), error))?);
+            let culprit = call.args.last().unwrap_or(call.callee);
+            values.push(convert(piped.into(), param(count - 1)).map_err(|error| scope.blame_result(culprit, error))?);
         }
         self.stack.move_to(call.callee.position);
         self.invoke(function, Args(&values)).map_err(|error| failed_call(scope, function, place, error))
@@ -80,11 +80,16 @@ impl Evaluator<'_> {
 
     #[inline]
     fn argument(&mut self, scope: Scope<'_>, expr: &Expr, param: Param) -> Result<Value, Error> {
+        let arena = &scope.source.arena;
         Ok(match (&expr.kind, param) {
-            (ExprKind::String(text), Param::Any | Param::String) => text.into(),
+            (ExprKind::String(text), Param::Any | Param::String) => (&arena[*text]).into(),
             (ExprKind::Bool(truth), Param::Any | Param::Bool) => Value::Bool(*truth),
-            (ExprKind::Number(Number { integer: Some(n), .. }), Param::Int | Param::Integer(_)) => Value::Int(*n),
-            (ExprKind::Number(number), Param::Float) => Value::Float(number.float),
+            (ExprKind::Number(number), Param::Int | Param::Integer(_))
+                if let Some(integer) = arena[*number].integer =>
+            {
+                Value::Int(integer)
+            }
+            (ExprKind::Number(number), Param::Float) => Value::Float(arena[*number].float),
             (ExprKind::Number(_), Param::Any) => self.expression(scope, expr, None, None)?.value,
             (ExprKind::Nil, _) if let Some(nil) = nil_of(param) => nil,
             (ExprKind::String(_) | ExprKind::Bool(_) | ExprKind::Number(_) | ExprKind::Nil, _) => {
@@ -92,7 +97,7 @@ impl Evaluator<'_> {
             }
             _ => {
                 let operand = self.expression(scope, expr, None, None)?;
-                convert(operand, param).map_err(|error| scope.blame(Place::Expr(expr.last_evaluated()), error))?
+                convert(operand, param).map_err(|error| scope.blame_result(expr, error))?
             }
         })
     }
@@ -151,7 +156,7 @@ fn wrong_count(scope: Scope<'_>, function: &Function, call: &Call<'_>) -> Error 
     };
     let (name, wanted) = (function.name(), function.params.len());
     let error = Error::new(format!("wrong number of args for {name}: want {qualifier}{wanted} got {found}"));
-    scope.blame(Place::Expr(call.callee.last_evaluated()), error)
+    scope.blame_result(call.callee, error)
 }
 
 #[cold]

@@ -1,7 +1,7 @@
 //! Runs text, actions and control structures.
 
 use super::{Evaluator, Operand, Scope};
-use crate::syntax::{Choice, Invocation, Loop, Node, Pipeline, Place};
+use crate::syntax::{Arm, Block, Choice, Invocation, Loop, Node, Pipeline, Place};
 use crate::{Element, Error, Value, fmt};
 
 /// How a block ended.
@@ -13,10 +13,10 @@ pub(super) enum Flow {
 }
 
 impl Evaluator<'_> {
-    pub(super) fn block(&mut self, scope: Scope<'_>, nodes: &[Node]) -> Result<Flow, Error> {
+    pub(super) fn block(&mut self, scope: Scope<'_>, block: Block) -> Result<Flow, Error> {
         self.check_depth()?;
         self.depth += 1;
-        let flow = self.nodes(scope, nodes);
+        let flow = self.nodes(scope, &scope.source.arena[block]);
         self.depth -= 1;
         flow
     }
@@ -25,7 +25,7 @@ impl Evaluator<'_> {
         for node in nodes {
             let flow = match node {
                 Node::Text(span) => {
-                    self.write(span.of(scope.source)).map_err(|error| scope.blame(Place::Text(*span), error))?;
+                    self.write(span.of(&scope.source.text)).map_err(|error| scope.blame(Place::Text(*span), error))?;
                     Flow::Next
                 }
                 Node::Action(pipeline) => self.action(scope, pipeline).map(|()| Flow::Next)?,
@@ -53,14 +53,14 @@ impl Evaluator<'_> {
     }
 
     fn choice(&mut self, scope: Scope<'_>, choice: &Choice, sets_dot: bool) -> Result<Flow, Error> {
-        for (condition, body) in &choice.arms {
+        for Arm { condition, body } in &scope.source.arena[choice.arms] {
             let value = self.pipeline(scope, condition)?;
             if value.is_true() {
                 let value = value.into();
-                return self.block(if sets_dot { Scope { dot: &value, ..scope } } else { scope }, body);
+                return self.block(if sets_dot { Scope { dot: &value, ..scope } } else { scope }, *body);
             }
         }
-        self.block(scope, &choice.otherwise)
+        self.block(scope, choice.otherwise)
     }
 
     // Out of line, so that its large frame is no part of every level of recursion.
@@ -96,14 +96,17 @@ impl Evaluator<'_> {
                 Some(count) if range.pipeline.targets.len() < 2 => {
                     self.iterate(scope, range, false, &mut (0..count).map(|n| (Value::Nil, same_type(&subject, n))))?
                 }
-                _ => return Err(scope.blame(Place::Expr(range.pipeline.last_evaluated()), self.not_iterable(&subject))),
+                _ => {
+                    let culprit = range.pipeline.last_evaluated(&scope.source.arena);
+                    return Err(scope.blame(Place::Expr(culprit), self.not_iterable(&subject)));
+                }
             },
         };
         if ran {
             return Ok(Flow::Next);
         }
         // As in Go, a `break` in the `else` of an inner loop ends only that loop, but a `continue` reaches the outer.
-        self.block(scope, &range.otherwise).map(|flow| if flow == Flow::Break { Flow::Next } else { flow })
+        self.block(scope, range.otherwise).map(|flow| if flow == Flow::Break { Flow::Next } else { flow })
     }
 
     #[cold]
@@ -130,14 +133,14 @@ impl Evaluator<'_> {
             charged.map_err(|error| scope.blame(Place::Action(&range.pipeline), error))?;
             self.stack.loops.push(if matches!(key, Value::String(_)) { key.clone() } else { value.clone() });
             let element = Operand { value, boxed };
-            let mut slots = range.pipeline.targets.iter().rev().filter_map(|target| target.slot);
+            let mut slots = scope.source.arena[range.pipeline.targets].iter().rev().filter_map(|target| target.slot);
             if let Some(slot) = slots.next() {
                 *self.variable(scope, slot) = element.clone();
             }
             if let Some(slot) = slots.next() {
                 *self.variable(scope, slot) = key.into();
             }
-            let flow = self.block(Scope { dot: &element, ..scope }, &range.body);
+            let flow = self.block(Scope { dot: &element, ..scope }, range.body);
             self.stack.loops.pop();
             if flow? == Flow::Break {
                 break;

@@ -2,19 +2,20 @@
 
 use super::call::Call;
 use super::{Evaluator, Operand, Scope};
-use crate::syntax::{Command, Expr, ExprKind, Number, Pipeline, Place, Variable};
-use crate::{Element, Error, Str, Value};
+use crate::syntax::{Command, Expr, ExprKind, Number, Pipeline, Place, Span, Variable};
+use crate::{Element, Error, Value};
 
 impl Evaluator<'_> {
     pub(super) fn pipeline(&mut self, scope: Scope<'_>, pipeline: &Pipeline) -> Result<Value, Error> {
+        let arena = &scope.source.arena;
         let mut piped = None;
-        for command in &pipeline.commands {
+        for command in &arena[pipeline.commands] {
             self.budget.spend(1).map_err(|error| scope.blame(Place::Command(command), error))?;
             piped = Some(self.expression(scope, &command.head, Some(command), piped)?.value);
         }
         let value = piped.unwrap_or_default();
-        for target in &pipeline.targets {
-            let slot = slot(scope, target, pipeline.last_evaluated())?;
+        for target in &arena[pipeline.targets] {
+            let slot = slot(scope, target, pipeline.last_evaluated(arena))?;
             *self.variable(scope, slot) = value.clone().into();
         }
         Ok(value)
@@ -32,62 +33,61 @@ impl Evaluator<'_> {
         command: Option<&Command>,
         piped: Option<Value>,
     ) -> Result<Operand, Error> {
-        let call = Call { callee: expr, args: command.map_or(&[], |command| &command.args), piped };
+        let arena = &scope.source.arena;
+        let call = Call { callee: expr, args: command.map_or(&[], |command| &arena[command.args]), piped };
         Ok(match &expr.kind {
             ExprKind::Function(function) => {
                 self.call(scope, function, None, call, command.map_or(Place::Expr(expr), Place::Command))?.into()
             }
-            ExprKind::Field(names) => return self.fields(scope, scope.dot, names, call),
-            ExprKind::Variable(variable, names) if !names.is_empty() => {
+            ExprKind::Field => return self.fields(scope, scope.dot, expr.span.start, call),
+            ExprKind::Variable(variable) if variable.name.end < expr.span.end => {
                 let receiver = self.variable(scope, slot(scope, variable, expr)?).clone();
-                return self.fields(scope, &receiver, names, call);
+                return self.fields(scope, &receiver, variable.name.end, call);
             }
-            ExprKind::Chain(base, names) => {
-                let receiver = self.expression(scope, base, None, None)?;
-                return self.fields(scope, &receiver, names, call);
+            ExprKind::Chain(base) => {
+                let receiver = self.expression(scope, &arena[*base], None, None)?;
+                return self.fields(scope, &receiver, expr.position, call);
             }
             _ if call.has_arguments() => return Err(not_a_function(scope, expr, command)),
-            ExprKind::Variable(variable, _) => self.variable(scope, slot(scope, variable, expr)?).clone(),
+            ExprKind::Variable(variable) => self.variable(scope, slot(scope, variable, expr)?).clone(),
             ExprKind::Dot => scope.dot.clone(),
-            ExprKind::String(text) => Value::from(text).into(),
+            ExprKind::String(text) => Value::from(&arena[*text]).into(),
             ExprKind::Bool(truth) => Value::Bool(*truth).into(),
-            ExprKind::Number(Number { looks_like_float: true, float, .. }) => Value::Float(*float).into(),
-            ExprKind::Number(Number { integer: Some(integer), .. }) => Value::Int(*integer).into(),
-            ExprKind::Number(_) => return Err(overflow(scope, expr)),
+            ExprKind::Number(number) => match arena[*number] {
+                Number { looks_like_float: true, float, .. } => Value::Float(float).into(),
+                Number { integer: Some(integer), .. } => Value::Int(integer).into(),
+                _ => return Err(overflow(scope, expr)),
+            },
             ExprKind::Nil => return Err(scope.blame(Place::Expr(expr), Error::new("nil is not a command"))),
             ExprKind::Parenthesized(pipeline) => {
                 self.check_depth().map_err(|error| scope.blame(Place::Expr(expr), error))?;
                 self.depth += 1;
-                let value = self.pipeline(scope, pipeline);
+                let value = self.pipeline(scope, &arena[*pipeline]);
                 self.depth -= 1;
                 value?.into()
             }
         })
     }
 
-    /// Follows `.a.b.c`. Only the last can take arguments.
-    fn fields(
-        &mut self,
-        scope: Scope<'_>,
-        receiver: &Operand,
-        names: &[Str],
-        call: Call<'_>,
-    ) -> Result<Operand, Error> {
-        let Some((last, path)) = names.split_last() else { return Ok(receiver.clone()) };
-        let steps = names.len() + call.callee.span.of(scope.source).len() / 128;
-        // Reading a field of a lazy map builds the map, so even a template that calls no function can take memory.
-        let charged = self.budget.spend(steps).and_then(|()| self.budget.reserve(0));
-        charged.map_err(|error| scope.blame(Place::Expr(call.callee), error))?;
+    /// Follows the `.a.b.c` between `start` and the end of the callee. Only the last can take arguments.
+    fn fields(&mut self, scope: Scope<'_>, receiver: &Operand, start: u32, call: Call<'_>) -> Result<Operand, Error> {
+        let callee = call.callee;
+        let mut names = Span { start: start + 1, end: callee.span.end }.of(&scope.source.text);
         let mut reached = None;
-        for name in path {
-            let bare = Call { callee: call.callee, args: &[], piped: None };
-            reached = Some(self.field(scope, reached.as_ref().unwrap_or(receiver), name, bare)?);
+        loop {
+            let len = names.iter().position(|&byte| byte == b'.').unwrap_or(names.len());
+            // Reading a field of a lazy map builds the map, so even a template that calls no function can take memory.
+            let charged = self.budget.spend_bytes(len).and_then(|()| self.budget.reserve(0));
+            charged.map_err(|error| scope.blame(Place::Expr(callee), error))?;
+            let receiver = reached.as_ref().unwrap_or(receiver);
+            let Some(rest) = names.get(len + 1..) else { return self.field(scope, receiver, names, call) };
+            reached = Some(self.field(scope, receiver, &names[..len], Call { callee, args: &[], piped: None })?);
+            names = rest;
         }
-        self.field(scope, reached.as_ref().unwrap_or(receiver), last, call)
     }
 
     #[inline]
-    fn field(&mut self, scope: Scope<'_>, receiver: &Operand, name: &Str, call: Call<'_>) -> Result<Operand, Error> {
+    fn field(&mut self, scope: Scope<'_>, receiver: &Operand, name: &[u8], call: Call<'_>) -> Result<Operand, Error> {
         if let Some(method) = receiver.value.method(name) {
             let place = Place::Expr(call.callee);
             return self.call(scope, method, Some(receiver.value.clone()), call, place).map(Operand::from);
@@ -99,7 +99,7 @@ impl Evaluator<'_> {
                 return Ok(Operand { value, boxed: element == Element::Any });
             }
             Value::Object(object) if !call.has_arguments() => {
-                if let Some(value) = name.to_str().and_then(|name| object.field(name)) {
+                if let Some(value) = str::from_utf8(name).ok().and_then(|name| object.field(name)) {
                     return Ok(value.into());
                 }
             }
@@ -112,7 +112,7 @@ impl Evaluator<'_> {
 
 fn slot(scope: Scope<'_>, variable: &Variable, culprit: &Expr) -> Result<u32, Error> {
     variable.slot.ok_or_else(|| {
-        let name = String::from_utf8_lossy(variable.name.of(scope.source));
+        let name = String::from_utf8_lossy(variable.name.of(&scope.source.text));
         scope.blame(Place::Expr(culprit), Error::new(format!("undefined variable: {name}")))
     })
 }
@@ -130,15 +130,16 @@ fn overflow(scope: Scope<'_>, expr: &Expr) -> Error {
 }
 
 #[cold]
-fn no_such_field(scope: Scope<'_>, receiver: &Operand, name: &Str, expr: &Expr) -> Error {
+fn no_such_field(scope: Scope<'_>, receiver: &Operand, name: &[u8], expr: &Expr) -> Error {
+    let name = String::from_utf8_lossy(name);
     let type_name = receiver.type_name();
     let message = match &receiver.value {
         Value::Nil => format!("nil pointer evaluating {type_name}.{name}"),
         Value::Map(_) => format!("{name} is not a method but has arguments"),
-        Value::Object(object) if object.field(&name.to_string_lossy()).is_some() => {
+        Value::Object(object) if object.field(&name).is_some() => {
             format!("{name} has arguments but cannot be invoked as function")
         }
         _ => format!("can't evaluate field {name} in type {type_name}"),
     };
-    scope.blame(Place::Expr(expr.last_evaluated()), Error::new(message))
+    scope.blame_result(expr, Error::new(message))
 }

@@ -12,7 +12,7 @@ use std::time::SystemTime;
 use foldhash::HashMap;
 
 use crate::budget::MAX_EVALUATION_DEPTH;
-use crate::syntax::{Place, Tree};
+use crate::syntax::{Expr, Place, Source, Tree};
 use crate::value::meter::Charge;
 use crate::{Args, Budget, Error, File, Limits, Map, Str, Templates, Value, reservation, strconv};
 use cycles::CycleBreaker;
@@ -113,7 +113,7 @@ impl From<Value> for Operand {
 #[derive(Clone, Copy)]
 struct Scope<'s> {
     tree: &'s Tree,
-    source: &'s [u8],
+    source: &'s Source,
     first_variable: usize,
     dot: &'s Operand,
 }
@@ -122,6 +122,12 @@ impl Scope<'_> {
     #[cold]
     fn blame(&self, place: Place<'_>, error: Error) -> Error {
         error.at(self.tree.frame(place))
+    }
+
+    /// Blames the last thing that `expr` evaluates, as Go does for a result that does not fit.
+    #[cold]
+    fn blame_result(&self, expr: &Expr, error: Error) -> Error {
+        self.blame(Place::Expr(expr.last_evaluated(&self.source.arena)), error)
     }
 }
 
@@ -254,7 +260,7 @@ impl<'a> Evaluator<'a> {
         self.variables.push(dot.clone());
         self.variables.resize_with(first_variable + tree.slots, Operand::default);
         self.stack.enter(&tree.source);
-        let flow = self.block(Scope { tree, source: &tree.source.text, first_variable, dot: &dot }, &tree.body);
+        let flow = self.block(Scope { tree, source: &tree.source, first_variable, dot: &dot }, tree.body);
         self.stack.leave();
         self.variables.truncate(first_variable);
         flow.map(drop)

@@ -4,8 +4,8 @@ use smallvec::SmallVec;
 
 use super::lexer::{Keyword, Kind, Token};
 use super::parser::Parser;
-use super::{Command, Expr, ExprKind, Parsed, Pipeline, Span, Variable, boxed, literal, syntax_error};
-use crate::{Str, strconv};
+use super::{Command, Expr, ExprKind, Parsed, Pipeline, Span, Variable, literal, syntax_error};
+use crate::strconv;
 
 impl Parser<'_> {
     pub fn pipeline(&mut self, context: &str, end: Kind) -> Parsed<Pipeline> {
@@ -21,13 +21,14 @@ impl Parser<'_> {
         if let Some(stage) = commands.iter().skip(1).position(|command| is_constant(&command.head)) {
             return Err(syntax_error(format!("non executable command in pipeline stage {}", stage + 2)));
         }
-        let mut targets = Vec::with_capacity(names.len());
+        let mut targets = SmallVec::<[Variable; 2]>::new();
         for name in names {
             let text = name.of(self.text);
             let slot = if is_assignment { self.slot(text)? } else { Some(self.scope.declare(text)) };
             targets.push(Variable { name, slot });
         }
-        Ok(Pipeline { position, is_assignment, targets: targets.into(), commands: boxed(commands) })
+        let targets = self.arena.add_all(&mut targets);
+        Ok(Pipeline { position, is_assignment, targets, commands: self.arena.add_all(&mut commands) })
     }
 
     fn slot(&self, name: &[u8]) -> Parsed<Option<u32>> {
@@ -74,19 +75,13 @@ impl Parser<'_> {
                 token => return Err(self.unexpected(token, "operand")),
             }
         }
-        Ok(Command { head, args: boxed(args) })
+        Ok(Command { head, args: self.arena.add_all(&mut args) })
     }
 
     /// Parses a term and the fields after it.
     fn operand(&mut self, context: &str) -> Parsed<Expr> {
         let first = self.next()?;
-        let mut names = SmallVec::<[Str; 6]>::new();
-        let term = if first.kind == Kind::Field {
-            names.push(first.span.of(self.text)[1..].into());
-            Expr { span: first.span, position: first.span.start, kind: ExprKind::Field(Box::default()) }
-        } else {
-            self.term(first, context)?
-        };
+        let term = self.term(first, context)?;
         let mut span = first.span;
         let mut second_position = None;
         while let Token { kind: Kind::Field, follows_space: false, span: field } = self.peek()? {
@@ -97,42 +92,40 @@ impl Parser<'_> {
                 )));
             }
             self.next()?;
-            names.push(field.of(self.text)[1..].into());
             second_position.get_or_insert(field.start);
             span.end = field.end;
         }
-        let names = boxed(names);
+        let Some(position) = second_position else { return Ok(term) };
         let kind = match term.kind {
-            _ if names.is_empty() => return Ok(term),
-            ExprKind::Field(_) => ExprKind::Field(names),
-            ExprKind::Variable(variable, _) => ExprKind::Variable(variable, names),
-            _ => ExprKind::Chain(Box::new(term), names),
+            ExprKind::Field | ExprKind::Variable(_) => term.kind,
+            _ => ExprKind::Chain(self.arena.add(term)),
         };
-        Ok(Expr { span, position: second_position.unwrap_or(span.start), kind })
+        Ok(Expr { span, position, kind })
     }
 
     fn term(&mut self, token: Token, context: &str) -> Parsed<Expr> {
         let text = token.span.of(self.text);
         let mut position = token.span.start;
         let kind = match token.kind {
+            Kind::Field => ExprKind::Field,
             Kind::Keyword(Keyword::Dot) => ExprKind::Dot,
             Kind::Keyword(Keyword::Nil) => ExprKind::Nil,
             Kind::Bool => ExprKind::Bool(text == b"true"),
-            Kind::Number => ExprKind::Number(literal::number(text)?),
-            Kind::Char => ExprKind::Number(literal::character(text)?),
-            Kind::String => ExprKind::String(literal::string(text)?),
+            Kind::Number => ExprKind::Number(self.arena.add(literal::number(text)?)),
+            Kind::Char => ExprKind::Number(self.arena.add(literal::character(text)?)),
+            Kind::String => ExprKind::String(self.arena.add(literal::string(text)?)),
             Kind::Identifier => match self.functions.get(text) {
                 Some(function) => ExprKind::Function(function),
                 None => return Err(syntax_error(format!("function {} not defined", strconv::quote(text)))),
             },
             Kind::Variable if self.scope.knows(text) => {
-                ExprKind::Variable(Variable { name: token.span, slot: self.slot(text)? }, Box::default())
+                ExprKind::Variable(Variable { name: token.span, slot: self.slot(text)? })
             }
             Kind::Variable => return Err(syntax_error(format!("undefined variable {}", strconv::quote(text)))),
             Kind::LeftParen => {
                 let pipeline = self.nested(|parser| parser.pipeline("parenthesized pipeline", Kind::RightParen))?;
                 position = pipeline.position;
-                ExprKind::Parenthesized(Box::new(pipeline))
+                ExprKind::Parenthesized(self.arena.add(pipeline))
             }
             _ => return Err(self.unexpected(token, context)),
         };

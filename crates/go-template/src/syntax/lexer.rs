@@ -6,6 +6,17 @@ use unicode_properties::{GeneralCategory, GeneralCategoryGroup, UnicodeGeneralCa
 use super::{Parsed, Span, syntax_error};
 use crate::{strconv, utf8};
 
+/// Names are most of what actions consist of, and a table is quicker than three comparisons.
+static IS_ASCII_WORD_BYTE: [bool; 256] = {
+    let mut table = [false; 256];
+    let mut byte = 0u8;
+    while byte.is_ascii() {
+        table[byte as usize] = byte.is_ascii_alphanumeric() || byte == b'_';
+        byte += 1;
+    }
+    table
+};
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Kind {
     Text,
@@ -116,7 +127,7 @@ impl<'a> Lexer<'a> {
             if rest.is_empty() {
                 return Ok(self.token(Kind::End, self.position));
             }
-            let len = memchr::memchr_iter(b'{', rest).find(|&at| rest.get(at + 1) == Some(&b'{')).unwrap_or(rest.len());
+            let len = if rest.starts_with(b"{{") { 0 } else { text_len(rest) };
             let trims = matches!(rest[len..], [_, _, b'-', space, ..] if is_space(space));
             let trimmed = if trims { rest[..len].iter().rev().take_while(|&&byte| is_space(byte)).count() } else { 0 };
             self.position += len;
@@ -136,6 +147,7 @@ impl<'a> Lexer<'a> {
     }
 
     /// Passes a `}}`, or a ` -}}` and the space after it, and returns where the braces end.
+    #[inline(always)]
     fn close(&mut self) -> Option<usize> {
         let trims = match *self.rest() {
             [b'}', b'}', ..] => false,
@@ -152,23 +164,23 @@ impl<'a> Lexer<'a> {
 
     fn in_action(&mut self) -> Parsed<Token> {
         let start = self.position;
-        loop {
-            self.token_start = self.position;
-            if let Some(end) = self.close() {
-                if self.open_parens > 0 {
-                    return Err(syntax_error("unclosed left paren"));
-                }
-                self.action_start = None;
-                self.token_start = end - 2;
-                return Ok(self.token(Kind::Close, end));
+        self.skip_while(is_space);
+        let follows_space = self.position > start;
+        // The space before a `-}}` is part of the delimiter.
+        if follows_space && self.rest().starts_with(b"-}}") {
+            self.position -= 1;
+        }
+        self.token_start = self.position;
+        if let Some(end) = self.close() {
+            if self.open_parens > 0 {
+                return Err(syntax_error("unclosed left paren"));
             }
-            if !self.rest().first().copied().is_some_and(is_space) {
-                break;
-            }
-            self.position += 1;
+            self.action_start = None;
+            self.token_start = end - 2;
+            return Ok(self.token(Kind::Close, end));
         }
         let kind = self.kind()?;
-        Ok(Token { follows_space: self.token_start > start, ..self.token(kind, self.position) })
+        Ok(Token { follows_space, ..self.token(kind, self.position) })
     }
 
     fn kind(&mut self) -> Parsed<Kind> {
@@ -179,6 +191,7 @@ impl<'a> Lexer<'a> {
             '.' if self.word()?.len() == 1 => Kind::Keyword(Keyword::Dot),
             '.' => Kind::Field,
             '$' => self.word().map(|_| Kind::Variable)?,
+            'a'..='z' => classify(self.word()?),
             '|' => Kind::Pipe,
             '=' => Kind::Assign,
             ',' => Kind::Comma,
@@ -212,8 +225,17 @@ impl<'a> Lexer<'a> {
     }
 
     /// Passes the rest of a name, and returns the whole token.
+    #[inline(always)]
     fn word(&mut self) -> Parsed<&'a [u8]> {
-        self.skip_while(|byte| byte.is_ascii_alphanumeric());
+        self.skip_while(|byte| IS_ASCII_WORD_BYTE[usize::from(byte)]);
+        if !matches!(self.rest(), [b' ' | b'.' | b')', ..]) {
+            self.finish_word()?;
+        }
+        Ok(&self.source[self.token_start..self.position])
+    }
+
+    /// Passes the part of a name that is not ASCII, and checks what follows the name.
+    fn finish_word(&mut self) -> Parsed<()> {
         while let Some(width) = self.word_character_width() {
             self.position += width;
         }
@@ -222,7 +244,7 @@ impl<'a> Lexer<'a> {
             Some(_) if self.rest().starts_with(b"}}") => {}
             Some((other, _)) => return Err(syntax_error(format!("bad character {}", code_point(other)))),
         }
-        Ok(&self.source[self.token_start..self.position])
+        Ok(())
     }
 
     fn quoted(&mut self, delimiter: u8, kind: Kind) -> Option<Kind> {
@@ -275,6 +297,11 @@ impl<'a> Lexer<'a> {
         self.position += trailing.unwrap_or(0);
         trailing.is_none()
     }
+}
+
+/// How much comes before the next `{{`.
+fn text_len(source: &[u8]) -> usize {
+    memchr::memchr_iter(b'{', source).find(|&at| source.get(at + 1) == Some(&b'{')).unwrap_or(source.len())
 }
 
 fn classify(word: &[u8]) -> Kind {

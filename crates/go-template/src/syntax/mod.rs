@@ -1,5 +1,6 @@
 //! From the text of a template to trees, with functions and variables already resolved.
 
+mod arena;
 mod expression;
 mod lexer;
 mod literal;
@@ -7,6 +8,7 @@ mod parser;
 mod scope;
 mod tree;
 
+pub(crate) use arena::{Arena, Id, Ids};
 pub(crate) use parser::{Forest, parse};
 pub(crate) use tree::*;
 
@@ -15,11 +17,4 @@ type Parsed<T> = Result<T, crate::Error>;
 
 fn syntax_error(message: impl Into<String>) -> crate::Error {
     crate::Error::of_kind(crate::ErrorKind::Parse, message.into())
-}
-
-/// One allocation of the right size. `SmallVec::into_boxed_slice` makes a larger one first, and then shrinks it.
-fn boxed<A: smallvec::Array>(items: smallvec::SmallVec<A>) -> Box<[A::Item]> {
-    let mut exact = Vec::with_capacity(items.len());
-    exact.extend(items);
-    exact.into_boxed_slice()
 }

@@ -3,10 +3,11 @@
 use std::sync::Arc;
 
 use foldhash::HashMap;
+use smallvec::SmallVec;
 
 use super::lexer::{Keyword, Kind, Lexer, Token};
 use super::scope::Scope;
-use super::{Block, Choice, Invocation, Loop, Node, Parsed, Source, Tree, boxed, literal, syntax_error};
+use super::{Arena, Arm, Block, Choice, Invocation, Loop, Node, Parsed, Source, Tree, literal, syntax_error};
 use crate::budget::MAX_SYNTAX_DEPTH;
 use crate::{Budget, Error, Frame, Functions, Str, utf8};
 
@@ -23,35 +24,47 @@ pub(crate) struct Forest {
     pub weight: usize,
 }
 
-pub(crate) fn parse(source: Source, functions: &Functions, budget: &Budget) -> Result<Forest, Error> {
-    if u32::try_from(source.text.len()).is_err() {
+pub(crate) fn parse(name: &str, text: Str, functions: &Functions, budget: &Budget) -> Result<Forest, Error> {
+    if u32::try_from(text.len()).is_err() {
         return Err(Error::limit("a template is larger than 4 GiB"));
     }
-    let source = Arc::new(source);
     let mut parser = Parser {
-        source: &source,
-        text: &source.text,
+        name,
+        text: &text,
         functions,
         budget,
-        lexer: Lexer::new(&source.text),
+        lexer: Lexer::new(&text),
         peeked: None,
         scope: Scope::new(),
         depth: 0,
         in_range: false,
-        trees: HashMap::default(),
+        arena: Arena::default(),
+        definitions: HashMap::default(),
         weight: 0,
     };
-    match parser.file() {
-        Ok(main) => Ok(Forest { main, by_name: parser.trees, weight: parser.weight }),
-        Err(error) => {
-            let frame = Frame::locate(&source.name, &source.text, parser.lexer.token_start);
-            Err(error.at(Frame { column: None, ..frame }))
-        }
+    if let Err(error) = parser.file() {
+        let frame = Frame::locate(name, &text, parser.lexer.token_start);
+        return Err(error.at(Frame { column: None, ..frame }));
     }
+    let Parser { mut arena, definitions, weight, .. } = parser;
+    arena.shrink_to_fit();
+    let source = Arc::new(Source { name: name.to_owned(), text, arena });
+    let trees = definitions.into_iter().map(|(name, Definition { body, slots, is_blank })| {
+        (name.clone(), Arc::new(Tree { name, source: Arc::clone(&source), body, slots, is_blank }))
+    });
+    let by_name: HashMap<Str, _> = trees.collect();
+    Ok(Forest { main: Arc::clone(&by_name[name.as_bytes()]), by_name, weight })
+}
+
+/// A [`Tree`] whose source is still being parsed.
+struct Definition {
+    body: Block,
+    slots: usize,
+    is_blank: bool,
 }
 
 pub(super) struct Parser<'a> {
-    source: &'a Arc<Source>,
+    name: &'a str,
     pub text: &'a [u8],
     pub functions: &'a Functions,
     pub budget: &'a Budget,
@@ -60,7 +73,8 @@ pub(super) struct Parser<'a> {
     pub scope: Scope<'a>,
     depth: usize,
     in_range: bool,
-    trees: HashMap<Str, Arc<Tree>>,
+    pub arena: Arena,
+    definitions: HashMap<Str, Definition>,
     weight: usize,
 }
 
@@ -128,7 +142,7 @@ impl Parser<'_> {
         match self.lexer.action_start.map(line) {
             Some(start) if start != line(self.lexer.token_start) => {
                 let place = if error.message().ends_with(" action") { "" } else { " in action" };
-                syntax_error(format!("{}{place} started at {}:{start}", error.message(), self.source.name))
+                syntax_error(format!("{}{place} started at {}:{start}", error.message(), self.name))
             }
             _ => error,
         }
@@ -145,33 +159,31 @@ impl Parser<'_> {
         parsed
     }
 
-    fn file(&mut self) -> Parsed<Arc<Tree>> {
+    fn file(&mut self) -> Parsed<()> {
         match self.nodes()? {
-            (body, Terminator::EndOfText) => self.define(self.source.name.as_str().into(), body),
+            (body, Terminator::EndOfText) => self.define(self.name.into(), body),
             (_, other) => Err(syntax_error(format!("unexpected {}", other.describe()))),
         }
     }
 
-    /// Records a template, and returns the one that now has its name.
-    fn define(&mut self, name: Str, body: Block) -> Parsed<Arc<Tree>> {
+    /// Records a template, unless it is blank and another has its name.
+    fn define(&mut self, name: Str, body: Block) -> Parsed<()> {
         let is_space =
             |node: &Node| matches!(node, Node::Text(span) if utf8::chars(span.of(self.text)).all(char::is_whitespace));
-        let is_blank = body.iter().all(is_space);
-        match self.trees.get(&name) {
-            Some(earlier) if !earlier.is_blank && is_blank => return Ok(Arc::clone(earlier)),
+        let is_blank = self.arena[body].iter().all(is_space);
+        match self.definitions.get(&name) {
+            Some(earlier) if !earlier.is_blank && is_blank => return Ok(()),
             Some(earlier) if !earlier.is_blank => {
                 return Err(syntax_error(format!("template: multiple definition of template {name:?}")));
             }
             _ => {}
         }
-        let source = Arc::clone(self.source);
-        let tree = Arc::new(Tree { name: name.clone(), source, body, slots: self.scope.slots(), is_blank });
-        self.trees.insert(name, Arc::clone(&tree));
-        Ok(tree)
+        self.definitions.insert(name, Definition { body, slots: self.scope.slots(), is_blank });
+        Ok(())
     }
 
     fn nodes(&mut self) -> Parsed<(Block, Terminator)> {
-        let mut nodes = smallvec::SmallVec::<[Node; 16]>::new();
+        let mut nodes = SmallVec::<[Node; 16]>::new();
         let terminator = loop {
             let token = self.next()?;
             match token.kind {
@@ -195,7 +207,7 @@ impl Parser<'_> {
                 _ => nodes.push(self.action()?),
             }
         };
-        Ok((boxed(nodes), terminator))
+        Ok((self.arena.add_all(&mut nodes), terminator))
     }
 
     /// The nodes up to an `{{end}}` or an `{{else}}`.
@@ -229,21 +241,21 @@ impl Parser<'_> {
         }
     }
 
-    fn choice(&mut self, keyword: Keyword, context: &str) -> Parsed<Box<Choice>> {
+    fn choice(&mut self, keyword: Keyword, context: &str) -> Parsed<Choice> {
         let outside = self.scope.len();
-        let mut arms = Vec::with_capacity(1);
+        let mut arms = SmallVec::<[Arm; 2]>::new();
         let otherwise = loop {
             let condition = self.pipeline(context, Kind::Close)?;
             let inside = self.scope.len();
             let (body, terminator) = self.block()?;
             self.scope.unbind(inside);
-            arms.push((condition, body));
+            arms.push(Arm { condition, body });
             if self.peeked.take_if(|token| token.kind == Kind::Keyword(keyword)).is_none() {
                 break self.otherwise(terminator)?;
             }
         };
         self.scope.forget(outside);
-        Ok(Box::new(Choice { arms: arms.into(), otherwise }))
+        Ok(Choice { arms: self.arena.add_all(&mut arms), otherwise })
     }
 
     fn range(&mut self) -> Parsed<Node> {
@@ -261,7 +273,7 @@ impl Parser<'_> {
 
     fn otherwise(&mut self, terminator: Terminator) -> Parsed<Block> {
         if terminator == Terminator::End {
-            return Ok(Block::default());
+            return Ok(Block::EMPTY);
         }
         match self.block()? {
             (body, Terminator::End) => Ok(body),
@@ -297,7 +309,7 @@ impl Parser<'_> {
         match self.block()? {
             (body, Terminator::End) => self.define(name, body)?,
             (_, other) => return Err(syntax_error(format!("unexpected {} in {context}", other.describe()))),
-        };
+        }
         (self.scope, self.in_range) = outer;
         Ok(())
     }

@@ -2,13 +2,15 @@
 
 use std::sync::Arc;
 
+use super::{Arena, Id, Ids};
 use crate::{Frame, Function, Str};
 
-/// The text that trees were parsed from.
+/// The text that trees were parsed from, and their parts.
 #[derive(Debug)]
 pub(crate) struct Source {
     pub name: String,
     pub text: Str,
+    pub arena: Arena,
 }
 
 /// A range of the source.
@@ -36,14 +38,14 @@ pub(crate) struct Tree {
     pub is_blank: bool,
 }
 
-pub(crate) type Block = Box<[Node]>;
+pub(crate) type Block = Ids<Node>;
 
 #[derive(Debug)]
 pub(crate) enum Node {
     Text(Span),
     Action(Pipeline),
-    If(Box<Choice>),
-    With(Box<Choice>),
+    If(Choice),
+    With(Choice),
     Range(Box<Loop>),
     Template(Box<Invocation>),
     Break,
@@ -53,8 +55,14 @@ pub(crate) enum Node {
 /// An `if` with its `else if`s, or a `with` with its `else with`s.
 #[derive(Debug)]
 pub(crate) struct Choice {
-    pub arms: Box<[(Pipeline, Block)]>,
+    pub arms: Ids<Arm>,
     pub otherwise: Block,
+}
+
+#[derive(Debug)]
+pub(crate) struct Arm {
+    pub condition: Pipeline,
+    pub body: Block,
 }
 
 #[derive(Debug)]
@@ -76,15 +84,15 @@ pub(crate) struct Pipeline {
     pub position: u32,
     /// `=` rather than `:=`.
     pub is_assignment: bool,
-    pub targets: Box<[Variable]>,
+    pub targets: Ids<Variable>,
     /// Never empty.
-    pub commands: Box<[Command]>,
+    pub commands: Ids<Command>,
 }
 
 #[derive(Debug)]
 pub(crate) struct Command {
     pub head: Expr,
-    pub args: Box<[Expr]>,
+    pub args: Ids<Expr>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -107,15 +115,19 @@ pub(crate) enum ExprKind {
     Dot,
     Nil,
     Bool(bool),
-    Number(Number),
-    String(Str),
+    Number(Id<Number>),
+    String(Id<Str>),
     Function(&'static Function),
-    Parenthesized(Box<Pipeline>),
-    Field(Box<[Str]>),
-    Variable(Variable, Box<[Str]>),
-    /// Fields of a function's result or of a parenthesized pipeline.
-    Chain(Box<Expr>, Box<[Str]>),
+    Parenthesized(Id<Pipeline>),
+    /// Fields of the dot. Their names are the expression's text.
+    Field,
+    /// A variable. The names of its fields, if it has any, are the rest of the expression's text.
+    Variable(Variable),
+    /// Fields of a function's result or of a parenthesized pipeline. Their names start at the expression's position.
+    Chain(Id<Expr>),
 }
+
+const _: () = assert!(size_of::<Node>() <= 24 && size_of::<Expr>() <= 32);
 
 /// An untyped constant, which becomes whatever a parameter needs if it can.
 #[derive(Clone, Copy, Debug)]
@@ -138,7 +150,7 @@ pub(crate) enum Place<'a> {
 
 impl Tree {
     pub fn frame(&self, place: Place<'_>) -> Frame {
-        let mut printer = Printer { source: &self.source.text, out: Vec::new() };
+        let mut printer = Printer { source: &self.source.text, arena: &self.source.arena, out: Vec::new() };
         let position = printer.place(place);
         Frame::locate(&self.source.name, &self.source.text, position as usize)
             .running(self.name.to_string(), String::from_utf8_lossy(&printer.out).into_owned())
@@ -151,22 +163,17 @@ impl Tree {
 
 impl Pipeline {
     /// The last thing that running this evaluates. Go blames it for whatever goes wrong with the result.
-    pub fn last_evaluated(&self) -> &Expr {
-        self.commands[self.commands.len() - 1].last_evaluated()
-    }
-}
-
-impl Command {
-    pub fn last_evaluated(&self) -> &Expr {
-        self.args.last().unwrap_or(&self.head).last_evaluated()
+    pub fn last_evaluated<'a>(&self, arena: &'a Arena) -> &'a Expr {
+        let command = &arena[self.commands][self.commands.len() - 1];
+        arena[command.args].last().unwrap_or(&command.head).last_evaluated(arena)
     }
 }
 
 impl Expr {
-    pub fn last_evaluated(&self) -> &Expr {
-        match &self.kind {
-            ExprKind::Parenthesized(pipeline) => pipeline.last_evaluated(),
-            ExprKind::Chain(base, _) => base.last_evaluated(),
+    pub fn last_evaluated<'a>(&'a self, arena: &'a Arena) -> &'a Expr {
+        match self.kind {
+            ExprKind::Parenthesized(pipeline) => arena[pipeline].last_evaluated(arena),
+            ExprKind::Chain(base) => arena[base].last_evaluated(arena),
             _ => self,
         }
     }
@@ -175,6 +182,7 @@ impl Expr {
 /// Prints syntax the way Go's messages quote it: with single spaces, whatever the source had.
 struct Printer<'a> {
     source: &'a [u8],
+    arena: &'a Arena,
     out: Vec<u8>,
 }
 
@@ -220,12 +228,12 @@ impl Printer<'_> {
     }
 
     fn pipeline(&mut self, pipeline: &Pipeline) {
-        for (index, target) in pipeline.targets.iter().enumerate() {
+        for (index, target) in self.arena[pipeline.targets].iter().enumerate() {
             self.write(target.name.of(self.source));
             let operator: &[u8] = if pipeline.is_assignment { b" = " } else { b" := " };
             self.write(if index + 1 < pipeline.targets.len() { b", " } else { operator });
         }
-        for (index, command) in pipeline.commands.iter().enumerate() {
+        for (index, command) in self.arena[pipeline.commands].iter().enumerate() {
             self.write(if index > 0 { b" | " } else { b"" });
             self.command(command);
         }
@@ -233,7 +241,7 @@ impl Printer<'_> {
 
     fn command(&mut self, command: &Command) {
         self.operand(&command.head);
-        for arg in &command.args {
+        for arg in &self.arena[command.args] {
             self.write(b" ");
             self.operand(arg);
         }
@@ -247,11 +255,11 @@ impl Printer<'_> {
     }
 
     fn expr(&mut self, expr: &Expr) {
-        match &expr.kind {
+        match expr.kind {
             _ if self.out.len() == Self::MAX_LEN => {}
-            ExprKind::Parenthesized(pipeline) => self.pipeline(pipeline),
-            ExprKind::Chain(base, _) => {
-                self.operand(base);
+            ExprKind::Parenthesized(pipeline) => self.pipeline(&self.arena[pipeline]),
+            ExprKind::Chain(base) => {
+                self.operand(&self.arena[base]);
                 self.write(Span { start: expr.position, end: expr.span.end }.of(self.source));
             }
             _ => self.write(expr.span.of(self.source)),

@@ -102,10 +102,10 @@ impl Contents {
     }
 
     #[inline]
-    pub(super) fn field(&mut self, name: &Str) -> Option<Value> {
+    pub(super) fn field(&mut self, name: &[u8]) -> Option<Value> {
         match self {
             Contents::Table(entries) if entries.len() <= LINEAR_SEARCH_MAX => {
-                entries.iter().find(|(key, _)| key == name).map(|(_, value)| value.clone())
+                entries.iter().find(|(key, _)| key.as_bytes() == name).map(|(_, value)| value.clone())
             }
             _ => self.get(name).cloned(),
         }

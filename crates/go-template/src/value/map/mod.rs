@@ -84,7 +84,7 @@ impl Map {
     }
 
     /// [`Map::get`] for the evaluator, where it is the hottest path.
-    pub(crate) fn field(&self, name: &Str) -> Option<Value> {
+    pub(crate) fn field(&self, name: &[u8]) -> Option<Value> {
         self.lock().field(name)
     }
 
