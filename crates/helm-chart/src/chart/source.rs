@@ -5,7 +5,7 @@ use std::path::Path;
 
 use super::Chart;
 use crate::Error;
-use crate::package::{Allowance, Package, RawFiles, Storage, archive, folder};
+use crate::package::{Allowance, Compressor, Package, RawFiles, archive, folder};
 
 /// The files of a chart as they were saved, for those who copy a chart as well as load it.
 #[derive(Debug, Clone)]
@@ -40,7 +40,7 @@ impl Source {
 
     /// Makes a chart of the files.
     pub fn load(self) -> Result<Chart, Error> {
-        self.assemble(Storage::Plain)
+        self.assemble(None)
     }
 
     /// Makes a chart that holds its files compressed, for a process that keeps the chart for long.
@@ -49,10 +49,10 @@ impl Source {
     /// of a chart whose templates use `.Files`. [`Chart::files`], [`Chart::templates`] and [`Chart::schema`] leave
     /// unpacked whatever they return.
     pub fn load_compressed(self) -> Result<Chart, Error> {
-        self.assemble(Storage::Compressed)
+        self.assemble(Some(&mut Compressor::new()))
     }
 
-    fn assemble(mut self, storage: Storage) -> Result<Chart, Error> {
-        Ok(Chart::new(&Package::assemble(self.files, &self.origin, 0, storage, &mut self.allowance)?))
+    fn assemble(mut self, compressor: Option<&mut Compressor>) -> Result<Chart, Error> {
+        Ok(Chart::new(&Package::assemble(self.files, &self.origin, 0, compressor, &mut self.allowance)?))
     }
 }

@@ -5,7 +5,9 @@ mod order;
 
 use std::borrow::Cow;
 use std::ops::Range;
+use std::sync::LazyLock;
 
+use memchr::memmem::Finder;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use memo::Memo;
@@ -68,7 +70,7 @@ pub(crate) struct Sorter<'a> {
     room: usize,
     /// The bytes that the resources' kinds and the hooks hold.
     held: usize,
-    memo: &'a Memo,
+    memo: Option<&'a Memo>,
 }
 
 struct Resource<'a> {
@@ -78,7 +80,7 @@ struct Resource<'a> {
 }
 
 impl<'a> Sorter<'a> {
-    pub(crate) fn new(room: usize, memo: &'a Memo) -> Self {
+    pub(crate) fn new(room: usize, memo: Option<&'a Memo>) -> Self {
         Self { resources: Vec::new(), hooks: Vec::new(), room, held: 0, memo }
     }
 
@@ -97,8 +99,8 @@ impl<'a> Sorter<'a> {
             str::from_utf8(output).map_err(|error| fault(error.valid_up_to(), 1, &"the text is not valid UTF-8"))?;
         for range in split(output) {
             let text = &output[range.clone()];
-            let key = self.memo.key(text);
-            if let Some(summary) = key.and_then(|key| self.memo.get(key)) {
+            let remembered = self.memo.and_then(|memo| Some((memo, memo.key(text)?)));
+            if let Some(summary) = remembered.and_then(|(memo, key)| memo.get(key)) {
                 self.add_resource(summary, path, text)?;
                 continue;
             }
@@ -119,8 +121,8 @@ impl<'a> Sorter<'a> {
                 self.hooks.extend(hook);
             } else {
                 let summary = Summary { kind: head.kind.into_owned(), weight: document.weight() };
-                if let Some(key) = key {
-                    self.memo.insert(key, &summary);
+                if let Some((memo, key)) = remembered {
+                    memo.insert(key, &summary);
                 }
                 self.add_resource(summary, path, text)?;
             }
@@ -187,6 +189,7 @@ pub fn select_templates<'a>(stream: &'a str, pattern: &str) -> Vec<&'a str> {
 /// Where the documents are, by Helm's rule, which is not YAML's: any line that starts with `---` separates, even in
 /// `---x`, unless it directly follows another separator.
 fn split(text: &str) -> impl Iterator<Item = Range<usize>> {
+    static SEPARATOR: LazyLock<Finder> = LazyLock::new(|| Finder::new("\n---"));
     let end = text.trim_end().len();
     let after_separator = move |at: usize| end - text[at + 3..end].trim_ascii_start().len();
     let mut at = end - text[..end].trim_start().len();
@@ -198,7 +201,7 @@ fn split(text: &str) -> impl Iterator<Item = Range<usize>> {
             return None;
         }
         let start = at;
-        let separator = memchr::memmem::find(&text.as_bytes()[at..end], b"\n---").map(|len| at + len);
+        let separator = SEPARATOR.find(&text.as_bytes()[at..end]).map(|len| at + len);
         at = separator.map_or(end, |separator| after_separator(separator + 1));
         let document = text[start..separator.unwrap_or(end)].trim_end();
         Some(start + document.len() - document.trim_start().len()..start + document.len())

@@ -1,14 +1,14 @@
 //! The bytes of one file of a chart, which may be held compressed.
 
-use std::io::{Read, Write};
+use std::cell::RefCell;
+use std::io::Write;
 use std::sync::{Arc, OnceLock};
 
 use aws_lc_rs::digest::{SHA256, digest};
-use flate2::Compression;
-use flate2::bufread::DeflateDecoder;
 use flate2::write::DeflateEncoder;
+use flate2::{Compression, Decompress, FlushDecompress};
 
-/// A smaller file would save too little to pay for setting up the compressor.
+/// A smaller file would save too little to be worth the time.
 const MIN_COMPRESSED_LEN: usize = 4 << 10;
 
 /// Clones share the bytes.
@@ -27,18 +27,27 @@ pub(crate) struct Compressed {
     kept: OnceLock<Arc<[u8]>>,
 }
 
-impl Content {
-    pub(super) fn compress(&mut self) {
-        if self.len() < MIN_COMPRESSED_LEN {
-            return;
-        }
-        let mut encoder = DeflateEncoder::new(Vec::new(), Compression::new(3));
-        let deflated = encoder.write_all(self.bytes()).and_then(|()| encoder.finish());
-        let deflated = deflated.expect("writing to memory cannot fail")[..].into();
-        let compressed = Compressed { deflated, len: self.len(), sha256: self.sha256(), kept: OnceLock::new() };
-        *self = Self::Compressed(Arc::new(compressed));
+/// Compresses all files of a chart. glibc does not reuse the aligned blocks of zlib's state, so a compressor for each
+/// file would leave tens of megabytes in holes.
+pub(crate) struct Compressor(DeflateEncoder<Vec<u8>>);
+
+impl Compressor {
+    pub(crate) fn new() -> Self {
+        Self(DeflateEncoder::new(Vec::new(), Compression::new(3)))
     }
 
+    pub(super) fn compress(&mut self, content: &mut Content) {
+        if content.len() < MIN_COMPRESSED_LEN {
+            return;
+        }
+        let deflated = self.0.write_all(content.bytes()).and_then(|()| self.0.reset(Vec::new()));
+        let deflated = deflated.expect("writing to memory cannot fail")[..].into();
+        let compressed = Compressed { deflated, len: content.len(), sha256: content.sha256(), kept: OnceLock::new() };
+        *content = Content::Compressed(Arc::new(compressed));
+    }
+}
+
+impl Content {
     pub(crate) fn len(&self) -> usize {
         match self {
             Self::Compressed(compressed) => compressed.len,
@@ -94,9 +103,16 @@ impl Compressed {
     }
 
     fn inflate(&self) -> Arc<[u8]> {
+        thread_local! {
+            /// Reused for the reason that a [`Compressor`] is.
+            static DECOMPRESSOR: RefCell<Decompress> = RefCell::new(Decompress::new(false));
+        }
         let mut bytes: Arc<[u8]> = std::iter::repeat_n(0, self.len).collect();
-        let inflated = DeflateDecoder::new(&self.deflated[..]).read_exact(Arc::make_mut(&mut bytes));
-        inflated.expect("this process deflated that many bytes");
+        let inflated = DECOMPRESSOR.with_borrow_mut(|decompressor| {
+            decompressor.reset(false);
+            decompressor.decompress(&self.deflated, Arc::make_mut(&mut bytes), FlushDecompress::Finish)
+        });
+        inflated.expect("this process deflated these bytes");
         bytes
     }
 }

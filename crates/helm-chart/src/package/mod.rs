@@ -13,7 +13,7 @@ use std::sync::{Arc, OnceLock};
 use go_template::Map;
 
 pub(crate) use allowance::{Allowance, RawFiles};
-pub(crate) use content::Content;
+pub(crate) use content::{Compressor, Content};
 pub(crate) use metadata::Metadata;
 pub use metadata::{Dependency, version_matches};
 
@@ -37,19 +37,12 @@ pub(crate) struct Package {
     schema: OnceLock<Result<Schema, Error>>,
 }
 
-/// How a package holds its files.
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Storage {
-    Plain,
-    Compressed,
-}
-
 impl Package {
     pub(crate) fn assemble(
         raw: RawFiles,
         origin: &str,
         depth: usize,
-        storage: Storage,
+        mut compressor: Option<&mut Compressor>,
         allowance: &mut Allowance,
     ) -> Result<Arc<Self>, Error> {
         if depth > MAX_SUBCHART_DEPTH {
@@ -80,8 +73,8 @@ impl Package {
             yaml::text(bytes).and_then(|text| yaml::parse(&text)).map_err(|error| Error::yaml(path, bytes, &error))
         });
         let lock = lock.transpose()?;
-        if storage == Storage::Compressed {
-            files.iter_mut().for_each(|(_, content)| content.compress());
+        if let Some(compressor) = &mut compressor {
+            files.iter_mut().for_each(|(_, content)| compressor.compress(content));
         }
 
         let mut subcharts = Vec::new();
@@ -90,7 +83,7 @@ impl Package {
             if name.ends_with(".tgz") {
                 raw = archive::read(&raw[0].1[..], &origin, allowance)?;
             }
-            subcharts.push(Self::assemble(raw, &origin, depth + 1, storage, allowance)?);
+            subcharts.push(Self::assemble(raw, &origin, depth + 1, compressor.as_deref_mut(), allowance)?);
         }
         let (origin, defaults) = (origin.to_owned(), defaults.unwrap_or_default());
         Ok(Arc::new(Self { origin, metadata, lock, defaults, files, subcharts, schema: OnceLock::new() }))

@@ -47,10 +47,8 @@ pub(super) fn run<'a>(
     let mut evaluator = Evaluator::new(&plan.templates, &session, plan.limits.evaluation);
     let (mut texts, mut printed) = (Vec::with_capacity(plan.jobs.len()), 0);
     for job in &plan.jobs {
-        let base_path = Value::from(&plan.members[job.member].base_path);
-        let template: Map = [("BasePath", base_path), ("Name", job.path.as_str().into())].into_iter().collect();
         let scope = &scopes[job.member];
-        scope.insert("Template", template.with_type(&VALUES));
+        scope.insert("Template", job.template.shallow_copy());
         let text = evaluator.execute(&job.path, scope.with_type(&VALUES).into()).map_err(Error::template)?;
         printed += text.len();
         if printed > plan.limits.output {

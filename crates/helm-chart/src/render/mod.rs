@@ -166,7 +166,7 @@ impl Renderer {
         let footprint = Footprint::new(request.host);
         let (plan, values) = self.prepare(request, &footprint)?;
         let output = engine::run(&plan, values, request, &footprint)?;
-        let (resources, hooks) = self.sort(&plan, &output, &footprint)?.finish();
+        let (resources, hooks) = sort(&plan, &output, &footprint, Some(&self.memo))?.finish();
         let mut manifest = String::new();
         manifest::append(&mut manifest, resources.into_iter());
         let notes_path = format!("{}/templates/{NOTES}", self.root.path);
@@ -179,7 +179,8 @@ impl Renderer {
         let footprint = Footprint::new(request.host);
         let (plan, values) = self.prepare(request, &footprint)?;
         let output = engine::run(&plan, values, request, &footprint)?;
-        let (resources, hooks) = self.sort(&plan, &output, &footprint)?.finish();
+        // A chart is printed once, so remembering its documents would only cost time.
+        let (resources, hooks) = sort(&plan, &output, &footprint, None)?.finish();
         let crds: Vec<_> = if parts.crds { plan.crds.iter().map(CrdFile::read).collect() } else { Vec::new() };
         let crds = crds.iter().map(|crd| (&*crd.path, &*crd.text));
         let printed_hooks = hooks.iter().filter(|_| parts.hooks).map(|hook| (&*hook.path, &*hook.manifest));
@@ -208,15 +209,6 @@ impl Renderer {
         Ok((plan, values))
     }
 
-    fn sort<'a>(&'a self, plan: &Plan, output: &'a Output, footprint: &Footprint) -> Result<Sorter<'a>, Error> {
-        let mut sorter = Sorter::new(plan.limits.objects, &self.memo);
-        for (path, text) in output.texts.iter().filter(|(path, _)| !path.ends_with(NOTES)) {
-            sorter.add(path, text, &|bytes| footprint.reserve(bytes))?;
-        }
-        footprint.reserve(sorter.size() + sorter.manifest_len())?;
-        Ok(sorter)
-    }
-
     fn plan(&self, values: &Map) -> Result<Arc<Plan>, Error> {
         let selection = self.root.select(values)?;
         // Planning under the lock keeps a burst of equal requests from each making a plan of their own.
@@ -229,4 +221,18 @@ impl Renderer {
         plans.push_front((selection, Arc::clone(&plan)));
         Ok(plan)
     }
+}
+
+fn sort<'a>(
+    plan: &Plan,
+    output: &'a Output,
+    footprint: &Footprint,
+    memo: Option<&'a Memo>,
+) -> Result<Sorter<'a>, Error> {
+    let mut sorter = Sorter::new(plan.limits.objects, memo);
+    for (path, text) in output.texts.iter().filter(|(path, _)| !path.ends_with(NOTES)) {
+        sorter.add(path, text, &|bytes| footprint.reserve(bytes))?;
+    }
+    footprint.reserve(sorter.size() + sorter.manifest_len())?;
+    Ok(sorter)
 }

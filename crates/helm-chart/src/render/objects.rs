@@ -52,6 +52,10 @@ pub(super) fn release(release: &Release) -> Value {
     entries.into_iter().collect::<Map>().into()
 }
 
+pub(super) fn template(path: &str, base_path: &Str) -> Map {
+    [("BasePath", base_path.into()), ("Name", path.into())].into_iter().collect::<Map>().with_type(&VALUES)
+}
+
 /// A struct of plain data.
 #[derive(Debug)]
 struct Struct {

@@ -39,15 +39,17 @@ pub(super) struct Member {
     pub(super) name: String,
     /// An index into the plan's members.
     pub(super) parent: Option<usize>,
-    /// `.Chart`, `.Files` and `.Template.BasePath`. Templates cannot change them.
+    /// `.Chart` and `.Files`. Templates cannot change them.
     pub(super) chart: Value,
     pub(super) files: Value,
-    pub(super) base_path: Str,
+    base_path: Str,
 }
 
 pub(super) struct Job {
     pub(super) path: String,
     pub(super) member: usize,
+    /// `.Template`, of which each render takes a copy.
+    pub(super) template: Map,
 }
 
 pub(super) struct Limits {
@@ -79,7 +81,11 @@ impl Plan {
         let mut templates = Templates::new(&FUNCTIONS);
         planner.files.iter().for_each(|(_, file, _)| templates.add(file));
         let jobs = planner.files.iter().filter(|(path, ..)| !is_partial(path));
-        let mut jobs: Vec<_> = jobs.map(|&(path, _, member)| Job { path: path.to_owned(), member }).collect();
+        let jobs = jobs.map(|&(path, _, member)| {
+            let template = objects::template(path, &planner.members[member].base_path);
+            Job { path: path.to_owned(), member, template }
+        });
+        let mut jobs: Vec<_> = jobs.collect();
         jobs.dedup_by(|a, b| a.path == b.path);
 
         let files = planner.members.iter().flat_map(|member| &member.package.files);

@@ -90,9 +90,28 @@ impl<'a> Node<'a> {
 
     pub(super) fn check(self) -> Result<(), Error> {
         match self.shape() {
-            Shape::Mapping { .. } => self.each_entry(&mut |key, value| key.key().and_then(|_| value.check())),
+            Shape::Mapping { .. } => self.each_entry(&mut |key, value| {
+                if !key.is_text_or_boolean() {
+                    key.key()?;
+                }
+                value.check()
+            }),
             Shape::Sequence { .. } => self.children().try_for_each(Self::check),
+            _ if self.is_text_or_boolean() => Ok(()),
             _ => self.finite_scalar().map(drop),
+        }
+    }
+
+    /// Whether a glance shows that. Such a scalar is sound as a key and as a value, and need not be resolved.
+    #[inline]
+    fn is_text_or_boolean(self) -> bool {
+        match self.shape() {
+            Shape::Scalar { tag: Tag::Str, .. } => true,
+            Shape::Scalar { text, tag: Tag::None } => {
+                let text = text.of(self.document.source, &self.document.parsed.cooked);
+                text.as_bytes().first().is_some_and(u8::is_ascii_alphabetic) && !text.eq_ignore_ascii_case("null")
+            }
+            _ => false,
         }
     }
 

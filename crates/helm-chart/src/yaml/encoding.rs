@@ -47,9 +47,15 @@ pub(crate) fn is_allowed(character: char) -> bool {
 
 pub(super) fn check_characters(text: &str) -> Result<(), Error> {
     const BLOCK: usize = 64;
+    // Without an early exit the compiler tests a whole block at once.
+    let is_plain = |block: &[u8; BLOCK]| {
+        block
+            .iter()
+            .fold(0, |odd, &byte| odd | (u8::from(byte.wrapping_sub(b' ') > b'~' - b' ') & u8::from(byte != b'\n')))
+            == 0
+    };
     for (index, block) in text.as_bytes().chunks(BLOCK).enumerate() {
-        // Without an early exit the compiler tests a whole block at once.
-        if block.iter().fold(true, |plain, &byte| plain & (matches!(byte, b' '..=b'~') | (byte == b'\n'))) {
+        if block.try_into().is_ok_and(is_plain) {
             continue;
         }
         let start = text.floor_char_boundary(index * BLOCK);

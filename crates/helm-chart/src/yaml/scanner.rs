@@ -112,6 +112,9 @@ impl<'a> Scanner<'a> {
     }
 
     fn first_may_be_key(&mut self) -> Result<bool, Error> {
+        if self.candidate.is_none() && !self.in_flow() {
+            return Ok(false);
+        }
         let mut slots = self.outer_candidates.iter_mut().chain([&mut self.candidate]);
         let Some(slot) = slots.find(|slot| slot.is_some_and(|key| key.number == self.taken)) else { return Ok(false) };
         expire(slot, &self.cursor)?;
@@ -163,15 +166,32 @@ impl<'a> Scanner<'a> {
             b'\t' | b'|' | b'>' | b'%' | b'@' | b'`' => {
                 Err(self.cursor.fault("found character that cannot start any token"))
             }
-            _ => {
-                self.note_candidate()?;
-                let line = self.cursor.line;
-                let (text, on_new_line) = self.cursor.plain(self.indent, in_flow)?;
-                self.key_may_start = on_new_line;
-                self.queue.push_back(Token { kind: Kind::Plain, line, text });
-                Ok(())
-            }
+            _ => self.plain(),
         }
+    }
+
+    fn plain(&mut self) -> Result<(), Error> {
+        let may_be_block_key = self.key_may_start && !self.in_flow();
+        self.note_candidate()?;
+        let (start, line, column) = (self.cursor.at, self.cursor.line, self.cursor.column());
+        let (text, on_new_line) = self.cursor.plain(self.indent, self.in_flow())?;
+        self.key_may_start = on_new_line;
+        let scalar = Token { kind: Kind::Plain, line, text };
+
+        // Most lines start with `key:`. Taking the colon now gives the same tokens, and spares inserting any.
+        let colon_follows = self.cursor.line == line && self.cursor.peek(0) == b':' && self.cursor.is_gap(1);
+        if may_be_block_key && colon_follows && self.cursor.at - start <= MAX_KEY_LEN {
+            self.candidate = None;
+            if self.indent_to(column) {
+                self.push(Kind::BlockMapping, 0);
+            }
+            self.push(Kind::Key, 0);
+            self.queue.push_back(scalar);
+            self.push(Kind::Colon, 1);
+        } else {
+            self.queue.push_back(scalar);
+        }
+        Ok(())
     }
 
     fn skip_to_token(&mut self) {

@@ -11,7 +11,7 @@ use std::sync::LazyLock;
 use crypto_bigint::{BoxedUint, Limb, NonZero, Reciprocal, Word};
 
 /// Dividing by primes above this would cost more than the Miller-Rabin tests that it saves.
-const MAX_DIVISOR: usize = 1 << 15;
+const MAX_DIVISOR: usize = 1 << 14;
 
 static DIVISORS: LazyLock<Vec<Divisors>> = LazyLock::new(small_odd_primes);
 
@@ -93,8 +93,8 @@ mod tests {
         for (number, is_divisible, is_prime) in [
             ((1 << 127) - 1, false, true),
             (MERSENNE_61 * 3, true, false),
-            (MERSENNE_61 * 32_749, true, false),
-            (MERSENNE_61 * 32_771, false, false),
+            (MERSENNE_61 * 16_381, true, false),
+            (MERSENNE_61 * 16_411, false, false),
             (MERSENNE_61 * MERSENNE_61, false, false),
         ] {
             assert_eq!(has_small_factor(&BoxedUint::from(number)), is_divisible, "{number}");
