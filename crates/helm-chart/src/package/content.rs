@@ -2,7 +2,7 @@
 
 use std::cell::RefCell;
 use std::io::Write;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use aws_lc_rs::digest::{SHA256, digest};
 use flate2::write::DeflateEncoder;
@@ -21,7 +21,8 @@ pub(crate) enum Content {
 }
 
 pub(crate) struct Compressed {
-    deflated: Box<[u8]>,
+    /// Emptied once `kept` is set.
+    deflated: Mutex<Box<[u8]>>,
     len: usize,
     sha256: [u8; 32],
     kept: OnceLock<Arc<[u8]>>,
@@ -41,7 +42,7 @@ impl Compressor {
             return;
         }
         let deflated = self.0.write_all(content.bytes()).and_then(|()| self.0.reset(Vec::new()));
-        let deflated = deflated.expect("writing to memory cannot fail")[..].into();
+        let deflated = Mutex::new(deflated.expect("writing to memory cannot fail")[..].into());
         let compressed = Compressed { deflated, len: content.len(), sha256: content.sha256(), kept: OnceLock::new() };
         *content = Content::Compressed(Arc::new(compressed));
     }
@@ -67,7 +68,7 @@ impl Content {
         match self {
             Self::Bytes(bytes) => Arc::clone(bytes),
             Self::Text(text) => Arc::clone(text).into(),
-            Self::Compressed(compressed) => compressed.kept.get().cloned().unwrap_or_else(|| compressed.inflate()),
+            Self::Compressed(compressed) => compressed.read(),
         }
     }
 
@@ -98,21 +99,33 @@ impl Content {
 }
 
 impl Compressed {
-    fn keep(&self) -> &Arc<[u8]> {
-        self.kept.get_or_init(|| self.inflate())
+    fn read(&self) -> Arc<[u8]> {
+        // The lock comes first, so that `keep` cannot empty the bytes after `kept` was found unset.
+        let deflated = self.deflated();
+        self.kept.get().cloned().unwrap_or_else(|| inflate(&deflated, self.len))
     }
 
-    fn inflate(&self) -> Arc<[u8]> {
-        thread_local! {
-            /// Reused for the reason that a [`Compressor`] is.
-            static DECOMPRESSOR: RefCell<Decompress> = RefCell::new(Decompress::new(false));
-        }
-        let mut bytes: Arc<[u8]> = std::iter::repeat_n(0, self.len).collect();
-        let inflated = DECOMPRESSOR.with_borrow_mut(|decompressor| {
-            decompressor.reset(false);
-            decompressor.decompress(&self.deflated, Arc::make_mut(&mut bytes), FlushDecompress::Finish)
-        });
-        inflated.expect("this process deflated these bytes");
-        bytes
+    fn keep(&self) -> &Arc<[u8]> {
+        let kept = self.kept.get_or_init(|| self.read());
+        *self.deflated() = Box::default();
+        kept
     }
+
+    fn deflated(&self) -> MutexGuard<'_, Box<[u8]>> {
+        self.deflated.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+fn inflate(deflated: &[u8], len: usize) -> Arc<[u8]> {
+    thread_local! {
+        /// Reused for the reason that a [`Compressor`] is.
+        static DECOMPRESSOR: RefCell<Decompress> = RefCell::new(Decompress::new(false));
+    }
+    let mut bytes: Arc<[u8]> = std::iter::repeat_n(0, len).collect();
+    let inflated = DECOMPRESSOR.with_borrow_mut(|decompressor| {
+        decompressor.reset(false);
+        decompressor.decompress(deflated, Arc::make_mut(&mut bytes), FlushDecompress::Finish)
+    });
+    inflated.expect("this process deflated these bytes");
+    bytes
 }

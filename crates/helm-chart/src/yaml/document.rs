@@ -76,7 +76,7 @@ impl<'a> Node<'a> {
     pub(crate) fn build<B: Build>(self) -> Result<B::Value, Error> {
         Ok(match self.shape() {
             Shape::Mapping { .. } => {
-                let mut entries = Vec::new();
+                let mut entries = Vec::with_capacity(self.children().count() / 2);
                 self.each_entry(&mut |key, value| {
                     entries.push((key.key()?, value.build::<B>()?));
                     Ok(())
