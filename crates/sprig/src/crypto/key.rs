@@ -12,9 +12,9 @@ use super::rsa;
 use crate::replay::draw;
 use crate::{Outcome, random};
 
-/// These follow the average time of a key, so that keys use up a budget about as soon as any other work does. The
-/// default budget allows 48 RSA keys of 2048 bits, or 8 of 4096 bits.
-const RSA_2048_STEPS: usize = 1_000_000;
+/// The default budget allows 95 RSA keys of 2048 bits, or 8 of 4096 bits, and either takes about seven seconds. It must
+/// allow that many: Harbor's chart makes over 40, since each checksum of a Secret renders that Secret again.
+const RSA_2048_STEPS: usize = 500_000;
 const RSA_4096_STEPS: usize = 6_000_000;
 /// For any other use of a key: making a small one, checking one that is given, signing.
 pub(super) const USE_STEPS: usize = 20_000;
