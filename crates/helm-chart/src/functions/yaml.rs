@@ -24,7 +24,7 @@ pub(super) fn decode(text: &Str, empty: Value, budget: &Budget) -> Result<Value,
         refusal.is_none()
     });
     let document = document.map_err(|error| refusal.unwrap_or_else(|| fault(error)))?;
-    super::charge_parse(budget, document.weight())?;
+    super::charge_parse(budget, document.weight_for_templates())?;
     if document.root().is_null() { Ok(empty) } else { document.root().build::<GoValues>().map_err(fault) }
 }
 

@@ -55,6 +55,11 @@ impl<'a> Document<'a> {
         self.parsed.weight
     }
 
+    /// As [`Document::weight`], when it is built into values for templates.
+    pub(crate) fn weight_for_templates(&self) -> usize {
+        self.parsed.weight_for_templates()
+    }
+
     /// Finds the faults that building would find, without building.
     pub(crate) fn check(&self) -> Result<(), Error> {
         self.root().check()

@@ -13,6 +13,8 @@ pub(super) const MAX_DEPTH: usize = 256;
 pub(super) const MAX_WEIGHT: usize = 32 << 20;
 const NODE_WEIGHT: usize = 48;
 const MAPPING_WEIGHT: usize = 512;
+/// The maps of templates are smaller than those of `serde_json`.
+const TEMPLATE_MAP_WEIGHT: usize = 256;
 
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Slot {
@@ -45,6 +47,12 @@ pub(super) struct Parsed {
 }
 
 impl Parsed {
+    /// The weight as values for templates. A mapping that an alias repeats keeps its full weight, which errs upward.
+    pub(super) fn weight_for_templates(&self) -> usize {
+        let mappings = self.slots.iter().filter(|slot| matches!(slot.shape, Shape::Mapping { .. })).count();
+        self.weight.saturating_sub(mappings * (MAPPING_WEIGHT - TEMPLATE_MAP_WEIGHT))
+    }
+
     /// The bytes that the nodes hold.
     pub(super) fn size(&self) -> usize {
         self.slots.capacity() * size_of::<Slot>() + self.cooked.capacity()
