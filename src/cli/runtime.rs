@@ -19,7 +19,7 @@ pub fn block_on<F: Future>(work: impl FnOnce() -> F) -> io::Result<F::Output> {
     with_stack(|| runtime.block_on(work()))
 }
 
-/// Asks Linux to back the heap with huge pages. Over public charts, faulting in small pages one by one costs an eighth
+/// Asks Linux to back the heap with huge pages. Over public charts, faulting in small pages one by one costs about 8%
 /// of the processor time of `template`. Where huge pages are off, the heap works as before.
 #[cfg(all(target_os = "linux", target_env = "gnu"))]
 #[expect(unsafe_code)]
