@@ -61,7 +61,7 @@ fn the_digest_of_a_manifest_and_its_hooks() {
         name: "db".into(),
         namespace: "shop".into(),
         revision: 2,
-        chart: "{}".into(),
+        chart: Default::default(),
         config: serde_json::value::to_raw_value(&json!({})).unwrap(),
         manifest: "---\nkind: ConfigMap\n".to_owned().into(),
         hooks: vec![hook],

@@ -10,6 +10,7 @@ use crate::digest::Digest;
 use crate::json;
 use crate::manifest::{self, Object};
 use crate::release::Ownership;
+use crate::storage::RecordedChart;
 use crate::storage::{Content, Failure, FailureCause, Inputs, Location, Operation, Record, RevisionState, StoredHook};
 use crate::watches::{self, Watch};
 
@@ -77,7 +78,7 @@ pub fn content(manifest: &str, hooks: &[StoredHook]) -> Content {
         name: "db".into(),
         namespace: "shop".into(),
         revision: 1,
-        chart: json!({"metadata": {"name": "app", "version": "0.1.0"}}).to_string().into(),
+        chart: RecordedChart::from_json(r#"{"metadata": {"name": "app", "version": "0.1.0"}}"#),
         config: serde_json::value::to_raw_value(&json!({})).unwrap(),
         manifest: manifest.to_owned().into(),
         hooks: hooks.to_vec(),

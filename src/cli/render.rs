@@ -87,7 +87,7 @@ pub fn run(args: &Args) -> Outcome {
         }
         print!("{output}");
         Ok(ExitCode::SUCCESS)
-    })?
+    })
 }
 
 fn manifests(rendered: &Rendered) -> String {

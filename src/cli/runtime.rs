@@ -7,16 +7,16 @@ use helm_chart::STACK_SIZE;
 /// Does `work` on a stack that is large enough for a render.
 ///
 /// It stays on this thread, because a second one would make every call of `malloc` take a lock.
-pub fn with_stack<T>(work: impl FnOnce() -> T) -> io::Result<T> {
+pub fn with_stack<T>(work: impl FnOnce() -> T) -> T {
     #[cfg(all(target_os = "linux", target_env = "gnu"))]
     use_huge_pages();
-    Ok(stacker::grow(STACK_SIZE, work))
+    stacker::grow(STACK_SIZE, work)
 }
 
 /// Awaits `work` on such a stack. The runtime's blocking threads have one too.
 pub fn block_on<F: Future>(work: impl FnOnce() -> F) -> io::Result<F::Output> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().thread_stack_size(STACK_SIZE).build()?;
-    with_stack(|| runtime.block_on(work()))
+    Ok(with_stack(|| runtime.block_on(work())))
 }
 
 /// Asks Linux to back the heap with huge pages. Over public charts, faulting in small pages one by one costs about 8%

@@ -51,7 +51,7 @@ pub(super) struct Args {
 }
 
 pub(super) fn run(args: Args) -> Outcome {
-    runtime::with_stack(|| print(&args))?
+    runtime::with_stack(|| print(&args))
 }
 
 fn print(args: &Args) -> Outcome {

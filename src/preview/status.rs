@@ -140,7 +140,7 @@ async fn add_release(
     let documents = manifest::parse_lossy(&record.content().manifest);
     let objects = manifest::resolve_stored(&documents, &cluster.discovery.catalog(), &release.namespace);
     let ownership = Ownership {
-        chart_label: LoadedChart::label_for(&record.content().chart_info().name),
+        chart_label: LoadedChart::label_for(&record.content().chart.info.name),
         release,
         owner: ObjectRef::new(resource.clone(), &metadata.namespace, &metadata.name),
         uid: metadata.uid.clone(),
@@ -166,7 +166,7 @@ async fn add_history(detail: &mut Detail, cluster: &Cluster, release: &Location)
     for meta in &history {
         let record = storage::read_record(&cluster.api, release, meta.revision).await?;
         let info = record.as_ref().map(|record| record.info.clone()).unwrap_or_default();
-        let chart = record.as_ref().map(|record| record.content().chart_info()).unwrap_or_default();
+        let chart = record.as_ref().map(|record| record.content().chart.info.clone()).unwrap_or_default();
         detail.history.push(Revision {
             revision: meta.revision,
             status: meta.status,

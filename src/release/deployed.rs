@@ -23,7 +23,7 @@ pub fn describe(options: &ReleaseOptions, record: &Record, redactor: &Redactor) 
         StatusManifest::Redacted => (fits.then(|| redactor.manifest(&content.manifest)), redactor.text(&content.notes)),
         StatusManifest::Full => (fits.then(|| content.manifest.to_string()), content.notes.clone()),
     };
-    let chart = content.chart_info();
+    let chart = content.chart.info.clone();
     let release = DeployedRelease {
         name: content.name.clone(),
         // Masking can make a manifest longer.

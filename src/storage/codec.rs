@@ -6,7 +6,6 @@
 
 #[cfg(test)]
 mod benchmark;
-mod charts;
 mod decode;
 
 use std::io::{self, BufWriter, Write};
@@ -15,6 +14,7 @@ use std::sync::Arc;
 use crc32fast::Hasher;
 use flate2::Compression;
 use flate2::write::DeflateEncoder;
+use helm_chart::StoredChart;
 
 pub use decode::{DecodeError, decode, memory_to_decode, unpacked_size};
 
@@ -22,6 +22,7 @@ use super::record::{Content, Info};
 use crate::json;
 
 const GZIP_HEADER: [u8; 10] = [0x1f, 0x8b, 8, 0, 0, 0, 0, 0, 0, 0xff];
+const CHART_START: &[u8] = br#"{"chart":"#;
 /// Helm ignores this field, and drops it when it rewrites the record.
 const DRAWS: &str = "helm_operator_draws";
 /// The compressor's tables and buffers.
@@ -62,6 +63,19 @@ impl Packed {
         write(&mut out).and_then(|()| out.flush()).expect("writing to memory cannot fail");
         drop(out);
         Self { parts: vec![packer.encoder.get_ref()[..].into()], crc: packer.crc, unpacked: packer.unpacked }
+    }
+
+    /// The start of the record, up to the end of its chart.
+    fn of_chart(chart: &StoredChart) -> Self {
+        let start = [&stored_header(CHART_START.len() as u16, false), CHART_START].concat();
+        let mut crc = Hasher::new();
+        crc.update(CHART_START);
+        crc.combine(&Hasher::new_with_initial_len(chart.crc32(), chart.json_len() as u64));
+        Self {
+            parts: vec![start.into(), chart.deflated().clone()],
+            crc,
+            unpacked: CHART_START.len() + chart.json_len(),
+        }
     }
 
     fn then(mut self, next: Self) -> Self {
@@ -106,8 +120,16 @@ pub fn memory_to_pack(content: &Content) -> usize {
     COMPRESSOR + content.size()
 }
 
+/// How much `pack` has to compress.
+pub fn bytes_to_pack(content: &Content) -> usize {
+    content.size() + if content.chart.deflated().is_some() { 0 } else { content.chart.json_len() }
+}
+
 pub fn pack(content: &Content) -> Packed {
-    let chart = charts::packed(&content.chart, || Packed::of(Compression::default(), |out| write_chart(out, content)));
+    let chart = match content.chart.deflated() {
+        Some(chart) => Packed::of_chart(chart),
+        None => Packed::of(Compression::default(), |out| write_chart(out, content)),
+    };
     chart.then(Packed::of(Compression::new(2), |out| write_middle(out, content)))
 }
 
@@ -117,7 +139,8 @@ pub fn pack_tightly(content: &Content) -> Packed {
 }
 
 fn write_chart(out: &mut impl Write, content: &Content) -> io::Result<()> {
-    write!(out, r#"{{"chart":{}"#, content.chart)
+    out.write_all(CHART_START)?;
+    content.chart.write_json(out)
 }
 
 /// Writes the JSON between the chart and the changing part of `info`.
@@ -174,6 +197,19 @@ mod tests {
         info.status = ReleaseStatus::Superseded;
         expected["info"]["status"] = "superseded".into();
         assert_eq!(unzip(&packed.unwrap().finish(&info)), expected);
+    }
+
+    #[test]
+    fn a_chart_that_stayed_compressed_is_written_whole_when_the_content_changes() {
+        let chart = json!({"metadata": {"name": "c", "appVersion": "2"}, "files": ["é".repeat(50_000)]});
+        let mut file = flate2::write::GzEncoder::new(Vec::new(), Compression::default());
+        file.write_all(&json::bytes(&json!({"a": "b", "chart": chart, "name": "x"}))).unwrap();
+        let (mut content, info, _) = decode(&file.finish().unwrap(), &Share::default()).unwrap();
+        assert_eq!((&*content.chart.info.name, &*content.chart.info.app_version), ("c", "2"));
+        content.notes = "new".into();
+        for packed in [pack(&content), pack_tightly(&content)] {
+            assert_eq!(unzip(&packed.finish(&info))["chart"], chart);
+        }
     }
 
     #[test]

@@ -2,6 +2,7 @@
 
 mod baseline;
 mod cache;
+mod chart;
 mod codec;
 mod dependencies;
 mod draw;
@@ -22,12 +23,13 @@ use serde_json::json;
 
 pub use baseline::{Baseline, Expected};
 pub use cache::{Consistency, OnDisconnect, RecordCache, RecordSubscription};
+pub use chart::{ChartInfo, RecordedChart};
 pub use dependencies::{Awaited, LookupKey, RecordedLookup, RenderDependencies};
 pub use draw::Draw;
 pub use hook::{HookDeletePolicy, HookEvent, LastRun, StoredHook, is_test_only};
 pub use location::Location;
 pub use meta::{RecordOwner, ReleaseStatus, RevisionMeta, owner_id, owner_id_of};
-pub use record::{ChartInfo, Content, Record, TooLarge};
+pub use record::{Content, Record, TooLarge};
 pub use state::{Failure, FailureCause, HookRun, HookState, Inputs, Operation, Progress, RevisionState, Step};
 pub use state::{MAX_FAILURE_MESSAGE, StateTooLarge, check_state_fits};
 
@@ -121,7 +123,7 @@ impl<'a> Storage<'a> {
         }
         let (secret, content, memory) = (self.release.secret(record.revision()), record.content(), self.api.memory());
         let _compressor = memory.reserve(codec::memory_to_pack(content)).object_context("write", &secret)?;
-        let is_slow = content.chart.len() + content.size() > record::MAX_INLINE;
+        let is_slow = codec::bytes_to_pack(content) > record::MAX_INLINE;
         let mut copy = record.clone();
         *record = offload_if(is_slow, move || copy.compress().map(|()| copy)).await?;
         Ok(())

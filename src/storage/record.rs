@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
+use super::chart::RecordedChart;
 use super::codec::{self, DecodeError};
 use super::draw::Draw;
 use super::hook::{LastRun, StoredHook};
@@ -64,8 +65,7 @@ pub struct Content {
     pub name: String,
     pub namespace: String,
     pub revision: u32,
-    /// The chart, as JSON in Helm's form.
-    pub chart: Arc<str>,
+    pub chart: RecordedChart,
     /// The values, without the chart's defaults.
     pub config: Box<RawValue>,
     /// It can take megabytes, so the copies of a `Content` share it.
@@ -80,14 +80,6 @@ pub struct Content {
     pub memory: Arc<Reservation>,
 }
 
-#[derive(Debug, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct ChartInfo {
-    pub name: String,
-    pub version: String,
-    pub app_version: String,
-}
-
 #[derive(Debug, thiserror::Error)]
 #[error(
     "the release record would take {} KiB, but a Secret holds at most 1024 KiB. Leave files out of the chart with \
@@ -96,13 +88,6 @@ pub struct ChartInfo {
 pub struct TooLarge(usize);
 
 impl Content {
-    pub fn chart_info(&self) -> ChartInfo {
-        // The whole chart can take megabytes to skip over. Helm writes the metadata first, and so does the operator.
-        let metadata =
-            self.chart.strip_prefix(r#"{"metadata":"#).unwrap_or_else(|| Raw(&self.chart).at(&["metadata"]).0);
-        ChartInfo::deserialize(&mut serde_json::Deserializer::from_str(metadata)).unwrap_or_default()
-    }
-
     pub fn values(&self) -> json::Object {
         serde_json::from_str(self.config.get()).unwrap_or_default()
     }

@@ -3,11 +3,10 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use helm_chart::{Chart, Crd};
+use helm_chart::{Chart, CrdFile};
 
 use super::CrdPolicy;
 use crate::cluster::{ApiResource, Catalog, ObjectRef};
-use crate::digest::Digest;
 use crate::manifest::{self, Document};
 
 pub struct LoadedChart {
@@ -37,17 +36,17 @@ impl LoadedChart {
 #[derive(Default)]
 pub struct ChartCrds {
     /// By the digest of the file. A file that is invalid, or holds anything but CRDs, has no entry.
-    kinds: HashMap<Digest, Vec<Arc<ApiResource>>>,
+    kinds: HashMap<[u8; 32], Vec<Arc<ApiResource>>>,
 }
 
 impl ChartCrds {
     fn of(chart: &Chart) -> Self {
         let mut crds = Self::default();
-        for (_, bytes) in chart.files().filter(|(path, _)| path.starts_with("crds/")) {
-            let Ok(documents) = manifest::parse(&String::from_utf8_lossy(bytes), "") else { continue };
+        for file in chart.crds() {
+            let Ok(documents) = manifest::parse(&file.read().text, "") else { continue };
             if documents.iter().all(|document| !document.defines.is_empty()) {
                 let kinds = documents.into_iter().flat_map(|document| document.defines).collect();
-                crds.kinds.insert(Digest::of([bytes]), kinds);
+                crds.kinds.insert(file.digest(), kinds);
             }
         }
         for subchart in chart.subcharts() {
@@ -68,10 +67,10 @@ impl ChartCrds {
     }
 
     /// The files that may hold a document which must be applied under `policy`.
-    pub fn files_to_read<'f>(&self, files: &'f [Crd], policy: CrdPolicy, catalog: &Catalog) -> Vec<&'f Crd> {
-        let can_skip = |file: &Crd| {
+    pub fn files_to_read<'f>(&self, files: &'f [CrdFile], policy: CrdPolicy, catalog: &Catalog) -> Vec<&'f CrdFile> {
+        let can_skip = |file: &CrdFile| {
             policy == CrdPolicy::Skip
-                || self.kinds.get(&Digest::of([file.text.as_bytes()])).is_some_and(|kinds| stay(kinds, policy, catalog))
+                || self.kinds.get(&file.digest()).is_some_and(|kinds| stay(kinds, policy, catalog))
         };
         files.iter().filter(|file| !can_skip(file)).collect()
     }

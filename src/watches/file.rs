@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use helm_chart::{Chart, Values, yaml};
+use helm_chart::{Source, Values, yaml};
 use kube::core::Selector;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -119,7 +119,8 @@ impl Entry<'_> {
         let version = self.required("version")?;
         let kind = self.required("kind")?;
         let chart_path = PathBuf::from(self.required("chart")?);
-        let chart = Chart::load(&chart_path).and_then(|chart| chart.check().map(|()| chart));
+        let chart = Source::read(&chart_path).and_then(Source::load_compressed);
+        let chart = chart.and_then(|chart| chart.check().map(|()| chart));
         let chart = chart.map_err(|error| self.problem("chart", error.report()))?;
         let mut values = Value::Object(self.get("values")?.unwrap_or_default());
         overrides::expand_strings(&mut values);

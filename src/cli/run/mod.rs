@@ -208,5 +208,7 @@ fn load_watches(args: &Args) -> Result<Vec<Watch>, Failure> {
     for warning in &loaded.warnings {
         tracing::warn!("{warning}");
     }
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    crate::memory::allocator::trim();
     Ok(loaded.watches)
 }

@@ -11,7 +11,8 @@ use flate2::bufread::GzDecoder;
 use flate2::write::GzEncoder;
 use helm_chart::{Capabilities, Chart, Offline, Release, Request, Values};
 
-use super::{decode, pack};
+use super::{decode, pack, pack_tightly};
+use crate::storage::RecordedChart;
 use crate::storage::record::{Content, Info};
 use crate::testing;
 
@@ -27,7 +28,10 @@ fn three_parts_against_plain_gzip() {
     let mut text = Vec::new();
     GzDecoder::new(&pack(&content).finish(&info)[..]).read_to_end(&mut text).unwrap();
     let (stored, ..) = decode(&text, &Default::default()).unwrap();
-    assert_eq!(stored.chart, content.chart);
+    assert_eq!(stored.chart.info, content.chart.info);
+    let mut tightly = Vec::new();
+    GzDecoder::new(&pack_tightly(&content).finish(&info)[..]).read_to_end(&mut tightly).unwrap();
+    assert!(tightly == text);
     assert_eq!(stored.manifest, content.manifest);
 
     measure("three parts", &text, || {
@@ -46,8 +50,11 @@ fn render() -> Content {
     let release = Release { name: "db".into(), namespace: "shop".into(), revision: 1, is_install: true };
     let capabilities = Capabilities::default();
     let request = Request { release: &release, values: &Values::new(), capabilities: &capabilities, host: &Offline };
-    let rendered = chart.render(&request).unwrap();
-    Content { chart: rendered.stored_chart, ..testing::content(&rendered.manifest, &[]) }
+    let rendered = chart.render_release(&request).unwrap();
+    Content {
+        chart: RecordedChart::rendered(&chart, rendered.stored_chart),
+        ..testing::content(&rendered.manifest, &[])
+    }
 }
 
 fn gzip(text: &[u8], level: u32) -> Vec<u8> {

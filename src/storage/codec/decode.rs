@@ -11,9 +11,10 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 
-use super::{DRAWS, GZIP_HEADER, Packed, charts, stored_header};
+use super::{DRAWS, GZIP_HEADER, Packed, stored_header};
 use crate::json::{self, Raw};
 use crate::memory::{MIB, Reservation, Reserved, Share, Shortage};
+use crate::storage::RecordedChart;
 use crate::storage::record::{Content, Info};
 
 const INFO_START: &[u8] = b",\"first_deployed\":";
@@ -40,14 +41,15 @@ pub fn unpacked_size(file: &[u8]) -> usize {
 
 /// What reading the record of `content` takes, beside the content itself: its JSON, and a buffer to unescape that in.
 pub fn memory_to_decode(content: &Content) -> usize {
-    content.chart.len() + 2 * content.size()
+    content.chart.json_len() + 2 * content.size()
 }
 
 /// A record of ours also gives back its compressed parts.
 pub fn decode(file: &[u8], memory: &Share) -> Result<(Content, Info, Option<Packed>), DecodeError> {
-    let mut held = memory.reserve(file.len())?;
+    // The file stays in memory twice: for the chart, and as the compressed parts.
+    let mut held = memory.reserve(2 * file.len())?;
     let text = unpack(file, memory)?;
-    let (mut content, info) = parse(&text, memory, &mut held)?;
+    let (mut content, info) = parse(file, &text, memory, &mut held)?;
     content.memory = Arc::new(held);
     Ok((content, info, recover(file, &text)))
 }
@@ -85,8 +87,8 @@ fn recover(file: &[u8], text: &[u8]) -> Option<Packed> {
     Some(Packed { parts: vec![stream.into()], crc, unpacked: head.len() })
 }
 
-/// `held` grows by what the content takes.
-fn parse(text: &[u8], memory: &Share, held: &mut Reservation) -> Result<(Content, Info), DecodeError> {
+/// `text` is what `file` unpacks to. `held` grows by what the content takes.
+fn parse(file: &[u8], text: &[u8], memory: &Share, held: &mut Reservation) -> Result<(Content, Info), DecodeError> {
     #[derive(Deserialize, Default)]
     struct WholeInfo {
         #[serde(default)]
@@ -108,7 +110,12 @@ fn parse(text: &[u8], memory: &Share, held: &mut Reservation) -> Result<(Content
         name: fields.take("name")?,
         namespace: fields.take("namespace")?,
         revision: fields.take("version")?,
-        chart: fields.take_chart()?,
+        chart: match fields.left.remove("chart") {
+            Some(Raw(chart)) if is_gzip(file) => {
+                RecordedChart::in_file(chart, file, chart.as_ptr().addr() - text.as_ptr().addr())
+            }
+            chart => RecordedChart::from_json(chart.unwrap_or(Raw::NULL).0),
+        },
         config: fields.take_raw("config")?,
         manifest: Arc::new(fields.take("manifest")?),
         hooks: fields.take("hooks")?,
@@ -144,15 +151,6 @@ impl Fields<'_> {
         let value = self.left.remove(name).unwrap_or(Raw::NULL);
         self.held.grow_by(name.len() + value.0.len())?;
         value.parse().ok_or(DecodeError::Unreadable)
-    }
-
-    fn take_chart(&mut self) -> Result<Arc<str>, DecodeError> {
-        let Raw(chart) = self.left.remove("chart").unwrap_or(Raw::NULL);
-        if let Some(known) = charts::find(chart) {
-            return Ok(known);
-        }
-        self.held.grow_by(chart.len())?;
-        Ok(chart.into())
     }
 
     fn take_rest(&mut self) -> Result<BTreeMap<String, Box<RawValue>>, DecodeError> {

@@ -44,7 +44,7 @@ pub async fn succeed(ctx: &mut Context<'_>, mut operation: PendingOperation) -> 
 
     records::set_deployed(ctx, &record).await?;
     let release = ctx.options.location();
-    let chart = record.content().chart_info();
+    let chart = record.content().chart.info.clone();
     let started = progress.started;
     ctx.events
         .emit(ReleaseEvent::Deployed { operation, release, revision: record.revision(), chart, why: &why, started })

@@ -34,7 +34,7 @@ pub async fn check_may_take_over(ctx: &mut Context<'_>, history: &[RevisionMeta]
 }
 
 pub fn check_same_chart(options: &ReleaseOptions, record: &Record) -> Result<(), Error> {
-    let chart = record.content().chart_info().name;
+    let chart = record.content().chart.info.name.clone();
     if chart == options.watch.chart.name() {
         return Ok(());
     }
