@@ -9,6 +9,9 @@ use serde_json::{Map, Value};
 pub use raw::Raw;
 pub use shape::{Shape, struct_size, tree_size};
 
+/// serde_json builds no tree that is nested more deeply.
+pub const MAX_DEPTH: usize = 127;
+
 pub type Object = Map<String, Value>;
 
 pub fn bytes(value: &impl Serialize) -> Vec<u8> {

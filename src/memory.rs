@@ -2,7 +2,8 @@
 //!
 //! Each reconcile has a [`Share`], and reserves memory in it before it reads, parses, renders, unpacks or merges. The
 //! share grows while the [`Budget`] has room. If it has none, the reconcile stops and frees all that it holds, waits for
-//! a larger share, and starts again. So nothing waits while it holds memory, and no two reconciles can deadlock.
+//! a larger share, and starts again. So nothing waits for memory while it holds some, and reconciles cannot
+//! deadlock.
 
 #[cfg(all(target_os = "linux", target_env = "gnu"))]
 pub mod allocator;

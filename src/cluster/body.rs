@@ -5,8 +5,8 @@ use bytes::Bytes;
 use super::ApiError;
 use crate::memory::{KIB, MIB, Reservation, Share};
 
-/// The API server stores at most 3 MiB for an object. JSON can be six times as long as the 1 MiB of a ConfigMap.
-pub const MAX_OBJECT: usize = 8 * MIB;
+/// etcd stores at most 1.5 MiB for an object by default, and escaping can make JSON six times as long as that.
+pub const MAX_OBJECT: usize = 10 * MIB;
 /// This much is part of what any connection costs. So ordinary objects always get through, and errors can be read.
 const UNCOUNTED: usize = 32 * KIB;
 

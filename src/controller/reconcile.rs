@@ -34,7 +34,7 @@ pub struct Reconciler<'a> {
     pub manager: &'a Manager,
     pub controller: &'a Controller,
     pub item: &'a WorkItem,
-    /// If this falls short, the reconcile ends at once and leaves no trace, because the worker repeats it.
+    /// If this falls short, the reconcile ends at once with no error and no backoff, because the worker repeats it.
     pub memory: &'a Share,
     pub state: &'a mut ResourceState,
 }
@@ -84,10 +84,16 @@ impl Reconciler<'_> {
 
         let lifecycle = Lifecycle::of(resource, status.current());
         let before = status.current().clone();
-        let trigger = take_trigger(&settings, status);
+        let trigger = take_trigger(&settings, status, self.state.is_request_unfinished);
         let memory = self.memory.clone();
-        let request =
-            Request { trigger, enqueued_at: self.item.enqueued_at, lookups, unready_dependency: None, memory };
+        let request = Request {
+            trigger,
+            enqueued_at: self.item.enqueued_at,
+            lookups,
+            unready_dependency: None,
+            unread_values: None,
+            memory,
+        };
 
         let Self { manager, controller, item, .. } = *self;
         let release = ReleaseReconciler {
@@ -100,6 +106,7 @@ impl Reconciler<'_> {
             events: &mut events,
         };
         let (report, backoff_key) = release.run(self.state, request).await;
+        self.state.is_request_unfinished = self.memory.shortfall().is_some() && trigger == Trigger::ReconcileAt;
         if self.memory.shortfall().is_some() {
             return Ok(ReconcileResult::default());
         }
@@ -227,8 +234,8 @@ fn reconcile_period(of_resource: Option<Duration>, of_watch: Option<Duration>, f
 }
 
 /// Why this reconcile runs. A new `reconcile-at` token is marked as handled, so that it counts only once.
-fn take_trigger(settings: &Settings, status: &mut StatusWriter) -> Trigger {
-    if !settings.requests_reconcile(status.current().last_handled_reconcile_at()) {
+fn take_trigger(settings: &Settings, status: &mut StatusWriter, is_request_unfinished: bool) -> Trigger {
+    if !is_request_unfinished && !settings.requests_reconcile(status.current().last_handled_reconcile_at()) {
         return Trigger::Event;
     }
     status.set_last_handled_reconcile_at(settings.reconcile_at.as_deref());

@@ -17,8 +17,10 @@ use crate::telemetry::metrics::METRICS;
 
 /// This is shorter than for the local cluster, so that the status soon says that a remote one is down.
 const TIMEOUT: Duration = Duration::from_secs(20);
-/// This has room for two objects of the largest size.
+/// This has room for an object of the largest size.
 const MAX_REPLIES: usize = 16 * MIB;
+/// Ordinary discovery and watch events fit in this, so a cluster that sends huge ones does not stop the others.
+const OWN_REPLIES: usize = MIB;
 
 pub struct Remotes {
     local: Arc<TargetCluster>,
@@ -74,8 +76,9 @@ impl Remotes {
         };
         let subject = format!("{} with {secret}", address_of(&config.cluster_url));
         tracked.set_connecting_to(Some(METRICS.host_label(&config.cluster_url)));
-        let api =
-            Api::new(config, self.client_options.clone()).context("connect to", &subject)?.charging(&self.replies);
+        let api = Api::new(config, self.client_options.clone())
+            .context("connect to", &subject)?
+            .charging(&self.replies.for_one_remote(OWN_REPLIES));
         let connected =
             TargetCluster::connect(api, WatchScope::EachNamespace, self.managed_selector.clone(), Locality::Remote)
                 .await

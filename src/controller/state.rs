@@ -24,6 +24,8 @@ pub struct ResourceState {
     pub warned_for: Option<u64>,
     /// The `edit_digest` at which ownerReferences were last removed, so that it is done once per edit.
     pub orphaned_for: Option<u64>,
+    /// An attempt ran short of memory, perhaps after it had saved the `reconcile-at` token as handled.
+    pub is_request_unfinished: bool,
     /// The finalizer has been removed, though the watch may not have reported that yet.
     pub is_finalized: bool,
 }
@@ -39,6 +41,7 @@ impl ResourceState {
             status_fallback: None,
             warned_for: None,
             orphaned_for: None,
+            is_request_unfinished: false,
             is_finalized: false,
         }
     }

@@ -57,7 +57,7 @@ impl ReleaseReconciler<'_> {
         };
         let cache = match resolver.locate(status, &mut state.release).await {
             Ok(cache) => cache,
-            Err(error) => return (unresolved(error, lifecycle, &events.redactor), edit),
+            Err(error) => return (unresolved(&error, lifecycle, &events.redactor), edit),
         };
         let resolved = resolver.resolve(status.resource.observed(), &cache.location, &mut events.redactor).await;
         request.unready_dependency = resolved.as_ref().ok().and_then(|resolved| resolved.unready_dependency.clone());
@@ -106,7 +106,13 @@ async fn work(
     let is_generation_deployed = ctx.status.current().is_deployed(ctx.status.resource.observed().metadata.generation);
     let (desired, unresolved) = match desired {
         Ok(desired) => (Some(desired), None),
-        Err(error) => (None, Some(unresolved(error, lifecycle, &ctx.events.redactor))),
+        Err(error) => {
+            let report = unresolved(&error, lifecycle, &ctx.events.redactor);
+            if let ResolveError::Failed(error) = error {
+                ctx.request.unread_values = Some(error).filter(Error::is_inconclusive);
+            }
+            (None, Some(report))
+        }
     };
     let desired = desired.as_ref();
     let mut report = match (last_error, unresolved) {
@@ -215,9 +221,9 @@ async fn report_warnings(events: &Recorder, warnings: &[String], reported: &mut 
     }
 }
 
-fn unresolved(error: ResolveError, lifecycle: Lifecycle, redactor: &Redactor) -> Report {
+fn unresolved(error: &ResolveError, lifecycle: Lifecycle, redactor: &Redactor) -> Report {
     Report::from(match error {
-        ResolveError::Missing(wait) => Ok(Outcome::Waiting(wait)),
-        ResolveError::Failed(error) => Err(ReportedError::new(&error, lifecycle, redactor)),
+        ResolveError::Missing(wait) => Ok(Outcome::Waiting(wait.clone())),
+        ResolveError::Failed(error) => Err(ReportedError::new(error, lifecycle, redactor)),
     })
 }

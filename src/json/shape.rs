@@ -17,6 +17,7 @@ pub struct Shape {
     pub tree_size: usize,
     /// How deeply maps and lists are nested.
     pub depth: usize,
+    empty_maps: usize,
 }
 
 pub fn tree_size(json: impl AsRef<[u8]>) -> usize {
@@ -25,7 +26,8 @@ pub fn tree_size(json: impl AsRef<[u8]>) -> usize {
 
 /// The most that the text takes when it is decoded into structs.
 pub fn struct_size(json: impl AsRef<[u8]>) -> usize {
-    tree_size(&json) + STRUCT * memchr::memmem::find_iter(json.as_ref(), b"{}").count()
+    let shape = Shape::of(json.as_ref());
+    shape.tree_size + STRUCT * shape.empty_maps
 }
 
 impl Shape {
@@ -44,8 +46,11 @@ impl Shape {
                 b'{' | b'[' => {
                     depth += 1;
                     shape.depth = shape.depth.max(depth);
-                    if !matches!(json.get(at), Some(b'}' | b']')) {
-                        shape.tree_size += if *byte == b'{' { MAP } else { LIST };
+                    match (byte, json.get(at)) {
+                        (b'{', Some(b'}')) => shape.empty_maps += 1,
+                        (b'{', _) => shape.tree_size += MAP,
+                        (_, Some(b']')) => {}
+                        _ => shape.tree_size += LIST,
                     }
                 }
                 b'}' | b']' => depth = depth.saturating_sub(1),
@@ -76,14 +81,15 @@ mod tests {
     #[test]
     fn containers_count_only_outside_strings() {
         let cases = [
-            ("7", 0, 0),
-            ("{}", 0, 1),
-            (r#""{[,\"\\""#, STRING + 7, 0),
-            (r#"[{"a":0},{"a":[]}]"#, LIST + ENTRY + 2 * (MAP + STRING + 1), 3),
-            (r#"["cut\"#, LIST + STRING + 4, 1),
+            ("7", 0, 0, 0),
+            (r#""{}""#, STRING + 2, 0, 0),
+            ("{}", 0, 1, 1),
+            (r#""{[,\"\\""#, STRING + 7, 0, 0),
+            (r#"[{"a":0},{"a":[]}]"#, LIST + ENTRY + 2 * (MAP + STRING + 1), 3, 0),
+            (r#"["cut\"#, LIST + STRING + 4, 1, 0),
         ];
-        for (json, tree_size, depth) in cases {
-            assert_eq!(Shape::of(json.as_bytes()), Shape { tree_size, depth }, "{json}");
+        for (json, tree_size, depth, empty_maps) in cases {
+            assert_eq!(Shape::of(json.as_bytes()), Shape { tree_size, depth, empty_maps }, "{json}");
         }
     }
 }

@@ -16,6 +16,10 @@ const MAX_DEPTH: usize = 110;
 /// The server cuts a `generateName` to this length and adds a suffix, so that the name fits in a label.
 const MAX_PREFIX_LENGTH: usize = 58;
 const SUFFIX_LENGTH: usize = 5;
+/// A CRD's group, kind and plural together.
+const MAX_TYPE_NAMES: usize = 400;
+/// Real CRDs have a handful.
+const MAX_VERSIONS: usize = 100;
 
 /// An object as a chart wrote it.
 #[derive(Clone, Debug, Default)]
@@ -89,6 +93,13 @@ impl Document {
         let mut tree = self.raw().parse().unwrap_or_default();
         merge::normalize(&mut tree);
         tree
+    }
+
+    /// The memory that each clone takes. Clones share the JSON.
+    pub(super) fn size_of_clone(&self) -> usize {
+        let scales = self.scales.iter().flat_map(|(kind, name)| [kind, name]);
+        let names = [&self.api_version, &self.kind, &self.namespace, &self.name].into_iter().chain(scales);
+        size_of::<Self>() + names.map(String::len).sum::<usize>() + self.defines.len() * size_of::<ApiResource>()
     }
 
     pub fn has_same_text(&self, other: &Self) -> bool {
@@ -188,7 +199,9 @@ fn defined_by(spec: Raw) -> Vec<Arc<ApiResource>> {
     let mut defined = Vec::new();
     versions.each_item(|version| {
         let [name, served, subresources] = version.fields(["name", "served", "subresources"]);
-        if served.parse() == Some(true) && ObjectRef::is_segment(&plural) {
+        // The server refuses longer names, which would be copied for each version.
+        let is_valid = group.0.len() + kind.len() + plural.len() <= MAX_TYPE_NAMES && ObjectRef::is_segment(&plural);
+        if served.parse() == Some(true) && is_valid && defined.len() < MAX_VERSIONS {
             defined.push(Arc::new(ApiResource {
                 api_version: format!("{}/{}", group.text(), name.text()),
                 kind: kind.to_string(),

@@ -13,25 +13,30 @@ use crate::sync::{lock, offload_if};
 const BATCH: usize = 128 * KIB;
 /// Parsing less than this takes less time than a change of threads is worth.
 const MAX_INLINE_BATCH: usize = 16 * KIB;
-/// What an object takes beside its JSON: its names, in the several lists and tables that an operation keeps.
-const PER_OBJECT: usize = 1200;
+/// An operation keeps an object in several lists and tables, which take about as much as this many clones of its
+/// document.
+const CLONES: usize = 5;
 
 /// Each YAML document is parsed once. So revisions share the objects that they have in common, which is most of them.
 pub struct Parser {
     memory: Share,
     /// By the digest of the YAML document.
     parsed: Mutex<HashMap<Digest, Parsed>>,
+    /// The memory for the clones of documents that a manifest has more than once.
+    repeats: Mutex<Reservation>,
 }
 
 struct Parsed {
     /// The objects of one YAML document, or what is wrong with it.
     documents: Result<Vec<Document>, String>,
-    _memory: Reservation,
+    /// The memory that the clones of `documents` take.
+    clones: usize,
+    memory: Reservation,
 }
 
 impl Parser {
     pub fn new(memory: &Share) -> Self {
-        Self { memory: memory.clone(), parsed: Mutex::default() }
+        Self { memory: memory.clone(), parsed: Mutex::default(), repeats: Mutex::new(memory.reserve_nothing()) }
     }
 
     /// Like `manifest::parse`.
@@ -66,12 +71,15 @@ impl Parser {
         let mut batch = Vec::new();
         let mut batch_size = 0;
         let mut seen = HashSet::new();
+        let mut repeated = Vec::new();
         for text in split_documents(manifest) {
             let key = Digest::of([text]);
-            // A manifest may repeat one tiny document millions of times, and each is copied into the result.
-            lists.grow_by(2 * size_of::<Document>())?;
+            // A manifest may hold millions of tiny documents.
+            lists.grow_by(4 * size_of_val(&(key, text)))?;
             texts.push((key, text));
-            if !lock(&self.parsed).contains_key(&key) && seen.insert(key) {
+            if !seen.insert(key) {
+                repeated.push(key);
+            } else if !lock(&self.parsed).contains_key(&key) {
                 batch.push((key, text));
                 batch_size += text.len();
             }
@@ -80,6 +88,8 @@ impl Parser {
             }
         }
         self.add_batch(&batch, batch_size).await?;
+        let parsed = lock(&self.parsed);
+        lock(&self.repeats).grow_by(repeated.iter().map(|key| parsed[key].clones).sum())?;
         Ok(texts)
     }
 
@@ -96,13 +106,30 @@ impl Parser {
 
 impl Parsed {
     fn new(text: &str, memory: &Share) -> Result<Self, Shortage> {
-        let objects = read::objects_within(text, memory)?;
-        let size: usize = objects.iter().flatten().map(|object| object.len() + PER_OBJECT).sum();
-        // The JSON is copied once on its way into a document.
-        let mut reservation = memory.reserve(2 * size + PER_OBJECT)?;
-        let documents = read::documents(objects);
-        reservation.shrink_to(size.max(PER_OBJECT));
-        Ok(Self { documents, _memory: reservation })
+        let mut parsed = Self { documents: Ok(Vec::new()), clones: 0, memory: memory.reserve(2 * size_of::<Self>())? };
+        let objects = match read::objects_within(text, memory)? {
+            Ok(objects) => objects,
+            Err(error) => return parsed.invalid(error.to_string()),
+        };
+        let _objects = memory.reserve(objects.iter().map(String::len).sum())?;
+        let mut documents = Vec::new();
+        for object in objects {
+            parsed.memory.grow_by(object.len())?;
+            let document = match Document::new(&object) {
+                Ok(document) => document,
+                Err(problem) => return parsed.invalid(problem),
+            };
+            let clones = CLONES * document.size_of_clone();
+            parsed.memory.grow_by(clones)?;
+            parsed.clones += clones;
+            documents.push(document);
+        }
+        Ok(Self { documents: Ok(documents), ..parsed })
+    }
+
+    fn invalid(mut self, problem: String) -> Result<Self, Shortage> {
+        self.memory.resize(2 * size_of::<Self>() + problem.len())?;
+        Ok(Self { documents: Err(problem), clones: 0, ..self })
     }
 }
 
@@ -134,7 +161,18 @@ mod tests {
 
     #[tokio::test]
     async fn a_manifest_that_cannot_fit_is_refused_and_not_skipped() {
-        let manifests = [config_map("a", &format!("[{}]", "0,".repeat(MIB))), config_map("a", "b").repeat(50_000)];
+        let list = |api_version: &str, items| {
+            format!(
+                "---\napiVersion: {api_version}\nkind: AList\nitems: [{}]\n",
+                "{metadata: {name: a}},".repeat(items)
+            )
+        };
+        let manifests = [
+            config_map("a", &format!("[{}]", "0,".repeat(200_000))),
+            config_map("a", "b").repeat(10_000),
+            list(&"v".repeat(50_000), 1000),
+            list("v1", 100).repeat(100),
+        ];
         for manifest in manifests {
             let parser = Parser::new(&Share::new(&Budget::new(6 * MIB), Size::Large));
             assert!(matches!(parser.parse_lossy(&manifest).await, Err(Shortage::NeverFits { .. })));

@@ -1,5 +1,7 @@
 //! Reads YAML text into objects.
 
+use std::convert::Infallible;
+
 use helm_chart::yaml;
 use serde_json::Value;
 
@@ -9,6 +11,8 @@ use crate::memory::{KIB, Share, Shortage};
 
 /// Lists of lists are unpacked to this depth. Each level is one more pass over the text.
 const MAX_NESTED_LISTS: usize = 16;
+/// What an item of a list takes beside its text.
+const PER_ITEM: usize = 128;
 
 #[derive(Debug, thiserror::Error)]
 #[error("{source_file} does not render a valid object: {problem}")]
@@ -41,7 +45,12 @@ pub fn source_of(text: &str) -> Option<&str> {
 
 /// The objects in YAML text, each as JSON. A list, such as `List` or `ConfigMapList`, is replaced by its items.
 pub fn objects_within(text: &str, memory: &Share) -> Result<Result<Vec<String>, yaml::Error>, Shortage> {
-    read_within(text, memory, |limit| objects_as_json(text, limit))
+    let documents = match read_within(text, memory, |limit| documents_as_json(text, limit))? {
+        Ok(documents) => documents,
+        Err(error) => return Ok(Err(error)),
+    };
+    let mut held = memory.reserve(documents.iter().map(String::len).sum())?;
+    Ok(Ok(unpack_lists(documents, MAX_NESTED_LISTS, &mut |bytes| held.grow_by(bytes))?))
 }
 
 /// Has `read` parse the YAML `text` within a limit, which is raised as far as `memory` allows.
@@ -52,61 +61,92 @@ pub fn read_within<T>(
 ) -> Result<Result<T, yaml::Error>, Shortage> {
     // Ordinary YAML needs about half of this.
     let guess = 8 * text.len() + 64 * KIB;
-    memory.run_with_limit(guess, read, yaml::Error::is_too_large)
+    memory.run_with_limit(guess, read, yaml::Error::is_out_of_memory)
 }
 
 /// Like `objects_within`, for text that is known to be small enough.
 pub fn objects(text: &str) -> Result<Vec<String>, yaml::Error> {
-    objects_as_json(text, usize::MAX)
+    let Ok(objects) =
+        unpack_lists::<Infallible>(documents_as_json(text, usize::MAX)?, MAX_NESTED_LISTS, &mut |_| Ok(()));
+    Ok(objects)
 }
 
 /// Like `objects`, as trees.
 pub fn parse_objects(text: &str) -> Result<Vec<Value>, yaml::Error> {
-    Ok(objects(text)?.iter().map(|object| Raw(object).parse().unwrap_or_default()).collect())
+    // YAML may be nested more deeply than serde_json allows.
+    objects(text)?.iter().map(|object| Raw(object).parse().map_or_else(|| yaml::parse(object), Ok)).collect()
 }
 
-fn objects_as_json(text: &str, memory_limit: usize) -> Result<Vec<String>, yaml::Error> {
+fn documents_as_json(text: &str, memory_limit: usize) -> Result<Vec<String>, yaml::Error> {
     // Kubernetes' YAML reader adds a missing final newline, which becomes part of a block scalar at the end.
     let text = if text.ends_with('\n') { text } else { &format!("{text}\n") };
+    yaml::documents_as_json(text, memory_limit)
+}
+
+/// `reserve` is asked for the memory of each item, because an item may get a copy of its list's long type.
+fn unpack_lists<E>(
+    documents: Vec<String>,
+    levels: usize,
+    reserve: &mut impl FnMut(usize) -> Result<(), E>,
+) -> Result<Vec<String>, E> {
     let mut objects = Vec::new();
-    for document in yaml::documents_as_json(text, memory_limit)? {
-        unpack_lists(document, MAX_NESTED_LISTS, &mut objects);
+    for document in documents {
+        let Some(list) = List::of(Raw(&document)).filter(|_| levels > 0) else {
+            objects.push(document);
+            continue;
+        };
+        let mut items = Vec::new();
+        let mut reserved = Ok(());
+        list.items.each_item(|item| {
+            if reserved.is_ok() && !item.is_null() {
+                let item = list.typed(item);
+                reserved = reserve(item.len() + PER_ITEM);
+                items.push(item);
+            }
+        });
+        reserved?;
+        objects.extend(unpack_lists(items, levels - 1, reserve)?);
     }
     Ok(objects)
 }
 
-fn unpack_lists(object: String, levels: usize, objects: &mut Vec<String>) {
-    let (mut api_version, mut kind, mut items) = (Raw::NULL, Raw::NULL, None);
-    Raw(&object).each_field(|name, value| match &*name {
-        "apiVersion" => api_version = value,
-        "kind" => kind = value,
-        "items" => items = Some(value).filter(|items| levels > 0 && (items.is_list() || items.is_null())),
-        _ => {}
-    });
-    let (Some(item_kind), Some(items)) = (kind.text().strip_suffix("List").map(|kind| json::string(&kind)), items)
-    else {
-        return objects.push(object);
-    };
-    items.each_item(|item| {
-        // As in client-go, only an item that has neither a kind nor an apiVersion takes those of its list.
-        if item.is_map() && item.fields(["apiVersion", "kind"]).iter().all(|field| field.text().is_empty()) {
-            unpack_lists(item.with(&[("apiVersion", api_version), ("kind", Raw(&item_kind))]), levels - 1, objects);
-        } else if !item.is_null() {
-            unpack_lists(item.0.to_owned(), levels - 1, objects);
-        }
-    });
+struct List<'a> {
+    api_version: Raw<'a>,
+    /// As JSON.
+    item_kind: String,
+    items: Raw<'a>,
 }
 
-/// The documents for what `objects` has returned, or what is wrong with it.
-pub(super) fn documents(objects: Result<Vec<String>, yaml::Error>) -> Result<Vec<Document>, String> {
-    objects.map_err(|error| error.to_string())?.into_iter().map(|object| Document::new(&object)).collect()
+impl<'a> List<'a> {
+    fn of(object: Raw<'a>) -> Option<Self> {
+        let (mut api_version, mut kind, mut items) = (Raw::NULL, Raw::NULL, None);
+        object.each_field(|name, value| match &*name {
+            "apiVersion" => api_version = value,
+            "kind" => kind = value,
+            "items" => items = Some(value).filter(|items| items.is_list() || items.is_null()),
+            _ => {}
+        });
+        Some(Self { api_version, items: items?, item_kind: json::string(&kind.text().strip_suffix("List")?) })
+    }
+
+    /// As in client-go, only an item that has neither a kind nor an apiVersion takes those of its list.
+    fn typed(&self, item: Raw) -> String {
+        if item.is_map() && item.fields(["apiVersion", "kind"]).iter().all(|field| field.text().is_empty()) {
+            item.with(&[("apiVersion", self.api_version), ("kind", Raw(&self.item_kind))])
+        } else {
+            item.0.to_owned()
+        }
+    }
 }
 
 /// `origin` names the text in errors where it has no `# Source:` lines. A reconcile uses a `Parser` instead.
 pub fn parse(manifest: &str, origin: &str) -> Result<Vec<Document>, InvalidManifest> {
     let mut all = Vec::new();
     for text in split_documents(manifest) {
-        all.extend(documents(objects(text)).map_err(|problem| InvalidManifest::new(text, origin, problem))?);
+        let invalid = |problem| InvalidManifest::new(text, origin, problem);
+        for object in objects(text).map_err(|error| invalid(error.to_string()))? {
+            all.push(Document::new(&object).map_err(invalid)?);
+        }
     }
     Ok(all)
 }

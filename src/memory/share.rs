@@ -20,8 +20,8 @@ pub enum Shortage {
         needed.div_ceil(MIB), limit / MIB, budget / MIB
     )]
     NeverFits { needed: usize, limit: usize, budget: usize },
-    #[error("the unfinished replies of remote clusters already take {} MiB of memory", limit / MIB)]
-    RemoteReplies { limit: usize },
+    #[error("the unfinished replies of remote clusters take all the memory that they may")]
+    RemoteReplies,
 }
 
 /// Clones are the same share. The default one has no limit, and is for commands other than `run`.
@@ -49,6 +49,8 @@ enum Source {
     Budget { grant: Grant, may_become: Size },
     /// Watches and discovery cannot stop and wait for the budget, because reconciles that hold it wait for them.
     RemoteReplies { limit: usize },
+    /// What one remote cluster needs beyond `own` comes from the share of them all.
+    OneRemote { own: usize, borrowed: Reservation },
 }
 
 /// Memory that is in use. Dropping it makes the memory available to the rest of the share.
@@ -78,6 +80,11 @@ impl Share {
     /// A fixed amount beside the budget, for what remote clusters send outside any reconcile.
     pub fn for_remote_replies(limit: usize) -> Self {
         Self::of(Source::RemoteReplies { limit })
+    }
+
+    /// One cluster's part of `for_remote_replies`. It has `own` bytes more, which the others cannot use up.
+    pub fn for_one_remote(&self, own: usize) -> Self {
+        Self::of(Source::OneRemote { own, borrowed: self.reserve_nothing() })
     }
 
     fn of(source: Source) -> Self {
@@ -164,9 +171,17 @@ pub fn is_slow(bytes: usize) -> bool {
 }
 
 impl State {
+    fn remove(&mut self, bytes: usize) {
+        self.reserved -= bytes;
+        if let Source::OneRemote { own, borrowed } = &mut self.source {
+            borrowed.shrink_to(self.reserved.saturating_sub(*own));
+        }
+    }
+
     fn add(&mut self, bytes: usize) -> Result<(), Shortage> {
         let needed = self.reserved.saturating_add(bytes);
         self.source.check(needed)?;
+        self.source.borrow_for(needed)?;
         // After one shortage every reservation fails, so that the reconcile soon ends and frees its memory.
         if self.shortfall.is_some() || !self.source.try_cover(needed) {
             self.shortfall = self.shortfall.max(Some(needed));
@@ -183,6 +198,7 @@ impl Source {
         match self {
             Self::Budget { grant, .. } => grant.budget.limit(Size::Large),
             Self::RemoteReplies { limit } => *limit,
+            Self::OneRemote { own, borrowed } => own + borrowed.bytes + borrowed.share.headroom(),
         }
     }
 
@@ -191,7 +207,14 @@ impl Source {
         match self {
             _ if needed <= limit => Ok(()),
             Self::Budget { grant, .. } => Err(Shortage::NeverFits { needed, limit, budget: grant.budget.total() }),
-            Self::RemoteReplies { .. } => Err(Shortage::RemoteReplies { limit }),
+            Self::RemoteReplies { .. } | Self::OneRemote { .. } => Err(Shortage::RemoteReplies),
+        }
+    }
+
+    fn borrow_for(&mut self, needed: usize) -> Result<(), Shortage> {
+        match self {
+            Self::OneRemote { own, borrowed } => borrowed.resize(needed.saturating_sub(*own)),
+            Self::Budget { .. } | Self::RemoteReplies { .. } => Ok(()),
         }
     }
 
@@ -202,7 +225,7 @@ impl Source {
             Self::Budget { grant, may_become } => {
                 needed <= grant.bytes() || (grant.budget.size_of(needed) <= *may_become && grant.try_grow_to(needed))
             }
-            Self::RemoteReplies { .. } => true,
+            Self::RemoteReplies { .. } | Self::OneRemote { .. } => true,
         }
     }
 }
@@ -229,7 +252,7 @@ impl Reservation {
     pub fn shrink_to(&mut self, bytes: usize) {
         let freed = self.bytes.saturating_sub(bytes);
         self.bytes -= freed;
-        self.share.state(|state| state.reserved -= freed);
+        self.share.state(|state| state.remove(freed));
     }
 
     /// Keeps the memory reserved for as long as `value` lives.

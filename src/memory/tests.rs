@@ -106,10 +106,13 @@ fn work_of_unknown_size_gets_more_until_it_fits_or_never_could() {
 }
 
 #[test]
-fn the_replies_of_remote_clusters_get_room_again_after_a_refusal() {
-    let share = Share::for_remote_replies(MIB);
-    let first = share.reserve(MIB).unwrap();
-    assert_eq!(share.reserve(1).map(drop), Err(Shortage::RemoteReplies { limit: MIB }));
-    drop(first);
-    assert!(share.reserve(MIB).is_ok());
+fn a_remote_cluster_can_use_up_only_the_memory_that_all_of_them_share() {
+    let common = Share::for_remote_replies(4 * MIB);
+    let [greedy, other] = [(); 2].map(|()| common.for_one_remote(MIB));
+    let held = greedy.reserve(5 * MIB).unwrap();
+    assert_eq!(greedy.reserve(1).map(drop), Err(Shortage::RemoteReplies));
+    assert_eq!(other.reserve(MIB + 1).map(drop), Err(Shortage::RemoteReplies));
+    assert!(other.reserve(MIB).is_ok());
+    drop(held);
+    assert!(other.reserve(5 * MIB).is_ok());
 }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use tokio::time::Instant;
 
 use super::cache::{DriftState, ReleaseCache};
+use super::error::Error;
 use super::lookup::Lookups;
 use super::objects::Objects;
 use super::options::ReleaseOptions;
@@ -40,6 +41,8 @@ pub struct Request {
     pub lookups: Lookups,
     /// The `depends-on` entry that holds back an install or an upgrade.
     pub unready_dependency: Option<Wait>,
+    /// Why the values could not be read, if that says nothing about whether they are valid.
+    pub unread_values: Option<Error>,
     pub memory: Share,
 }
 

@@ -233,7 +233,7 @@ mod tests {
             (Error::DeletedMeanwhile(String::new()), Conflict, None),
             (Error::NotServedYet(String::new()), Conflict, None),
             (memory(Shortage::Busy), Conflict, None),
-            (memory(Shortage::RemoteReplies { limit: 1 }), Transient, None),
+            (memory(Shortage::RemoteReplies), Transient, None),
             (
                 memory(Shortage::NeverFits { needed: 2, limit: 1, budget: 1 }),
                 InvalidInput,

@@ -9,7 +9,7 @@ use serde::Deserialize;
 
 use super::error::Error;
 use crate::cluster::{ApiContext, ApiResource, ObjectRef};
-use crate::json::{self, Raw};
+use crate::json::{self, Raw, Shape};
 use crate::manifest;
 use crate::memory::Share;
 use crate::watches::{SourceKind, ValuesSource};
@@ -51,8 +51,44 @@ pub fn values(wanted: &ValuesSource, source: &ObjectRef, body: &[u8], memory: &S
     let parse = |limit| yaml::parse_as_json(&text, limit);
     let values = manifest::read_within(&text, memory, parse).object_context("read", source)?;
     match values.map_err(|error| invalid(error.to_string()))? {
+        values if Shape::of(values.as_bytes()).depth > json::MAX_DEPTH => {
+            Err(invalid("it is nested too deeply".into()))
+        }
         values if Raw(&values).is_map() => Ok(Some(values)),
         values if Raw(&values).is_null() => Ok(Some("{}".into())),
         _ => Err(invalid("it must hold a YAML map of values".into())),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    #[test]
+    fn a_source_is_read_whole_or_refused() {
+        let nested = |levels: usize| format!("{}1{}", "{a: ".repeat(levels), "}".repeat(levels));
+        let aliases: String = (1..40).map(|n| format!("a{n}: &a{n} [*a{0}, *a{0}]\n", n - 1)).collect();
+        let cases = [
+            ("password: x".to_owned(), None),
+            ("# nothing".to_owned(), None),
+            (nested(json::MAX_DEPTH), None),
+            (nested(json::MAX_DEPTH + 1), Some("nested too deeply")),
+            ("[1]".to_owned(), Some("must hold a YAML map")),
+            (format!("a0: &a0 x\n{aliases}"), Some("the document is too large")),
+        ];
+        let wanted = ValuesSource { kind: SourceKind::ConfigMap, name: "a".into(), key: "values.yaml".into() };
+        for (text, refusal) in cases {
+            let body = json::bytes(&json!({"data": {"values.yaml": text}}));
+            let memory = Share::new(&crate::memory::Budget::new(48 << 20), crate::memory::Size::Large);
+            match (values(&wanted, &reference(wanted.kind, "shop", "a"), &body, &memory), refusal) {
+                (Ok(Some(values)), None) => assert!(Raw(&values).parse::<Value>().is_some_and(|tree| tree.is_object())),
+                (Err(error @ Error::Source { .. }), Some(words)) => {
+                    assert!(error.to_string().contains(words), "{error}")
+                }
+                (result, _) => panic!("{text}: {result:?}"),
+            }
+        }
     }
 }

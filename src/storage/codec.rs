@@ -213,6 +213,20 @@ mod tests {
     }
 
     #[test]
+    fn reading_a_record_takes_no_more_than_was_checked_before_it_was_written() {
+        let hooks = vec![crate::testing::hook(json!({"events": ["test"], "manifest": "a: {}"})); 1000];
+        let manifests = ["a: {}\n".repeat(100_000), "\"".repeat(100_000), "#".repeat(100_000)];
+        for (manifest, hooks) in manifests.iter().flat_map(|manifest| [(manifest, &hooks[..]), (manifest, &[])]) {
+            let content = crate::testing::content(manifest, hooks);
+            let packed = pack(&content);
+            let memory = Share::new(&Budget::new(48 * MIB), Size::Large);
+            decode(&packed.clone().finish(&Info::default()), &memory).unwrap();
+            // The description of the revision is added later, and is small.
+            assert!(memory.peak() <= memory_to_decode(&content, &packed) + 4096, "{}", &manifest[..5]);
+        }
+    }
+
+    #[test]
     fn a_cut_record_is_unreadable_whatever_size_it_seems_to_announce() {
         let memory = Share::new(&Budget::new(6 * MIB), Size::Large);
         let (content, info, _) = decode(b"{}", &memory).unwrap();

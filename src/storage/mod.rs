@@ -129,9 +129,9 @@ impl<'a> Storage<'a> {
         Ok(())
     }
 
-    /// Fails if the memory budget is too small to read the record again once it is stored.
+    /// Fails if the memory budget is too small to read the compressed record again once it is stored.
     pub fn check_readable(&self, record: &Record) -> Result<(), Error> {
-        let needed = codec::memory_to_decode(record.content());
+        let needed = record.memory_to_read_again();
         Ok(self.api.memory().check_fits(needed).object_context("write", &self.release.secret(record.revision()))?)
     }
 

@@ -207,6 +207,12 @@ impl Record {
         self.packed.as_ref().map_or(0, codec::Packed::len)
     }
 
+    /// What reading the record takes beyond what it takes now. It must be compressed.
+    pub(super) fn memory_to_read_again(&self) -> usize {
+        let needed = self.packed.as_ref().map_or(0, |packed| codec::memory_to_decode(&self.content, packed));
+        needed.saturating_sub(self.content.memory.bytes())
+    }
+
     /// Compresses the content, which is the costly part of a write.
     pub(super) fn compress(&mut self) -> Result<(), TooLarge> {
         // The size is that of the base64, with room for the description of a failure.

@@ -137,16 +137,16 @@ fn has_delete_hooks(record: &Record) -> bool {
     record.content().hooks.iter().any(|hook| hook.runs_on(HookEvent::PreDelete) || hook.runs_on(HookEvent::PostDelete))
 }
 
-/// `None` if the chart cannot be rendered, which must not block the deletion.
+/// `None` if the chart cannot be rendered, which must not block the deletion. But a delete hook may take a backup, so it
+/// is not skipped because of an outage or for want of memory.
 async fn render_hooks(
     ctx: &mut Context<'_>,
     desired: Option<&Desired>,
     record: &Record,
 ) -> Result<Option<Vec<StoredHook>>, Error> {
-    let Some(desired) = desired else { return Ok(None) };
+    let Some(desired) = desired else { return ctx.request.unread_values.take().map_or(Ok(None), Err) };
     match ctx.renderer.render(desired, &RenderOptions::like(record), &mut ctx.events.redactor).await {
         Ok(rendered) => Ok(Some(rendered.content.hooks)),
-        // A delete hook may take a backup, so it is not skipped for want of memory.
         Err(error) if error.is_inconclusive() => Err(error),
         Err(_) => Ok(None),
     }

@@ -39,9 +39,10 @@ pub fn unpacked_size(file: &[u8]) -> usize {
     }
 }
 
-/// What reading the record of `content` takes, beside the content itself: its JSON, and a buffer to unescape that in.
-pub fn memory_to_decode(content: &Content) -> usize {
-    content.chart.json_len() + 2 * content.size()
+/// The most that reading the record of `content` takes: the file three times, its JSON, and each field twice.
+pub fn memory_to_decode(content: &Content, packed: &Packed) -> usize {
+    let lists = json::struct_size(json::bytes(&(&content.hooks, &content.draws)));
+    3 * packed.len() + packed.unpacked + 2 * (packed.unpacked - content.chart.json_len() + lists)
 }
 
 /// A record of ours also gives back its compressed parts.

@@ -140,3 +140,23 @@ fn a_list_is_limited_by_the_budget_and_never_cut_short() {
     let _operator = env.start_operator_with("--memory-budget=48Mi");
     assert_eq!(env.wait_until_exists("secret/count")["data"]["count"], BASE64_STANDARD.encode("10"));
 }
+
+#[test]
+fn the_delete_hook_of_a_release_from_helm_is_not_skipped_for_want_of_memory() {
+    let env = TestEnv::new("hugedelete", &[MESSAGE, &hook_pod("backup", "pre-delete", "")]);
+    env.helm("install x --set message=one").arg(env.dir().join("chart")).run();
+    let metadata = json!({"name": "x", "finalizers": ["helm.sdk.operatorframework.io/uninstall-release"]});
+    let spec = json!({"message": "one", "unused": small_maps()});
+    create(
+        &env,
+        &json!({"apiVersion": format!("{}/v1", env.group), "kind": "App", "metadata": metadata, "spec": spec}),
+    );
+    env.patch_status(&env.resource("x"), json!({"deployedRelease": {"name": "x"}}));
+    env.kubectl("delete --wait=false").arg(env.resource("x")).run();
+    let _operator = env.start_operator_with("--memory-budget=12Mi");
+    env.wait_for_not_ready("x", REFUSED, "cannot read the spec");
+    assert_eq!(env.config_map_data("x")["message"], "one");
+
+    env.patch(&env.resource("x"), json!({"spec": {"unused": null}}));
+    env.wait_for_not_ready("x", "WaitingForHook", "backup");
+}

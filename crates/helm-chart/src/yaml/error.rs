@@ -69,12 +69,12 @@ impl Error {
 
     /// Whether one of our limits refused a text that Helm might read.
     pub(crate) fn is_limit(&self) -> bool {
-        matches!(self.0.problem, Problem::TooDeep) || self.is_too_large()
+        matches!(self.0.problem, Problem::TooDeep | Problem::TooLarge | Problem::OutOfMemory)
     }
 
-    /// Whether the text was refused for the memory that it needs, and may well be sound YAML.
-    pub fn is_too_large(&self) -> bool {
-        matches!(self.0.problem, Problem::TooLarge | Problem::OutOfMemory)
+    /// Whether the text was refused for the caller's limit on memory, and may be read with a higher one.
+    pub fn is_out_of_memory(&self) -> bool {
+        matches!(self.0.problem, Problem::OutOfMemory)
     }
 
     /// The text that `fromYaml` hands to a chart. go-yaml names no line for the first one, and is one short for faults

@@ -10,7 +10,7 @@ use super::{Document, Node, Scalar, for_each_stretch, json_input, may_be_json};
 const BYTES_PER_DOCUMENT: usize = 64;
 
 /// What [`parse`](super::parse) reads, as the JSON that `serde_json::to_string` would make of it, in about
-/// `memory_limit` bytes at most. [`Error::is_too_large`] tells that limit from a fault in the text.
+/// `memory_limit` bytes at most. [`Error::is_out_of_memory`] tells that limit from a fault in the text.
 pub fn parse_as_json(text: &str, memory_limit: usize) -> Result<String, Error> {
     write(&parse(text, memory_limit)?, Numbers::AsWritten, text.len(), memory_limit)
 }

@@ -58,11 +58,11 @@ fn memory_stays_near_the_limit() {
         on_large_stack(|| {
             let held = allocation_counter::measure(|| match documents_as_json(&text, LIMIT) {
                 Ok(_) => assert!(fits, "{name}"),
-                Err(error) => assert!(error.is_too_large() && !fits, "{name}: {error}"),
+                Err(error) => assert!(error.is_out_of_memory() && !fits, "{name}: {error}"),
             });
             // The counter sees both the old and the new block of a buffer that grows.
             assert!(held.bytes_max < 2 * LIMIT as u64, "{name}: {}", held.bytes_max);
         });
     }
-    assert!(!parse_as_json("a: b: c", LIMIT).unwrap_err().is_too_large());
+    assert!(!parse_as_json("a: b: c", LIMIT).unwrap_err().is_out_of_memory());
 }
