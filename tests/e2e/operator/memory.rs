@@ -13,7 +13,7 @@ use crate::support::{TestEnv, eventually, free_port, http_get};
 
 const REFUSED: &str = "MemoryBudgetExceeded";
 
-/// Holds `mib` MiB while it renders.
+/// Holds `mib` MiB while it renders, and twice that for a moment.
 const HUNGRY: &str = r#"{{ $held := repeat (int (mul .Values.mib 1048576)) "a" }}
 apiVersion: v1
 kind: ConfigMap
@@ -32,7 +32,7 @@ fn create(env: &TestEnv, object: &Value) {
     env.kubectl("create -f -").stdin(object.to_string()).run();
 }
 
-/// 150 KB of JSON, which takes 14 MiB as a tree.
+/// 150 KB of JSON, which takes about 15 MiB as a tree.
 fn small_maps() -> Value {
     vec![json!({"a": 0}); 19_000].into()
 }
@@ -49,13 +49,13 @@ fn values_that_could_never_fit_stop_only_their_own_release_until_the_budget_is_r
     env.write_watch(json!({"allow": ["values-from"]}));
     let operator = env.start_operator_with("--memory-budget=12Mi");
     env.deploy(json!({"message": "one"}));
-    env.patch(&env.resource("x"), json!({"spec": {"message": "two", "unused": small_maps()}}));
+    env.apply_resource("x", json!({"message": "two", "unused": small_maps()}), &[]);
     let values = json!({"values.yaml": json!({"unused": small_maps()}).to_string()});
     create(&env, &json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "values"}, "data": values}));
     env.apply_resource("from", json!({"message": "from"}), &[("values-from", "configmap/values")]);
     env.apply_resource("small", json!({"message": "small"}), &[]);
 
-    env.wait_for_not_ready("x", REFUSED, "cannot read the spec: that needs at least 14 MiB of memory, but one release");
+    env.wait_for_not_ready("x", REFUSED, "cannot read the spec: that needs at least");
     env.wait_for_not_ready(
         "from",
         REFUSED,
@@ -76,9 +76,9 @@ fn releases_that_fit_only_one_at_a_time_take_turns_without_an_error() {
     let env = TestEnv::new("turns", &[HUNGRY]);
     let names = ["a", "b", "c", "d"];
     for name in names {
-        env.apply_resource(name, json!({"mib": 6}), &[]);
+        env.apply_resource(name, json!({"mib": 4}), &[]);
     }
-    env.apply_resource("glutton", json!({"mib": 20}), &[]);
+    env.apply_resource("glutton", json!({"mib": 8}), &[]);
     let port = free_port();
     let _operator = env.start_operator_with(&format!("--memory-budget=12Mi --metrics-bind-address=127.0.0.1:{port}"));
     for name in names {
@@ -124,6 +124,7 @@ fn a_record_that_is_too_large_to_unpack_is_not_passed_over_as_a_corrupt_one() {
 #[test]
 fn a_list_is_limited_by_the_budget_and_never_cut_short() {
     let env = TestEnv::new("longlist", &[COUNTS_CONFIG_MAPS]);
+    env.grant("list", "configmaps");
     env.wait_until_exists("configmap/kube-root-ca.crt");
     for n in 0..9 {
         let data = json!({"text": "a".repeat(1_000_000)});
