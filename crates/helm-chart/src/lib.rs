@@ -40,4 +40,4 @@ pub use host::{Host, Offline};
 pub use manifest::{Hook, install_order, select_templates, uninstall_order};
 pub use package::{Dependency, version_matches};
 pub use render::{Consulted, Crd, CrdFile, Parts, Release, Rendered, RenderedRelease, Request, StoredChart};
-pub use values::{Values, merge_values, parse_values, parse_values_as_json};
+pub use values::{Values, merge_values, parse_values};

@@ -31,12 +31,6 @@ pub fn parse_values(path: &str, bytes: &[u8]) -> Result<Values, Error> {
     }
 }
 
-/// What [`parse_values`] reads, as the JSON that `serde_json::to_string` would make of it, in about `memory_limit`
-/// bytes at most.
-pub fn parse_values_as_json(bytes: &[u8], memory_limit: usize) -> Result<String, yaml::Error> {
-    yaml::values_as_json(&yaml::text(bytes)?, memory_limit)
-}
-
 /// Lays `stronger` over `values`, as a later `-f` is laid over an earlier one: maps merge key by key, and anything
 /// else, null included, replaces what was there.
 pub fn merge_values(values: &mut Values, stronger: Values) {

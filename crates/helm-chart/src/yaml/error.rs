@@ -39,7 +39,6 @@ pub(super) enum Problem {
     TooLarge,
     /// The caller's limit, where `TooLarge` is the one that every document has.
     OutOfMemory,
-    NotAMap,
 }
 
 impl Error {
@@ -146,7 +145,6 @@ impl fmt::Display for Problem {
             Self::BadKey => f.write_str("invalid map key: a key must be a string, a number or a boolean"),
             Self::NotFinite(value) => write!(f, "unsupported value: {value}"),
             Self::OutOfMemory => f.write_str("the document is too large for the memory that it may use"),
-            Self::NotAMap => f.write_str("the document must be a map"),
             Self::TooDeep => write!(f, "nested more than {MAX_DEPTH} levels deep"),
             Self::TooLarge => write!(f, "the document is too large: over {} MiB once loaded", MAX_WEIGHT >> 20),
         }

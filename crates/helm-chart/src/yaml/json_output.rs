@@ -12,7 +12,7 @@ const BYTES_PER_DOCUMENT: usize = 64;
 /// What [`parse`](super::parse) reads, as the JSON that `serde_json::to_string` would make of it, in about
 /// `memory_limit` bytes at most. [`Error::is_out_of_memory`] tells that limit from a fault in the text.
 pub fn parse_as_json(text: &str, memory_limit: usize) -> Result<String, Error> {
-    write(&parse(text, memory_limit)?, Numbers::AsWritten, text.len(), memory_limit)
+    write(&parse(text, memory_limit)?, text.len(), memory_limit)
 }
 
 /// What [`documents`](super::documents) reads, each as in [`parse_as_json`]. The limit is for all of them together.
@@ -27,23 +27,13 @@ pub fn documents_as_json(text: &str, memory_limit: usize) -> Result<Vec<String>,
     for_each_stretch(text, |stretch| {
         let document = parse(stretch, room)?;
         if !document.root().is_null() {
-            let json = write(&document, Numbers::AsWritten, stretch.len(), room)?;
+            let json = write(&document, stretch.len(), room)?;
             room = room.saturating_sub(json.len() + BYTES_PER_DOCUMENT);
             documents.push(json);
         }
         Ok(())
     })?;
     Ok(documents)
-}
-
-/// A values file, which holds a map or nothing, and in which every number is a float.
-pub(crate) fn values_as_json(text: &str, memory_limit: usize) -> Result<String, Error> {
-    let document = parse(text, memory_limit)?;
-    match document.root() {
-        root if root.is_mapping() => write(&document, Numbers::Floats, text.len(), memory_limit),
-        root if root.is_null() => Ok("{}".to_owned()),
-        root => Err(root.fault(Problem::NotAMap)),
-    }
 }
 
 /// The values of a stream of JSON, or `None` if the text is not one.
@@ -53,7 +43,7 @@ fn json_stream(text: &str, mut room: usize) -> Result<Option<Vec<String>>, Error
     for value in &mut stream {
         let Ok(value) = value else { return Ok(None) };
         let Some(document) = json_input::parse(value.get(), room)? else { return Ok(None) };
-        let json = write(&document, Numbers::AsWritten, value.get().len(), room)?;
+        let json = write(&document, value.get().len(), room)?;
         room = room.saturating_sub(json.len() + BYTES_PER_DOCUMENT);
         documents.push(json);
     }
@@ -64,16 +54,10 @@ fn parse(text: &str, memory_limit: usize) -> Result<Document<'_>, Error> {
     Document::parse_within(text, &mut |bytes| bytes <= memory_limit)
 }
 
-#[derive(Clone, Copy, PartialEq)]
-enum Numbers {
-    AsWritten,
-    Floats,
-}
-
-fn write(document: &Document, numbers: Numbers, expected_len: usize, memory_limit: usize) -> Result<String, Error> {
+fn write(document: &Document, expected_len: usize, memory_limit: usize) -> Result<String, Error> {
     let room = memory_limit.saturating_sub(document.size());
     let output = Output { bytes: Vec::with_capacity(expected_len.min(room / 2)), room };
-    let mut writer = Writer { output, entries: Vec::new(), numbers };
+    let mut writer = Writer { output, entries: Vec::new() };
     if let Err(error) = writer.node(document.root()) {
         drop(writer);
         // The writer goes in the order of the keys, but the fault to report is the first in the text.
@@ -88,7 +72,6 @@ struct Writer<'a> {
     output: Output,
     /// The entries of all the mappings that are being written, innermost last.
     entries: Vec<Entry<'a>>,
-    numbers: Numbers,
 }
 
 struct Entry<'a> {
@@ -158,8 +141,6 @@ impl<'a> Writer<'a> {
         match *scalar {
             Scalar::Null => serde_json::to_writer(output, &()),
             Scalar::Bool(truth) => serde_json::to_writer(output, &truth),
-            Scalar::Int(number) if self.numbers == Numbers::Floats => serde_json::to_writer(output, &(number as f64)),
-            Scalar::Uint(number) if self.numbers == Numbers::Floats => serde_json::to_writer(output, &(number as f64)),
             Scalar::Int(number) => serde_json::to_writer(output, &number),
             Scalar::Uint(number) => serde_json::to_writer(output, &number),
             Scalar::Float(number) => serde_json::to_writer(output, &number),

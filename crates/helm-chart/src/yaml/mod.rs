@@ -32,7 +32,6 @@ pub use encoding::decode;
 pub(crate) use encoding::{is_allowed, replace_invalid_bytes, text};
 pub use error::Error;
 pub(crate) use fields::Misfit;
-pub(crate) use json_output::values_as_json;
 pub use json_output::{documents_as_json, parse_as_json};
 pub(crate) use resolve::Scalar;
 

@@ -22,8 +22,6 @@ fn assert_same(text: &str) {
     assert_eq!(parse_as_json(text, usize::MAX), yaml::parse(text).map(|value| value.to_string()), "{text:?}");
     let documents = yaml::documents(text).map(|documents| documents.iter().map(Value::to_string).collect());
     assert_eq!(documents_as_json(text, usize::MAX), documents, "{text:?}");
-    let values = helm_chart::parse_values("file", text.as_bytes()).map(|values| Value::from(values).to_string());
-    assert_eq!(helm_chart::parse_values_as_json(text.as_bytes(), usize::MAX).ok(), values.ok(), "{text:?}");
 }
 
 #[test]
