@@ -5,7 +5,6 @@
 //! a larger share, and starts again. So nothing waits for memory while it holds some, and reconciles cannot
 //! deadlock.
 
-#[cfg(all(target_os = "linux", target_env = "gnu"))]
 pub mod allocator;
 mod budget;
 pub mod container;

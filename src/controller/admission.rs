@@ -69,7 +69,6 @@ impl Workers {
         if shortfall.is_none() && self.budget.size_of(peak) == Size::Large {
             self.usual_large_share.store(peak, Ordering::Relaxed);
         }
-        #[cfg(all(target_os = "linux", target_env = "gnu"))]
         if peak > self.budget.total() / 4 {
             crate::memory::allocator::trim();
         }

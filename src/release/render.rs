@@ -68,7 +68,7 @@ impl RenderOptions {
     }
 }
 
-/// Every method that reads a manifest registers its Secrets with the redactor, before an error can quote them.
+/// Every method that takes a redactor registers the manifest's Secrets with it, before an error can quote them.
 pub struct Renderer<'a> {
     options: &'a ReleaseOptions<'a>,
     target: &'a TargetCluster,

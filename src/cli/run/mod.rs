@@ -38,7 +38,6 @@ const GRACE: Duration = Duration::from_secs(5);
 const EXIT_DEADLINE: Duration = Duration::from_secs(8);
 
 pub fn run(args: Args) -> Outcome {
-    #[cfg(all(target_os = "linux", target_env = "gnu"))]
     crate::memory::allocator::configure();
     log::init(args.log_format());
     let thread =
@@ -208,7 +207,6 @@ fn load_watches(args: &Args) -> Result<Vec<Watch>, Failure> {
     for warning in &loaded.warnings {
         tracing::warn!("{warning}");
     }
-    #[cfg(all(target_os = "linux", target_env = "gnu"))]
     crate::memory::allocator::trim();
     Ok(loaded.watches)
 }
