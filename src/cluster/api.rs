@@ -13,14 +13,16 @@ use kube::client::Body;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tokio::time::timeout;
+use tower::BoxError;
 
 use super::body::{Buffer, MAX_OBJECT};
+use super::client::{self, Client, ReplyBody};
+use super::counters::RequestCounters;
 use super::error::root_cause;
 use super::throttle::Throttle;
 use super::{ApiError, ObjectRef, Warnings, WriteFence};
 use crate::json;
 use crate::memory::{Share, Shortage};
-use crate::telemetry::metrics::{HostLabel, METRICS};
 
 pub(super) const JSON: &str = "application/json";
 pub(super) const PARTIAL_METADATA: &str =
@@ -40,9 +42,9 @@ pub struct Api {
 }
 
 struct Connection {
-    client: kube::Client,
+    client: Client,
     address: String,
-    host: HostLabel,
+    counters: RequestCounters,
     throttle: Option<Throttle>,
     options: ClientOptions,
 }
@@ -99,18 +101,18 @@ impl Propagation {
 impl Api {
     pub fn new(config: kube::Config, options: ClientOptions) -> Result<Self, ApiError> {
         let url = config.cluster_url.clone();
-        match super::client::connect(config) {
+        match client::connect(config) {
             Ok(client) => Ok(Self::from_client(client, &url, options)),
             Err(error) => Err(ApiError::Unreachable { address: address_of(&url), cause: root_cause(&error) }),
         }
     }
 
     /// Sends requests through any client, such as one for a fake server. `url` names the server in errors and metrics.
-    pub fn from_client(client: kube::Client, url: &Uri, options: ClientOptions) -> Self {
+    pub fn from_client(client: Client, url: &Uri, options: ClientOptions) -> Self {
         let connection = Connection {
             client,
             address: address_of(url),
-            host: METRICS.host_label(url),
+            counters: RequestCounters::new(url),
             throttle: Throttle::new(options.qps),
             options,
         };
@@ -122,7 +124,7 @@ impl Api {
     }
 
     pub fn default_namespace(&self) -> &str {
-        self.connection.client.default_namespace()
+        &self.connection.client.default_namespace
     }
 
     pub fn options(&self) -> &ClientOptions {
@@ -240,12 +242,18 @@ impl Api {
         }
     }
 
-    pub(super) async fn call(&self, method: Method, path: &str, accept: &str, body: Bytes) -> Result<Bytes, ApiError> {
+    pub(super) async fn call(
+        &self,
+        method: Method,
+        path: &str,
+        accept: &'static str,
+        body: Bytes,
+    ) -> Result<Bytes, ApiError> {
         self.collect(self.open(method, path, accept, body).await?, MAX_OBJECT).await
     }
 
     /// Reads a whole reply of at most `limit` bytes.
-    pub(super) async fn collect(&self, mut body: Body, limit: usize) -> Result<Bytes, ApiError> {
+    pub(super) async fn collect(&self, mut body: ReplyBody, limit: usize) -> Result<Bytes, ApiError> {
         let mut buffer = Buffer::new(limit, &self.memory);
         buffer.expect(body.size_hint().lower().try_into().unwrap_or(usize::MAX))?;
         let read = async {
@@ -259,11 +267,23 @@ impl Api {
     }
 
     /// Sends a request, and returns the body of a successful reply unread.
-    pub(super) async fn open(&self, method: Method, path: &str, accept: &str, body: Bytes) -> Result<Body, ApiError> {
+    pub(super) async fn open(
+        &self,
+        method: Method,
+        path: &str,
+        accept: &'static str,
+        body: Bytes,
+    ) -> Result<ReplyBody, ApiError> {
         self.request(method, path, accept, body).await.map(Response::into_body)
     }
 
-    async fn request(&self, method: Method, path: &str, accept: &str, body: Bytes) -> Result<Response<Body>, ApiError> {
+    async fn request(
+        &self,
+        method: Method,
+        path: &str,
+        accept: &'static str,
+        body: Bytes,
+    ) -> Result<Response<ReplyBody>, ApiError> {
         let mut retries = 0;
         loop {
             let error = match self.send(&method, path, accept, body.clone()).await {
@@ -280,8 +300,14 @@ impl Api {
         }
     }
 
-    async fn send(&self, method: &Method, path: &str, accept: &str, body: Bytes) -> Result<Response<Body>, ApiError> {
-        let Connection { client, host, throttle, options, .. } = &*self.connection;
+    async fn send(
+        &self,
+        method: &Method,
+        path: &str,
+        accept: &'static str,
+        body: Bytes,
+    ) -> Result<Response<ReplyBody>, ApiError> {
+        let Connection { client, counters, throttle, options, .. } = &*self.connection;
         if let Some(throttle) = throttle {
             throttle.acquire().await;
         }
@@ -297,15 +323,14 @@ impl Api {
             .method(method)
             .uri(path)
             .header(header::USER_AGENT, HeaderValue::from_static(concat!("helm-operator/", env!("CARGO_PKG_VERSION"))))
-            .header(header::ACCEPT, accept)
-            .header(header::CONTENT_TYPE, content_type);
+            .header(header::ACCEPT, HeaderValue::from_static(accept))
+            .header(header::CONTENT_TYPE, HeaderValue::from_static(content_type));
         if let Some(user) = &self.impersonated_user {
             request = request.header("Impersonate-User", user);
         }
         let request = request.body(Body::from(body)).map_err(|error| self.unreachable(&error))?;
         let reply = self.with_timeout(options.timeout, client.send(request)).await;
-        let code = reply.as_ref().map_or("<error>".into(), |reply| reply.status().as_str().into());
-        host.series(|host| [("code", code), ("host", host), ("method", method.to_string())]).inc();
+        counters.count(method, reply.as_ref().ok().map(Response::status));
         let (head, body) = reply?.into_parts();
         if head.status.is_success() {
             return Ok(Response::from_parts(head, body));
@@ -317,18 +342,18 @@ impl Api {
     }
 
     /// The next piece of a reply, or `None` at its end.
-    pub(super) async fn chunk(&self, body: &mut Body, limit: Duration) -> Result<Option<Bytes>, ApiError> {
-        let frame = self.with_timeout(limit, async { body.frame().await.transpose() }).await?;
+    pub(super) async fn chunk(&self, body: &mut ReplyBody, limit: Duration) -> Result<Option<Bytes>, ApiError> {
+        let frame = self.with_timeout(limit, async { Ok(body.frame().await.transpose()?) }).await?;
         Ok(frame.map(|frame| frame.into_data().unwrap_or_default()))
     }
 
     async fn with_timeout<T>(
         &self,
         limit: Duration,
-        work: impl Future<Output = kube::Result<T>>,
+        work: impl Future<Output = Result<T, BoxError>>,
     ) -> Result<T, ApiError> {
         match timeout(limit, work).await {
-            Ok(result) => result.map_err(|error| self.unreachable(&error)),
+            Ok(result) => result.map_err(|error| self.unreachable(&*error)),
             Err(_) => Err(self.timed_out(limit)),
         }
     }

@@ -254,7 +254,11 @@ struct Reader<'a> {
 }
 
 impl Reader<'_> {
-    async fn fetch<T: DeserializeOwned + Send + 'static>(&self, path: &str, accept: &str) -> Result<T, ApiError> {
+    async fn fetch<T: DeserializeOwned + Send + 'static>(
+        &self,
+        path: &str,
+        accept: &'static str,
+    ) -> Result<T, ApiError> {
         let body = self.api.call(Method::GET, path, accept, Bytes::new()).await?;
         let size = json::struct_size(&body);
         if self.decoded.fetch_add(size, Ordering::Relaxed) + size > MAX_DECODED {

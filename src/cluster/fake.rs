@@ -14,7 +14,7 @@ use hyper::body::Frame;
 use serde_json::{Value, json};
 use tokio::sync::{mpsc, oneshot};
 
-use super::{Api, ApiError, ClientOptions, RequestError};
+use super::{Api, ApiError, Client, ClientOptions, RequestError};
 use crate::json;
 
 type Chunk = io::Result<Frame<Bytes>>;
@@ -56,7 +56,7 @@ impl FakeServer {
                 replied.await.map_err(|_| io::Error::from(io::ErrorKind::ConnectionReset))
             }
         });
-        let client = kube::Client::new(service, "default");
+        let client = Client::new(service, "default");
         let api = Api::from_client(client, &http::Uri::from_static("https://fake.test"), options);
         (api, Self { requests })
     }

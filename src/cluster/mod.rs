@@ -3,6 +3,7 @@
 mod api;
 mod body;
 mod client;
+mod counters;
 pub mod credentials;
 mod discovery;
 mod error;
@@ -27,6 +28,8 @@ use std::sync::Arc;
 
 pub use api::{Api, ClientOptions, Propagation, Write, address_of};
 pub use body::Buffer;
+#[cfg(test)]
+pub use client::Client;
 pub use discovery::{Catalog, Discovery, Unavailable};
 pub use error::{ApiContext, ApiError, ErrorResponse, RequestError};
 pub use fence::WriteFence;

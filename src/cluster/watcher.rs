@@ -19,7 +19,6 @@ use std::time::Duration;
 use bytes::Bytes;
 use futures::FutureExt;
 use http::Method;
-use kube::client::Body;
 use prometheus_client::metrics::gauge::Gauge;
 use serde::Deserialize;
 use serde_json::value::RawValue;
@@ -29,6 +28,7 @@ use tokio::time::Instant;
 use self::schedule::{Failure, MAX_LATENESS, Schedule};
 use super::api::{JSON, PARTIAL_METADATA};
 use super::body::{Buffer, MAX_OBJECT};
+use super::client::ReplyBody;
 use super::object::escape;
 use super::summary::version_number;
 use super::{Api, ApiError, Query};
@@ -242,7 +242,7 @@ impl<H: WatchHandler> Watcher<H> {
         }
     }
 
-    async fn open(&mut self, resource_version: &str, timeout: Duration) -> Result<Body, ApiError> {
+    async fn open(&mut self, resource_version: &str, timeout: Duration) -> Result<ReplyBody, ApiError> {
         let path = format!(
             "{}&watch=1&allowWatchBookmarks=true&timeoutSeconds={}&resourceVersion={}",
             self.query.path(),
@@ -254,7 +254,7 @@ impl<H: WatchHandler> Watcher<H> {
     }
 
     /// Returns when the reply ends, or fails at `deadline`.
-    async fn read_events(&mut self, mut body: Body, deadline: Instant) -> Result<(), ApiError> {
+    async fn read_events(&mut self, mut body: ReplyBody, deadline: Instant) -> Result<(), ApiError> {
         let mut partial_line = Buffer::new(MAX_OBJECT, self.api.memory());
         while let Some(chunk) = self.api.chunk(&mut body, deadline.saturating_duration_since(Instant::now())).await? {
             let mut rest = &chunk[..];

@@ -13,7 +13,7 @@ use crate::cluster::Namespaces;
 use crate::cluster::summary::Metadata;
 use crate::cluster::watcher::WatchHandler;
 use crate::release::ReleaseCache;
-use crate::resource::Snapshot;
+use crate::resource::{RawResource, Snapshot};
 use crate::storage::Location;
 use crate::watches::Settings;
 
@@ -41,9 +41,13 @@ impl WatchHandler for ResourceHandler {
     }
 
     fn put(&mut self, object: &[u8]) {
-        if let Some(key) = on_event(&self.manager, &self.controller, object, self.origin) {
-            self.controller.store.mark_listed(&key, self.list);
+        // Parsing cannot fail for a real resource: the server has validated the metadata, and the rest is read leniently.
+        let Ok(resource) = serde_json::from_slice::<RawResource>(object) else { return };
+        let key = ResourceKey::new(&resource.metadata.namespace, &resource.metadata.name);
+        if !self.controller.store.has_seen(&key, resource.metadata.version()) {
+            on_new_version(&self.manager, &self.controller, &resource.into(), self.origin);
         }
+        self.controller.store.mark_listed(&key, self.list);
     }
 
     fn list_finished(&mut self, _: u64) {
@@ -60,31 +64,23 @@ impl WatchHandler for ResourceHandler {
 }
 
 /// Caches the reply to our own write, so that its watch event does not queue the resource again.
-pub fn on_reply(manager: &Manager, controller: &Controller, reply: &[u8]) {
-    on_event(manager, controller, reply, Origin::Reply);
+pub fn on_reply(manager: &Manager, controller: &Controller, reply: &Snapshot) {
+    let key = ResourceKey::new(&reply.metadata.namespace, &reply.metadata.name);
+    if controller.store.accepts_reply(&key) && !controller.store.has_seen(&key, reply.metadata.version()) {
+        on_new_version(manager, controller, reply, Origin::Reply);
+    }
 }
 
-/// Returns the resource's key, if the store has the resource afterwards.
-///
 /// The store is locked once for each step. No event can come between them, because watches and reconciles share a thread.
-fn on_event(manager: &Manager, controller: &Controller, body: &[u8], origin: Origin) -> Option<Key> {
-    // Parsing cannot fail for a real resource: the server has validated the metadata, and the rest is read leniently.
-    let resource = Snapshot::parse(body).ok()?;
+fn on_new_version(manager: &Manager, controller: &Controller, resource: &Snapshot, origin: Origin) {
     let metadata = &resource.metadata;
     let key = ResourceKey::new(&metadata.namespace, &metadata.name);
-    if origin == Origin::Reply && !controller.store.accepts_reply(&key) {
-        return None;
-    }
     let (key, before) = match controller.store.get(&key) {
         Some((key, before)) => (key, Some(before)),
         None => (Arc::new(key), None),
     };
-    if before.as_ref().is_some_and(|before| (1..=before.resource_version).contains(&metadata.version())) {
-        return Some(key);
-    }
     if manager.is_served_earlier(controller, &metadata.labels) {
-        remove(manager, controller, &key);
-        return None;
+        return remove(manager, controller, &key);
     }
     if before.is_none() {
         take_from_other_watches(manager, controller, &key, metadata.version());
@@ -92,7 +88,7 @@ fn on_event(manager: &Manager, controller: &Controller, body: &[u8], origin: Ori
 
     let settings = Settings::new(controller.watch(), &metadata.namespace, &metadata.name, &metadata.annotations);
     let wanted = manager.wanted_location(&settings);
-    let summary = ResourceSummary::new(controller.watch(), &resource, &settings, &wanted);
+    let summary = ResourceSummary::new(controller.watch(), resource, &settings, &wanted);
     let priority = summary.priority(before.as_ref(), origin);
     // Even a version with the cached content counts: a dependent may have read one in between that the store never saw.
     manager.dependents.notify(controller.owner_id(&key));
@@ -109,7 +105,6 @@ fn on_event(manager: &Manager, controller: &Controller, body: &[u8], origin: Ori
     if let Some(priority) = priority {
         controller.queue.add(&key, priority);
     }
-    Some(key)
 }
 
 /// A resource whose labels have changed leaves its old watch at once, in case that watch is slow or broken.

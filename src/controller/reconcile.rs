@@ -62,8 +62,8 @@ impl Reconciler<'_> {
         Box::pin(async {
             let mut status = StatusWriter::new(resource, self.state.status_fallback.as_deref());
             let result = self.reconcile(&mut status, lookups).await;
-            if let Some(reply) = status.resource.last_reply() {
-                handler::on_reply(self.manager, self.controller, reply);
+            if let Some(reply) = status.resource.into_last_reply() {
+                handler::on_reply(self.manager, self.controller, &reply);
             }
             result.unwrap_or_else(|error| self.on_resource_error(&error))
         })

@@ -33,6 +33,11 @@ impl Store {
         lock(&self.0).get_key_value(key).map(|(key, entry)| (key.clone(), entry.summary.clone()))
     }
 
+    /// Whether the store has this version of the resource, or a later one.
+    pub fn has_seen(&self, key: &ResourceKey, resource_version: u64) -> bool {
+        lock(&self.0).get(key).is_some_and(|entry| (1..=entry.summary.resource_version).contains(&resource_version))
+    }
+
     pub fn for_each(&self, mut visit: impl FnMut(&ResourceKey, &ResourceSummary)) {
         for (key, entry) in lock(&self.0).iter() {
             visit(key, &entry.summary);

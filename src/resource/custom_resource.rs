@@ -1,9 +1,8 @@
 //! Reads one custom resource, and sends the operator's writes to it.
 
-use bytes::Bytes;
 use serde_json::{Value, json};
 
-use super::snapshot::{FINALIZER, Snapshot};
+use super::snapshot::{FINALIZER, Snapshot, Spec};
 use crate::cluster::summary::Metadata;
 use crate::cluster::{Api, ApiError, ObjectRef, Preconditions, Propagation, Write};
 use crate::memory::{Reservation, Share};
@@ -16,7 +15,8 @@ pub struct CustomResource {
     api: Api,
     reference: ObjectRef,
     observed: Snapshot,
-    last_reply: Option<Bytes>,
+    /// The metadata and the spec in the reply to the last write. Its status is that of `observed`.
+    last_reply: Option<(Metadata, Spec)>,
     _memory: Reservation,
 }
 
@@ -38,8 +38,8 @@ impl CustomResource {
     }
 
     /// The whole resource as the server returned it after the last write.
-    pub fn last_reply(&self) -> Option<&Bytes> {
-        self.last_reply.as_ref()
+    pub fn into_last_reply(self) -> Option<Snapshot> {
+        self.last_reply.map(|(metadata, spec)| Snapshot { metadata, spec, status: self.observed.status })
     }
 
     pub async fn add_finalizer(&mut self) -> Result<(), ApiError> {
@@ -68,7 +68,7 @@ impl CustomResource {
     /// Reads the resource again, to see the finalizers and the status that others have written.
     pub async fn reload(&mut self) -> Result<(), ApiError> {
         match self.api.get(&self.reference).await? {
-            Some(body) => self.update_from(body),
+            Some(body) => self.update_from(&body),
             None => Ok(()),
         }
     }
@@ -77,29 +77,30 @@ impl CustomResource {
     pub(super) async fn patch_status(&mut self, changes: Value) -> Result<(), ApiError> {
         // The version makes sure that the changes are to the status as it is, with the conditions of other controllers.
         let Metadata { uid, resource_version, .. } = &self.observed.metadata;
-        let patch = json!({"metadata": {"uid": uid, "resourceVersion": resource_version}, "status": changes});
+        let mut patch = json!({"metadata": {"uid": uid, "resourceVersion": resource_version}});
+        patch["status"] = changes;
         let reply = self.api.patch_status(&self.reference, &patch).await?;
-        self.update_from(reply)
+        self.update_from(&reply)
     }
 
     async fn set_finalizers(&mut self, finalizers: Value) -> Result<(), ApiError> {
         let resource_version = &self.observed.metadata.resource_version;
         let patch = json!({"metadata": {"finalizers": finalizers, "resourceVersion": resource_version}});
         let reply = self.api.patch(&self.reference, &patch, Write::Real).await?;
-        self.update_from(reply)
+        self.update_from(&reply)
     }
 
     /// The generation and the spec stay as they were read, because the reconcile is about those.
-    fn update_from(&mut self, reply: Bytes) -> Result<(), ApiError> {
-        let Snapshot { metadata, status, .. } = Snapshot::parse(&reply)?;
+    fn update_from(&mut self, reply: &[u8]) -> Result<(), ApiError> {
+        let Snapshot { metadata, status, spec } = Snapshot::parse(reply)?;
         // A new resource of the same name is left out. Later writes then fail on the old version.
         if metadata.uid != self.observed.metadata.uid {
             return Ok(());
         }
-        self.observed.metadata.resource_version = metadata.resource_version;
-        self.observed.metadata.finalizers = metadata.finalizers;
+        self.observed.metadata.resource_version.clone_from(&metadata.resource_version);
+        self.observed.metadata.finalizers.clone_from(&metadata.finalizers);
         self.observed.status = status;
-        self.last_reply = Some(reply);
+        self.last_reply = Some((metadata, spec));
         Ok(())
     }
 }

@@ -43,19 +43,26 @@ pub struct Spec(Option<Arc<str>>);
 #[error("the spec must be a map of chart values: {0}")]
 pub struct InvalidSpec(&'static str);
 
+/// A resource whose spec and status are still text, for a caller that may need only its metadata.
+#[derive(Deserialize)]
+pub struct RawResource<'a> {
+    pub metadata: Metadata,
+    #[serde(borrow)]
+    spec: Option<&'a RawValue>,
+    #[serde(borrow)]
+    status: Option<&'a RawValue>,
+}
+
+impl From<RawResource<'_>> for Snapshot {
+    fn from(RawResource { metadata, spec, status }: RawResource) -> Self {
+        let status = status.map(|status| read_status(Raw(status.get()))).unwrap_or_default();
+        Self { metadata, status, spec: Spec(spec.map(|spec| spec.get().into())) }
+    }
+}
+
 impl Snapshot {
     pub fn parse(body: &[u8]) -> serde_json::Result<Self> {
-        #[derive(Deserialize)]
-        struct Parts<'a> {
-            metadata: Metadata,
-            #[serde(borrow)]
-            spec: Option<&'a RawValue>,
-            #[serde(borrow)]
-            status: Option<&'a RawValue>,
-        }
-        let Parts { metadata, spec, status } = serde_json::from_slice(body)?;
-        let status = status.map(|status| read_status(Raw(status.get()))).unwrap_or_default();
-        Ok(Self { metadata, status, spec: Spec(spec.map(|spec| spec.get().into())) })
+        serde_json::from_slice::<RawResource>(body).map(Self::from)
     }
 
     /// Where the status says that the release is. `None` if no install has begun.

@@ -18,7 +18,7 @@ use tokio::time::{Instant, sleep, timeout};
 
 use super::seams;
 use super::server::{Reply, Request, time_of_day};
-use crate::cluster::{Api, ClientOptions};
+use crate::cluster::{Api, Client, ClientOptions};
 use crate::controller::{Operator, Options};
 use crate::memory::Budget;
 use crate::watches;
@@ -125,7 +125,7 @@ fn client(calls: mpsc::UnboundedSender<Call>) -> Api {
         }
     });
     let url = http::Uri::from_static("https://simulation.test");
-    Api::from_client(kube::Client::new(service, "default"), &url, ClientOptions::default())
+    Api::from_client(Client::new(service, "default"), &url, ClientOptions::default())
 }
 
 /// The operator survives a panic in a reconcile and tries again, so no request would show one.

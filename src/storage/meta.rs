@@ -10,7 +10,6 @@ use super::state::RevisionState;
 use crate::cluster::summary::Metadata;
 use crate::cluster::{ApiResource, ObjectRef};
 use crate::digest::Digest;
-use crate::json;
 
 /// Holds the `owner_id` of the custom resource that a record belongs to.
 pub(super) const OWNER_LABEL: &str = "helm-operator.rs/owner";
@@ -123,15 +122,15 @@ impl RevisionMeta {
         }
         let status = ReleaseStatus::deserialize(serde_json::Value::from(metadata.label("status"))).unwrap_or_default();
         let created_at = metadata.creation_timestamp.map_or(0, Timestamp::as_second);
-        let state = if status.is_obsolete() { None } else { RevisionState::read(metadata) };
+        let state = if status.is_obsolete() { None } else { RevisionState::read_with_size(metadata) };
         Some(Self {
             revision,
             status,
             resource_version: metadata.version(),
             owner: RecordOwner::read(metadata),
             modified_at: metadata.label("modifiedAt").parse().unwrap_or(created_at),
-            state_size: state.as_ref().map_or(0, |state| json::bytes(state).len().try_into().unwrap_or(u32::MAX)),
-            state: state.map(Arc::new),
+            state_size: state.as_ref().map_or(0, |(_, size)| u32::try_from(*size).unwrap_or(u32::MAX)),
+            state: state.map(|(state, _)| Arc::new(state)),
         })
     }
 

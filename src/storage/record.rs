@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use base64::Engine;
-use base64::prelude::BASE64_STANDARD;
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
@@ -234,29 +233,30 @@ impl Record {
     /// The JSON of the Secret. It has no ownerReference, so that a foreground delete cannot collect it before the uninstall.
     pub(super) fn to_secret(&self, owner: Digest) -> Vec<u8> {
         let packed = self.packed.clone().unwrap_or_else(|| codec::pack(&self.content));
-        let mut labels = self.labels.clone();
-        labels.remove("createdAt");
         let time_label = if self.is_stored() { "modifiedAt" } else { "createdAt" };
-        let ours = [
-            ("owner", "helm".to_owned()),
-            ("name", self.content.name.clone()),
-            ("status", self.info.status.as_str().to_owned()),
-            ("version", self.revision().to_string()),
-            (time_label, clock::now().as_second().to_string()),
-            (OWNER_LABEL, owner.to_string()),
-        ];
-        labels.extend(ours.map(|(name, value)| (name.to_owned(), value)));
-        let mut annotations = self.annotations.clone();
-        annotations.extend(self.state.iter().flat_map(RevisionState::annotations));
-        let name = secret_name(&self.content.name, self.revision());
-        let metadata = json!({"name": name, "resourceVersion": self.resource_version, "labels": labels, "annotations": annotations});
+        let [version, now, owner] =
+            [self.revision().to_string(), clock::now().as_second().to_string(), owner.to_string()];
+        let mut labels: BTreeMap<_, _> = borrowed(&self.labels).filter(|(name, _)| *name != "createdAt").collect();
+        labels.extend([
+            ("owner", "helm"),
+            ("name", &self.content.name),
+            ("status", self.info.status.as_str()),
+            ("version", &version),
+            (time_label, &now),
+            (OWNER_LABEL, &owner),
+        ]);
+        let state: BTreeMap<_, _> = self.state.iter().flat_map(RevisionState::annotations).collect();
+        let metadata = SecretMetadata {
+            name: &secret_name(&self.content.name, self.revision()),
+            resource_version: &self.resource_version,
+            labels,
+            annotations: borrowed(&self.annotations).chain(borrowed(&state)).collect(),
+        };
         // Base64 needs no escaping, so the payload is appended without going through the serialiser.
-        let mut secret = format!(
-            r#"{{"apiVersion":"v1","kind":"Secret","type":"helm.sh/release.v1","metadata":{metadata},"data":{{"release":""#
-        );
-        BASE64_STANDARD.encode_string(BASE64_STANDARD.encode(packed.finish(&self.info)), &mut secret);
-        secret.push_str("\"}}");
-        secret.into_bytes()
+        let base64 = base64_engine();
+        let payload = base64.encode(base64.encode(packed.finish(&self.info)));
+        let start = br#"{"apiVersion":"v1","kind":"Secret","type":"helm.sh/release.v1","metadata":"#;
+        [start, &json::bytes(&metadata)[..], br#","data":{"release":""#, payload.as_bytes(), br#""}}"#].concat()
     }
 
     /// The patch that writes only the state annotation.
@@ -266,8 +266,30 @@ impl Record {
     }
 }
 
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct SecretMetadata<'a> {
+    name: &'a str,
+    resource_version: &'a str,
+    labels: BTreeMap<&'a str, &'a str>,
+    annotations: BTreeMap<&'a str, &'a str>,
+}
+
+fn borrowed(map: &BTreeMap<String, String>) -> impl Iterator<Item = (&str, &str)> {
+    map.iter().map(|(name, value)| (name.as_str(), value.as_str()))
+}
+
+/// A record is encoded twice at each write, so it is worth the vector instructions that the crate has for some processors.
+fn base64_engine() -> impl Engine {
+    #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+    return base64::engine::Simd::standard(base64::engine::general_purpose::PAD);
+    #[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
+    return base64::prelude::BASE64_STANDARD;
+}
+
 /// The metadata of a record's Secret, and the gzip file in it.
 fn open(secret: &[u8]) -> Option<(Metadata, Vec<u8>)> {
-    let payload = BASE64_STANDARD.decode(&*Raw::of(secret).at(&["data", "release"]).text()).ok()?;
-    Some((Metadata::of(secret).ok()?, BASE64_STANDARD.decode(payload).ok()?))
+    let base64 = base64_engine();
+    let payload = base64.decode(&*Raw::of(secret).at(&["data", "release"]).text()).ok()?;
+    Some((Metadata::of(secret).ok()?, base64.decode(payload).ok()?))
 }

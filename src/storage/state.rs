@@ -257,15 +257,23 @@ struct Versioned<S> {
 impl RevisionState {
     /// `None` if Helm or the Go operator wrote the record last, or its format is newer. Such a record is adopted.
     pub fn read(metadata: &Metadata) -> Option<Self> {
+        Self::read_with_size(metadata).map(|(state, _)| state)
+    }
+
+    /// Like `read`, with the length of the state as plain JSON.
+    pub(super) fn read_with_size(metadata: &Metadata) -> Option<(Self, usize)> {
         let annotation = metadata.annotation(STATE_ANNOTATION);
-        let mut state = match serde_json::from_str::<Versioned<Self>>(annotation).ok()? {
-            Versioned { format: FORMAT, state } => state,
-            Versioned { format: compact::FORMAT, .. } => compact::decode(annotation)?,
+        let (size, mut state) = match serde_json::from_str::<Versioned<Self>>(annotation).ok()? {
+            Versioned { format: FORMAT, state } => (annotation.len(), state),
+            Versioned { format: compact::FORMAT, .. } => {
+                let state = compact::decode(annotation)?;
+                (json::bytes(&state).len(), state)
+            }
             Versioned { .. } => return None,
         };
         state.baseline.shrink_to_fit();
         let has_its_digest = metadata.annotation(DIGEST_ANNOTATION).parse() == Ok(state.inputs.content);
-        has_its_digest.then_some(state)
+        has_its_digest.then_some((state, size))
     }
 
     /// The state is plain JSON wherever that fits, because people and earlier versions can read that.

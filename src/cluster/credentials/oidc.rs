@@ -147,7 +147,7 @@ async fn call(settings: &Settings, url: &str, form: &[(&str, &str)], login: Opti
     }
     let body = form_urlencoded::Serializer::new(String::new()).extend_pairs(form).finish();
     let reply = client.send(request.body(Body::from(body.into_bytes())).map_err(failed)?).await;
-    let reply = reply.map_err(|error| failed(format!("{authority}: {}", root_cause(&error))))?;
+    let reply = reply.map_err(|error| failed(format!("{authority}: {}", root_cause(&*error))))?;
     if !reply.status().is_success() {
         return Err(Error::Refused(reply.status()));
     }

@@ -89,7 +89,7 @@ async fn a_reply_from_before_an_etcd_restore_hides_no_edit() {
     list(&mut handler, &app(900, 1, ""));
     let _running = handler.controller.store.take_state(&key()).unwrap();
     list(&mut handler, &app(50, 1, ""));
-    on_reply(&handler.manager, &handler.controller, &app(901, 1, ""));
+    on_reply(&handler.manager, &handler.controller, &Snapshot::parse(&app(901, 1, "")).unwrap());
     take_queued(&handler.controller.queue);
 
     handler.put(&app(51, 2, ""));

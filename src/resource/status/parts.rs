@@ -1,12 +1,13 @@
 //! The plain values that a status is made of.
 
 use serde::{Deserialize, Deserializer, Serialize};
+use serde_json::value::RawValue;
 
 use super::{ReadyReason, lenient};
 use crate::cluster::health::Health;
 use crate::cluster::{Catalog, ObjectRef};
 use crate::digest::Digest;
-use crate::json;
+use crate::json::{self, Raw};
 use crate::manifest::Document;
 
 /// Kubernetes' own condition type allows 32,768 bytes.
@@ -75,16 +76,16 @@ pub struct Condition {
 
 /// A condition that cannot be read keeps all of its fields in `rest`, unless it is one that the operator will set anew.
 pub(super) fn read_conditions<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<Condition>, D::Error> {
-    let read = |rest: json::Object| {
-        let name = rest.get("type").map_or("", json::text);
-        match Condition::deserialize(&rest) {
-            Ok(condition) => Some(condition),
-            Err(_) if is_our_type(name) => None,
-            Err(_) => Some(Condition { rest, ..Condition::default() }),
-        }
+    let read = |text: Raw| {
+        text.parse().or_else(|| {
+            let rest: json::Object = text.parse()?;
+            let is_ours = is_our_type(rest.get("type").map_or("", json::text));
+            (!is_ours).then(|| Condition { rest, ..Condition::default() })
+        })
     };
-    let conditions: Vec<json::Object> = lenient::items(deserializer)?;
-    Ok(conditions.into_iter().filter_map(read).collect())
+    let mut conditions = Vec::new();
+    Raw(Box::<RawValue>::deserialize(deserializer)?.get()).each_item(|item| conditions.extend(read(item)));
+    Ok(conditions)
 }
 
 fn is_our_type(name: &str) -> bool {
