@@ -68,7 +68,7 @@ struct Printer<'a> {
 }
 
 /// What stands between a `%` and its verb.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, PartialEq)]
 struct Spec {
     plus: bool,
     minus: bool,

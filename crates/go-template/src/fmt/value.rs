@@ -1,6 +1,6 @@
 //! Prints a value of any type, element by element.
 
-use super::Printer;
+use super::{Printer, Spec};
 use crate::{Budget, Error, Map, Object, Value};
 
 /// Go prints the address of a nested pointer, which differs from run to run. Ours is always this one.
@@ -59,6 +59,10 @@ impl Printer<'_> {
             Value::Float(number) => self.float(*number, verb),
             Value::String(text) => self.text(text, verb)?,
             Value::Bytes(bytes) if matches!(verb, 's' | 'q' | 'x' | 'X') => self.text(bytes, verb)?,
+            Value::Bytes(bytes) if matches!(verb, 'v' | 'd') && self.spec == Spec::default() => {
+                self.plain_bytes(bytes)?;
+                true
+            }
             Value::Bytes(bytes) => {
                 let name = if depth == 0 { "[]byte" } else { "[]uint8" };
                 return self.slice(name, false, bytes.iter().copied().map(Value::Uint8), verb, depth);
@@ -78,6 +82,24 @@ impl Printer<'_> {
         }
         self.budget.reserve(self.out.len() + text.len() * if is_escaped { MAX_ESCAPE_LEN } else { 1 })?;
         Ok(self.string(text, verb))
+    }
+
+    /// Writes `[104 105]`. Charts do this to all of their files by accident, when `$` becomes a key of a `dict`, so it
+    /// must not cost what printing a list of that length does.
+    fn plain_bytes(&mut self, bytes: &[u8]) -> Result<(), Error> {
+        let digits = |byte: u8| 1 + usize::from(byte >= 10) + usize::from(byte >= 100);
+        let len = bytes.iter().map(|&byte| digits(byte) + 1).sum::<usize>() + 2;
+        self.budget.reserve(self.out.len() + len)?;
+        self.budget.spend(bytes.len() / 16)?;
+        self.out.reserve(len);
+        self.out.push(b'[');
+        for &byte in bytes {
+            let text = [b'0' + byte / 100, b'0' + byte / 10 % 10, b'0' + byte % 10, b' '];
+            self.out.extend_from_slice(&text[3 - digits(byte)..]);
+        }
+        self.out.pop_if(|last| *last == b' ');
+        self.out.push(b']');
+        Ok(())
     }
 
     fn address(&mut self, with_prefix: bool) {

@@ -6,8 +6,8 @@ use go_template::{Args, Budget, Error, Evaluator, Object, Str, Value, fmt};
 use rcgen::ExtendedKeyUsagePurpose::{ClientAuth, ServerAuth};
 use rcgen::KeyUsagePurpose::{DigitalSignature, KeyCertSign, KeyEncipherment};
 use rcgen::{
-    BasicConstraints, CertificateParams, DistinguishedName, DnType, IsCa, Issuer, KeyPair, PKCS_RSA_SHA256, SanType,
-    SerialNumber,
+    BasicConstraints, CertificateParams, CustomExtension, DistinguishedName, DnType, IsCa, Issuer, KeyPair,
+    PKCS_RSA_SHA256, SanType, SerialNumber,
 };
 
 use super::key::{Key, USE_STEPS, to_pem};
@@ -166,7 +166,6 @@ fn base_params(evaluator: &Evaluator<'_>, name: &Str) -> Result<CertificateParam
     if !name.is_empty() {
         params.distinguished_name.push(DnType::CommonName, name.to_string());
     }
-    params.is_ca = IsCa::ExplicitNoCa;
     params.key_usages = vec![DigitalSignature, KeyEncipherment];
     params.extended_key_usages = vec![ServerAuth, ClientAuth];
     Ok(params)
@@ -182,7 +181,17 @@ fn leaf_params(evaluator: &Evaluator<'_>, args: Args<'_>) -> Result<CertificateP
     })?;
     let mut params = base_params(evaluator, args.str(0))?;
     params.subject_alt_names = [hosts, addresses].concat();
+    params.custom_extensions.push(not_an_authority());
     Ok(params)
+}
+
+/// Empty basic constraints. `IsCa::ExplicitNoCa` would add a subject key identifier too, which Go gives only to a CA.
+fn not_an_authority() -> CustomExtension {
+    const BASIC_CONSTRAINTS: &[u64] = &[2, 5, 29, 19];
+    const EMPTY_SEQUENCE: [u8; 2] = [0x30, 0];
+    let mut extension = CustomExtension::from_oid_content(BASIC_CONSTRAINTS, EMPTY_SEQUENCE.to_vec());
+    extension.set_criticality(true);
+    extension
 }
 
 fn names(

@@ -44,6 +44,21 @@ fn signed_certificate_verifies_for_its_names() {
 }
 
 #[test]
+fn only_an_authority_has_a_subject_key_identifier() {
+    let folder = files(
+        &["ca", "signed", "own"],
+        r#"{{ $key := genPrivateKey "ecdsa" }}{{ $ca := genCAWithKey "root" 1 $key }}{{ $ca.Cert }}|
+        {{- (genSignedCertWithKey "web" nil nil 1 $ca $key).Cert }}|{{ (genSelfSignedCertWithKey "web" nil nil 1 $key).Cert }}"#,
+    );
+    for (name, is_authority) in [("ca", true), ("signed", false), ("own", false)] {
+        let text = openssl(&folder, &format!("x509 -in {name} -noout -text"));
+        assert_eq!(text.contains("Subject Key Identifier"), is_authority, "{text}");
+        assert_eq!(text.contains("CA:FALSE"), !is_authority, "{text}");
+        assert!(text.contains("Basic Constraints: critical"), "{text}");
+    }
+}
+
+#[test]
 fn each_type_of_key_can_sign_and_be_signed() {
     for kind in ["ecdsa", "ed25519"] {
         let template = r#"{{ $ca := genCAWithKey "root" 1 (genPrivateKey "KIND") }}
