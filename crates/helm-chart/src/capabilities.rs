@@ -1,18 +1,17 @@
 //! What a chart may know about the cluster without looking into it.
 
 use std::collections::HashSet;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use go_template::{Element, Function, List, Param, Type, Value};
 
-use crate::Error;
+use crate::version::GoPackage;
+use crate::{Error, HelmVersion};
 
-/// The Go type of `.Capabilities.APIVersions`.
-static VERSION_SET: Type = Type {
-    name: "chartutil.VersionSet",
-    element: Element::String,
-    methods: &[Function::hosted("Has", &[Param::String])],
-};
+/// The Go types of `.Capabilities.APIVersions`.
+static CHARTUTIL_VERSION_SET: Type = Type { name: "chartutil.VersionSet", element: Element::String, methods: HAS };
+static COMMON_VERSION_SET: Type = Type { name: "common.VersionSet", element: Element::String, methods: HAS };
+static HAS: &[Function] = &[Function::hosted("Has", &[Param::String])];
 
 /// The version of a cluster.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -26,7 +25,7 @@ pub struct KubeVersion {
 }
 
 impl KubeVersion {
-    /// Reads the argument of `--kube-version`. Like Helm, this keeps the numbers and drops a suffix.
+    /// Reads the argument of `--kube-version`. Like Helm 3, this keeps the numbers and drops a suffix.
     pub fn parse(text: &str) -> Result<Self, Error> {
         let bare = text.trim_start();
         let bare = bare.strip_prefix('v').unwrap_or(bare);
@@ -49,17 +48,48 @@ pub struct Capabilities(Arc<Inner>);
 #[derive(Debug)]
 struct Inner {
     kube_version: KubeVersion,
+    /// The version without a vendor's suffix. Only `helm template` works it out, and only in Helm 4.
+    normalized_version: Option<String>,
     api_versions: Vec<String>,
     index: HashSet<String>,
-    for_templates: List,
+    chartutil_set: OnceLock<List>,
+    common_set: OnceLock<List>,
 }
 
 impl Capabilities {
     /// Helm lists both `apps/v1` and `apps/v1/Deployment` for a real cluster.
     pub fn new(kube_version: KubeVersion, api_versions: Vec<String>) -> Self {
-        let index = api_versions.iter().cloned().collect();
-        let for_templates = List::typed(&VERSION_SET, api_versions.iter().map(|api| Value::from(&**api)).collect());
-        Self(Arc::new(Inner { kube_version, api_versions, index, for_templates }))
+        Self::with_normalized(kube_version, None, api_versions)
+    }
+
+    /// What that version's `helm template` assumes with the flags `--kube-version` and `--api-versions`.
+    pub fn offline(helm: HelmVersion, kube_version: Option<&str>, more_apis: &[String]) -> Result<Self, Error> {
+        let behaviour = helm.behaviour();
+        let written = kube_version.map_or_else(|| format!("v1.{}.0", behaviour.kube_minor), str::to_owned);
+        let mut kube_version = KubeVersion::parse(&written)?;
+        let mut normalized_version = None;
+        if behaviour.keeps_vendor_suffix {
+            let full = if written.starts_with('v') { written } else { format!("v{written}") };
+            normalized_version = Some(std::mem::replace(&mut kube_version.version, full));
+        }
+        let known = BUILT_IN_APIS.iter().filter(|api| is_known(api, behaviour.kube_minor));
+        let api_versions = known.map(|&api| api.to_owned()).chain(more_apis.iter().cloned()).collect();
+        Ok(Self::with_normalized(kube_version, normalized_version, api_versions))
+    }
+
+    fn with_normalized(
+        kube_version: KubeVersion,
+        normalized_version: Option<String>,
+        api_versions: Vec<String>,
+    ) -> Self {
+        Self(Arc::new(Inner {
+            index: api_versions.iter().cloned().collect(),
+            kube_version,
+            normalized_version,
+            api_versions,
+            chartutil_set: OnceLock::new(),
+            common_set: OnceLock::new(),
+        }))
     }
 
     /// The answer of `.Capabilities.APIVersions.Has`.
@@ -77,20 +107,45 @@ impl Capabilities {
         &self.0.api_versions
     }
 
-    pub(crate) fn version_set(&self) -> Value {
-        self.0.for_templates.clone().into()
+    pub(crate) fn normalized_version(&self) -> Option<&str> {
+        self.0.normalized_version.as_deref()
+    }
+
+    /// The version that a chart's `kubeVersion` is held against, and that `KubeVersion.String` returns.
+    pub(crate) fn comparable_version(&self) -> &str {
+        self.normalized_version().unwrap_or(&self.0.kube_version.version)
+    }
+
+    pub(crate) fn version_set(&self, package: GoPackage) -> Value {
+        let (list, ty) = match package {
+            GoPackage::Chartutil => (&self.0.chartutil_set, &CHARTUTIL_VERSION_SET),
+            GoPackage::Common => (&self.0.common_set, &COMMON_VERSION_SET),
+        };
+        let items = || self.0.api_versions.iter().map(|api| Value::from(&**api)).collect();
+        list.get_or_init(|| List::typed(ty, items())).clone().into()
     }
 }
 
-/// What `helm template` assumes.
+/// What Helm 3's `helm template` assumes.
 impl Default for Capabilities {
     fn default() -> Self {
-        let kube_version = KubeVersion { version: "v1.34.0".into(), major: "1".into(), minor: "34".into() };
-        Self::new(kube_version, BUILT_IN_APIS.iter().map(|&api| api.to_owned()).collect())
+        Self::offline(HelmVersion::V3, None, &[]).expect("the default version is well formed")
     }
 }
 
-/// Every group and version that Helm 3.19's client knows, served or not, in its order.
+/// Whether the client of Kubernetes 1.`minor` knows one of `BUILT_IN_APIS`.
+fn is_known(api: &str, minor: u32) -> bool {
+    match api {
+        "autoscaling/v2beta1"
+        | "autoscaling/v2beta2"
+        | "scheduling.k8s.io/v1alpha1"
+        | "storagemigration.k8s.io/v1alpha1" => minor < 36,
+        "scheduling.k8s.io/v1alpha2" | "storagemigration.k8s.io/v1beta1" => minor >= 36,
+        _ => true,
+    }
+}
+
+/// Every group and version that Helm's clients know, served or not, in their order.
 const BUILT_IN_APIS: &[&str] = &[
     "v1",
     "admissionregistration.k8s.io/v1",
@@ -141,12 +196,14 @@ const BUILT_IN_APIS: &[&str] = &[
     "resource.k8s.io/v1beta1",
     "resource.k8s.io/v1alpha3",
     "scheduling.k8s.io/v1alpha1",
+    "scheduling.k8s.io/v1alpha2",
     "scheduling.k8s.io/v1beta1",
     "scheduling.k8s.io/v1",
     "storage.k8s.io/v1beta1",
     "storage.k8s.io/v1",
     "storage.k8s.io/v1alpha1",
     "storagemigration.k8s.io/v1alpha1",
+    "storagemigration.k8s.io/v1beta1",
     "apiextensions.k8s.io/v1beta1",
     "apiextensions.k8s.io/v1",
 ];

@@ -42,6 +42,7 @@ enum Cause {
         excerpt: Excerpt,
     },
     Schema(Vec<Violation>),
+    OutOfMemory,
 }
 
 /// A value that a chart's `values.schema.json` forbids.
@@ -100,6 +101,20 @@ impl Error {
         Cause::Schema(violations).into()
     }
 
+    pub(crate) fn out_of_memory() -> Self {
+        Cause::OutOfMemory.into()
+    }
+
+    /// Whether a chart was refused for the caller's limit on its size, and may be read with a higher one.
+    pub fn is_out_of_memory(&self) -> bool {
+        matches!(*self.0, Cause::OutOfMemory)
+    }
+
+    /// Whether the templates ran, and one of them printed something that is not a manifest.
+    pub fn is_invalid_output(&self) -> bool {
+        matches!(*self.0, Cause::Output { .. })
+    }
+
     /// The whole story on several lines, for the user's own terminal: it may show rendered Secrets.
     pub fn report(&self) -> String {
         let mut report = String::new();
@@ -110,7 +125,7 @@ impl Error {
 
     fn write_report(&self, out: &mut String) -> fmt::Result {
         match &*self.0 {
-            Cause::Invalid(_) | Cause::File { excerpt: None, .. } => write!(out, "{self}"),
+            Cause::Invalid(_) | Cause::OutOfMemory | Cause::File { excerpt: None, .. } => write!(out, "{self}"),
             Cause::File { excerpt: Some(excerpt), .. } | Cause::Output { excerpt, .. } => {
                 writeln!(out, "{self}")?;
                 excerpt.lines.iter().try_for_each(|(number, text)| {
@@ -161,6 +176,7 @@ impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match &*self.0 {
             Cause::Invalid(message) => f.write_str(message),
+            Cause::OutOfMemory => f.write_str("the chart's files are larger than the memory for them"),
             Cause::File { path, problem, excerpt: None } => write!(f, "{path}: {problem}"),
             Cause::File { path, problem, excerpt: Some(excerpt) } => write!(f, "{path}:{}: {problem}", excerpt.line),
             Cause::Output { path, problem, excerpt } => {

@@ -1,4 +1,4 @@
-//! Renders Helm charts as Helm 3.19 does, byte for byte, with no Helm, Go or cluster at hand.
+//! Renders Helm charts as Helm 3.19 or 4.2 does, byte for byte, with no Helm, Go or cluster at hand.
 //!
 //! A [`Chart`] is loaded once and can then be rendered by many threads at a time. Whatever a template asks of the
 //! world goes through the [`Host`] that the caller hands in. `docs/charts.md` has the limits and the known differences.
@@ -29,6 +29,7 @@ mod package;
 mod render;
 pub mod strvals;
 mod values;
+mod version;
 pub mod yaml;
 
 pub use capabilities::{Capabilities, KubeVersion};
@@ -39,5 +40,8 @@ pub use go_template::{RandomCall, STACK_SIZE};
 pub use host::{Host, Offline};
 pub use manifest::{Hook, install_order, select_templates, uninstall_order};
 pub use package::{Dependency, version_matches};
-pub use render::{Consulted, Crd, CrdFile, Parts, Release, Rendered, RenderedRelease, Request, StoredChart};
+pub use render::{
+    Consulted, Crd, CrdFile, Parts, Release, Rendered, RenderedRelease, Request, StoredChart, TemplateOptions,
+};
 pub use values::{Values, merge_values, parse_values};
+pub use version::HelmVersion;

@@ -7,10 +7,12 @@
 //! # Ok::<(), helm_chart::strvals::Error>(())
 //! ```
 
+use std::io;
+
 use serde_json::Value;
 
-use crate::Values;
 use crate::values::as_floats;
+use crate::{HelmVersion, Values, merge_values};
 
 /// Helm's bounds on an index and on the dots in a key.
 const MAX_INDEX: usize = 65_536;
@@ -43,6 +45,14 @@ pub enum Error {
     /// The value of `--set-json` is not JSON.
     #[error("invalid JSON: {0}")]
     Json(#[from] serde_json::Error),
+    /// The file that `--set-file` names cannot be read.
+    #[error("{path}: {source}")]
+    File {
+        /// As it was written.
+        path: String,
+        /// Why it cannot be read.
+        source: io::Error,
+    },
 }
 
 /// As `--set`: booleans, `null` and integers get their types.
@@ -60,11 +70,36 @@ pub fn set_json(values: &mut Values, line: &str) -> Result<(), Error> {
     Parser { rest: line, syntax: Syntax::Json }.apply(values)
 }
 
-#[derive(Clone, Copy, PartialEq)]
-enum Syntax {
+/// As `--set-file`: every leaf is a path, and is replaced by the text that `read` gives for it.
+pub fn set_file(values: &mut Values, line: &str, read: &dyn Fn(&str) -> io::Result<String>) -> Result<(), Error> {
+    Parser { rest: line, syntax: Syntax::Files(read) }.apply(values)
+}
+
+/// As `--set-literal`: there is one assignment, and no comma, brace or backslash means anything in it.
+pub fn set_literal(values: &mut Values, line: &str) -> Result<(), Error> {
+    Parser { rest: line, syntax: Syntax::Literal }.apply(values)
+}
+
+impl HelmVersion {
+    /// As [`set_json`], in this version of Helm.
+    pub fn set_json(self, values: &mut Values, line: &str) -> Result<(), Error> {
+        if !(self.behaviour().sets_json_objects && line.trim_start().starts_with('{')) {
+            return set_json(values, line);
+        }
+        if let Value::Object(object) = as_floats(serde_json::from_str(line)?) {
+            merge_values(values, object);
+        }
+        Ok(())
+    }
+}
+
+#[derive(Clone, Copy)]
+enum Syntax<'a> {
     Typed,
     Strings,
     Json,
+    Files(&'a dyn Fn(&str) -> io::Result<String>),
+    Literal,
 }
 
 enum Step {
@@ -74,7 +109,7 @@ enum Step {
 
 struct Parser<'a> {
     rest: &'a str,
-    syntax: Syntax,
+    syntax: Syntax<'a>,
 }
 
 impl Parser<'_> {
@@ -90,8 +125,9 @@ impl Parser<'_> {
     fn assignments(&mut self, root: &mut Value) -> Result<(), Error> {
         while let Some(path) = self.path()? {
             // When `a[0].b=` ends the line, Helm drops a list item that the assignment would have made.
-            let keeps_new_items =
-                !self.rest.is_empty() || self.syntax == Syntax::Json || matches!(path.last(), Some(Step::Index(_)));
+            let keeps_new_items = !self.rest.is_empty()
+                || matches!(self.syntax, Syntax::Json | Syntax::Literal)
+                || matches!(path.last(), Some(Step::Index(_)));
             assign(root, &path, self.value()?, keeps_new_items)?;
         }
         Ok(())
@@ -101,7 +137,7 @@ impl Parser<'_> {
     fn path(&mut self) -> Result<Option<Vec<Step>>, Error> {
         let (mut path, mut dots) = (Vec::new(), 0);
         loop {
-            let (key, mut stop) = self.until(&['=', '[', ',', '.']);
+            let (key, mut stop) = self.until(if self.is_literal() { &['=', '[', '.'] } else { &['=', '[', ',', '.'] });
             match stop {
                 None if key.is_empty() => return Ok(None),
                 None | Some(',') => return Err(Error::NoValue(key)),
@@ -132,17 +168,21 @@ impl Parser<'_> {
     }
 
     fn value(&mut self) -> Result<Value, Error> {
-        if self.syntax == Syntax::Json {
-            return self.json();
+        match self.syntax {
+            Syntax::Json => return self.json(),
+            Syntax::Literal => return Ok(std::mem::take(&mut self.rest).into()),
+            // Helm opens no file for a key at the very end of the line.
+            Syntax::Files(_) if self.rest.is_empty() => return Ok("".into()),
+            Syntax::Typed | Syntax::Strings | Syntax::Files(_) => {}
         }
         if !self.skip('{') {
             let (text, _) = self.until(&[',']);
-            return Ok(self.leaf(text));
+            return self.leaf(text);
         }
         let mut items = Vec::new();
         loop {
             let (text, stop) = self.until(&[',', '}']);
-            items.push(self.leaf(text));
+            items.push(self.leaf(text)?);
             if stop.ok_or(Error::OpenList)? == '}' {
                 self.skip(',');
                 return Ok(items.into());
@@ -166,18 +206,16 @@ impl Parser<'_> {
         Ok(value)
     }
 
-    fn leaf(&self, text: String) -> Value {
-        match text.to_ascii_lowercase().as_str() {
-            _ if self.syntax == Syntax::Strings => text.into(),
-            "true" => true.into(),
-            "false" => false.into(),
-            "null" => Value::Null,
-            // A leading zero keeps `007` a string.
-            digits => match digits.parse::<i64>() {
-                Ok(number) if digits == "0" || !digits.starts_with('0') => number.into(),
-                _ => text.into(),
-            },
+    fn leaf(&self, text: String) -> Result<Value, Error> {
+        match self.syntax {
+            Syntax::Typed => Ok(typed(text)),
+            Syntax::Files(read) => read(&text).map(Value::from).map_err(|source| Error::File { path: text, source }),
+            Syntax::Strings | Syntax::Json | Syntax::Literal => Ok(text.into()),
         }
+    }
+
+    fn is_literal(&self) -> bool {
+        matches!(self.syntax, Syntax::Literal)
     }
 
     /// Reads up to and including one of `stops` that no backslash protects.
@@ -185,7 +223,7 @@ impl Parser<'_> {
         let (mut text, mut characters) = (String::new(), self.rest.chars());
         let stop = loop {
             match characters.next() {
-                Some('\\') => text.extend(characters.next()),
+                Some('\\') if !self.is_literal() => text.extend(characters.next()),
                 Some(character) if !stops.contains(&character) => text.push(character),
                 stop => break stop,
             }
@@ -196,6 +234,19 @@ impl Parser<'_> {
 
     fn skip(&mut self, wanted: char) -> bool {
         self.rest.strip_prefix(wanted).inspect(|rest| self.rest = rest).is_some()
+    }
+}
+
+fn typed(text: String) -> Value {
+    match text.to_ascii_lowercase().as_str() {
+        "true" => true.into(),
+        "false" => false.into(),
+        "null" => Value::Null,
+        // A leading zero keeps `007` a string.
+        digits => match digits.parse::<i64>() {
+            Ok(number) if digits == "0" || !digits.starts_with('0') => number.into(),
+            _ => text.into(),
+        },
     }
 }
 

@@ -10,7 +10,7 @@ pub use source::Source;
 
 use crate::package::{Content, Dependency, Package};
 use crate::render::Renderer;
-use crate::{CrdFile, Error, Parts, Rendered, RenderedRelease, Request, Values, values};
+use crate::{CrdFile, Error, HelmVersion, Parts, Rendered, RenderedRelease, Request, TemplateOptions, Values, values};
 
 /// A chart with its subcharts. It never changes, and may be rendered by many threads at once.
 pub struct Chart {
@@ -60,11 +60,42 @@ impl Chart {
 
     /// Renders the chart into the text that `helm template` prints. Needs [`STACK_SIZE`](crate::STACK_SIZE) of stack.
     pub fn template(&self, request: &Request, parts: Parts) -> Result<String, Error> {
-        self.renderer()?.template(request, parts)
+        self.template_with(request, parts.into())
+    }
+
+    /// As [`Chart::template`], with more of Helm's flags.
+    pub fn template_with(&self, request: &Request, options: TemplateOptions) -> Result<String, Error> {
+        self.renderer()?.template(request, options)
+    }
+
+    /// What `helm template --output-dir` writes, in its order: for each document, the path of its file and its text.
+    pub fn template_files(&self, request: &Request, options: TemplateOptions) -> Result<Vec<(String, String)>, Error> {
+        self.renderer()?.template_files(request, options)
+    }
+
+    /// The output of each template, whether or not it is YAML, as `helm template --debug` prints it after such an error.
+    pub fn template_unparsed(&self, request: &Request, options: TemplateOptions) -> Result<String, Error> {
+        self.renderer()?.template_unparsed(request, options)
     }
 
     fn renderer(&self) -> Result<&Renderer, Error> {
         self.renderer.get_or_init(|| Renderer::new(&self.package)).as_ref().map_err(Error::clone)
+    }
+
+    /// The version of Helm that this chart renders as.
+    pub fn helm_version(&self) -> HelmVersion {
+        self.package.helm
+    }
+
+    /// This chart as another version of Helm loads and renders it. The two share their files.
+    pub fn for_helm(&self, helm: HelmVersion) -> Result<Self, Error> {
+        Ok(Self::new(&self.package.for_helm(helm)?))
+    }
+
+    /// The total size of the files when unpacked, those of subcharts too.
+    pub fn size(&self) -> usize {
+        let own = self.package.files.iter().map(|(_, content)| content.len());
+        own.chain(self.subcharts().map(Self::size)).sum()
     }
 
     /// The name in `Chart.yaml`.

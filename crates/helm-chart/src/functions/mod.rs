@@ -14,13 +14,36 @@ use go_template::{
 pub(crate) use self::tpl::without_no_value;
 pub(crate) use self::yaml::{to_yaml, yaml_document};
 
+use crate::HelmVersion;
+use crate::version::{FunctionSet, TomlFloats};
+
 /// All that a chart's templates can call.
-pub(crate) static FUNCTIONS: LazyLock<Functions> = LazyLock::new(|| {
+pub(crate) fn of(helm: HelmVersion) -> &'static Functions {
+    static HELM_3: LazyLock<Functions> = LazyLock::new(|| collect(HelmVersion::V3));
+    static HELM_4: LazyLock<Functions> = LazyLock::new(|| collect(HelmVersion::V4));
+    match helm {
+        HelmVersion::V3 => &HELM_3,
+        HelmVersion::V4 => &HELM_4,
+    }
+}
+
+fn collect(helm: HelmVersion) -> Functions {
     let mut functions = Functions::new();
     functions.extend(sprig::functions());
     functions.extend(HELM);
+    let [to_toml, must_to_toml] = match helm.behaviour().toml_floats {
+        TomlFloats::Decimal => &toml::WITH_DECIMAL_FLOATS,
+        TomlFloats::Shortest => &toml::WITH_SHORTEST_FLOATS,
+    };
+    functions.extend([to_toml]);
+    if helm.behaviour().functions == FunctionSet::WithMustConverters {
+        functions.extend([&MUST_TO_YAML, must_to_toml]);
+    }
     functions
-});
+}
+
+static MUST_TO_YAML: Function =
+    Function::new("mustToYaml", &[Param::Any], |evaluator, args| yaml::must_to_yaml(&args[0], evaluator.budget()));
 
 static HELM: &[Function] = &[
     Function::hosted("include", &[Param::String, Param::Any]),
@@ -46,7 +69,6 @@ static HELM: &[Function] = &[
     Function::new("fromJsonArray", &[Param::String], |evaluator, args| {
         Shape::List.expect(sprig::json::decode(args.str(0), evaluator.budget()), "")
     }),
-    Function::new("toToml", &[Param::Any], |evaluator, args| toml::encode(&args[0], evaluator.budget())),
     Function::new("fromToml", &[Param::String], |evaluator, args| {
         Shape::Map.expect(toml::decode(args.str(0), evaluator.budget()), "")
     }),

@@ -1,11 +1,23 @@
 //! `toToml`, in the layout of BurntSushi/toml, and `fromToml`.
 
 use go_template::strconv::format_float;
-use go_template::{Budget, Element, Error, Json, List, Map, Str, Type, Value};
+use go_template::{Budget, Element, Error, Function, Json, List, Map, Param, Str, Type, Value};
 use jiff::tz::TimeZone;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 use toml_datetime::{Datetime, Offset};
+
+use crate::version::TomlFloats::{self, Decimal, Shortest};
+
+/// `toToml` and `mustToToml`.
+pub(super) static WITH_DECIMAL_FLOATS: [Function; 2] = [
+    Function::new("toToml", &[Param::Any], |evaluator, args| to_toml(&args[0], Decimal, evaluator.budget())),
+    Function::new("mustToToml", &[Param::Any], |evaluator, args| encode(&args[0], Decimal, evaluator.budget())),
+];
+pub(super) static WITH_SHORTEST_FLOATS: [Function; 2] = [
+    Function::new("toToml", &[Param::Any], |evaluator, args| to_toml(&args[0], Shortest, evaluator.budget())),
+    Function::new("mustToToml", &[Param::Any], |evaluator, args| encode(&args[0], Shortest, evaluator.budget())),
+];
 
 /// The parser takes at most this many bytes for each byte of text.
 const PARSER_GROWTH: usize = 128;
@@ -59,16 +71,21 @@ fn convert_time(time: &Datetime) -> Result<Value, jiff::Error> {
 }
 
 /// A value that TOML cannot hold gives the error's text in place of a document.
-pub(super) fn encode(value: &Value, budget: &Budget) -> Result<Value, Error> {
+fn to_toml(value: &Value, floats: TomlFloats, budget: &Budget) -> Result<Value, Error> {
+    match super::unless_limit(encode(value, floats, budget))? {
+        Err(error) if !value.is_nil() => Ok(error.message().into()),
+        outcome => outcome,
+    }
+}
+
+fn encode(value: &Value, floats: TomlFloats, budget: &Budget) -> Result<Value, Error> {
     if value.is_nil() {
         return Err(Error::new("reflect: call of reflect.Value.Type on zero Value"));
     }
     budget.admit(value)?;
-    let mut writer = Writer { out: Vec::new(), path: Vec::new(), budget };
-    Ok(match super::unless_limit(writer.root(value))? {
-        Ok(()) => writer.out.into(),
-        Err(error) => error.message().into(),
-    })
+    let mut writer = Writer { out: Vec::new(), path: Vec::new(), floats, budget };
+    writer.root(value)?;
+    Ok(writer.out.into())
 }
 
 /// How a value is written under its key.
@@ -116,6 +133,7 @@ fn entries(table: &Value) -> Result<Vec<(Str, Value, Form)>, Error> {
 struct Writer<'a> {
     out: Vec<u8>,
     path: Vec<Str>,
+    floats: TomlFloats,
     budget: &'a Budget,
 }
 
@@ -177,8 +195,9 @@ impl Writer<'_> {
             Value::Float(number) if number.is_nan() => self.put("nan"),
             Value::Float(number) if number.is_infinite() => self.put(&number.to_string()),
             Value::Float(number) => {
-                self.put(&format_float(*number, b'f', None));
-                self.put(if number.fract() == 0.0 { ".0" } else { "" });
+                let text = format_float(*number, if self.floats == Decimal { b'f' } else { b'g' }, None);
+                self.put(&text);
+                self.put(if text.contains(['.', 'e']) { "" } else { ".0" });
             }
             Value::Bytes(bytes) => self.array(bytes.iter().map(|&byte| Value::Uint8(byte)))?,
             Value::List(list) => self.array(list.iter().cloned())?,

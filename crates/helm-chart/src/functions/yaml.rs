@@ -33,6 +33,11 @@ pub(crate) fn to_yaml(value: &Value, budget: &Budget) -> Result<Value, Error> {
     yaml_document(value, budget).map(without_last_break)
 }
 
+pub(super) fn must_to_yaml(value: &Value, budget: &Budget) -> Result<Value, Error> {
+    let document = yaml_document(value, budget)?.ok_or_else(|| Error::new("the value cannot be written as YAML"))?;
+    Ok(without_last_break(Some(document)))
+}
+
 pub(super) fn to_yaml_pretty(value: &Value, budget: &Budget) -> Result<Value, Error> {
     document(value, budget, Dialect::V3, write_directly).map(without_last_break)
 }

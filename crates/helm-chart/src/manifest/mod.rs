@@ -14,9 +14,10 @@ pub(crate) use memo::Memo;
 use memo::Summary;
 pub use order::{install_order, uninstall_order};
 
-use crate::Error;
 use crate::glob::Pattern;
+use crate::version::Trim;
 use crate::yaml::{self, Document, Node};
+use crate::{Error, HelmVersion};
 
 /// What the allocator adds to a small block.
 const ALLOCATION_OVERHEAD: usize = 16;
@@ -71,6 +72,7 @@ pub(crate) struct Sorter<'a> {
     /// The bytes that the resources' kinds and the hooks hold.
     held: usize,
     memo: Option<&'a Memo>,
+    helm: HelmVersion,
 }
 
 struct Resource<'a> {
@@ -80,8 +82,8 @@ struct Resource<'a> {
 }
 
 impl<'a> Sorter<'a> {
-    pub(crate) fn new(room: usize, memo: Option<&'a Memo>) -> Self {
-        Self { resources: Vec::new(), hooks: Vec::new(), room, held: 0, memo }
+    pub(crate) fn new(room: usize, memo: Option<&'a Memo>, helm: HelmVersion) -> Self {
+        Self { resources: Vec::new(), hooks: Vec::new(), room, held: 0, memo, helm }
     }
 
     /// Takes the output of one template. Documents of one kind keep the order in which they are added.
@@ -97,7 +99,7 @@ impl<'a> Sorter<'a> {
         };
         let output =
             str::from_utf8(output).map_err(|error| fault(error.valid_up_to(), 1, &"the text is not valid UTF-8"))?;
-        for range in split(output) {
+        for range in split(output, self.helm.behaviour().trim) {
             let text = &output[range.clone()];
             let remembered = self.memo.and_then(|memo| Some((memo, memo.key(text)?)));
             if let Some(summary) = remembered.and_then(|(memo, key)| memo.get(key)) {
@@ -155,7 +157,8 @@ impl<'a> Sorter<'a> {
 
     /// The paths and texts of the resources, and the hooks, both in the order of installation.
     pub(crate) fn finish(mut self) -> (Vec<(&'a str, &'a str)>, Vec<Hook>) {
-        let by_kind = |a: &str, b: &str| (install_order(a), a).cmp(&(install_order(b), b));
+        let helm = self.helm;
+        let by_kind = |a: &str, b: &str| (helm.install_order(a), a).cmp(&(helm.install_order(b), b));
         self.resources.sort_by(|a, b| by_kind(&a.kind, &b.kind));
         self.hooks.sort_by(|a, b| by_kind(&a.kind, &b.kind));
         (self.resources.iter().map(|resource| (resource.path, resource.text)).collect(), self.hooks)
@@ -173,39 +176,52 @@ pub(crate) fn framed_len<'a>(documents: impl Iterator<Item = (&'a str, &'a str)>
     documents.flat_map(frame).map(str::len).sum()
 }
 
-fn frame<'a>((path, text): (&'a str, &'a str)) -> [&'a str; 5] {
+pub(crate) fn frame<'a>((path, text): (&'a str, &'a str)) -> [&'a str; 5] {
     ["---\n# Source: ", path, "\n", text, "\n"]
 }
 
 /// The documents of `stream` that came from the templates which `pattern` matches, as `helm template --show-only`
 /// picks them. A pattern is relative to the chart, as in `templates/*.yaml`.
 pub fn select_templates<'a>(stream: &'a str, pattern: &str) -> Vec<&'a str> {
-    let Some(pattern) = Pattern::for_paths(pattern) else { return Vec::new() };
-    let source = |document: &'a str| document.split_once("# Source: ")?.1.split_once('/')?.1.split('\n').next();
-    let documents = split(stream).map(|range| &stream[range]);
-    documents.filter(|document| source(document).is_some_and(|path| pattern.matches(path))).collect()
+    HelmVersion::V3.select_templates(stream, pattern)
+}
+
+impl HelmVersion {
+    /// As [`select_templates`], in this version of Helm.
+    pub fn select_templates<'a>(self, stream: &'a str, pattern: &str) -> Vec<&'a str> {
+        let Some(pattern) = Pattern::for_paths(pattern) else { return Vec::new() };
+        let source = |document: &'a str| document.split_once("# Source: ")?.1.split_once('/')?.1.split('\n').next();
+        let documents = split(stream, self.behaviour().trim).map(|range| &stream[range]);
+        documents.filter(|document| source(document).is_some_and(|path| pattern.matches(path))).collect()
+    }
 }
 
 /// Where the documents are, by Helm's rule, which is not YAML's: any line that starts with `---` separates, even in
 /// `---x`, unless it directly follows another separator.
-fn split(text: &str) -> impl Iterator<Item = Range<usize>> {
+fn split(text: &str, trim: Trim) -> impl Iterator<Item = Range<usize>> {
     static SEPARATOR: LazyLock<Finder> = LazyLock::new(|| Finder::new("\n---"));
-    let end = text.trim_end().len();
+    let end = if trim == Trim::BothEnds { text.trim_end().len() } else { text.len() };
     let after_separator = move |at: usize| end - text[at + 3..end].trim_ascii_start().len();
     let mut at = end - text[..end].trim_start().len();
     if text[at..].starts_with("---") {
         at = after_separator(at);
     }
-    std::iter::from_fn(move || {
+    let documents = std::iter::from_fn(move || {
         if at == end {
             return None;
         }
         let start = at;
         let separator = SEPARATOR.find(&text.as_bytes()[at..end]).map(|len| at + len);
         at = separator.map_or(end, |separator| after_separator(separator + 1));
-        let document = text[start..separator.unwrap_or(end)].trim_end();
+        let document = match (trim, separator) {
+            (_, None) => &text[start..end],
+            (Trim::BothEnds, Some(separator)) => text[start..separator].trim_end(),
+            (Trim::Start, Some(separator)) => text[start..separator].trim_ascii_end(),
+        };
         Some(start + document.len() - document.trim_start().len()..start + document.len())
-    })
+    });
+    // Only white space beyond ASCII can make up a whole document. Helm 3 keeps that as an empty one.
+    documents.filter(move |document| trim == Trim::BothEnds || !document.is_empty())
 }
 
 /// What Helm reads of each document. It refuses a release in which these have the wrong type.

@@ -1,17 +1,38 @@
 //! The order in which Helm creates and deletes kinds.
 
-/// The rank of a kind when installing. Kinds that Helm doesn't know share the last rank; it orders those by name.
+use crate::HelmVersion;
+use crate::version::WebhookOrder;
+
+/// The rank of a kind when Helm 3 installs. Kinds that Helm doesn't know share the last rank; it orders those by name.
 pub fn install_order(kind: &str) -> usize {
-    rank(INSTALL_ORDER, kind)
+    HelmVersion::V3.install_order(kind)
 }
 
-/// The rank of a kind when uninstalling. Unknown kinds come last here too.
+/// The rank of a kind when Helm 3 uninstalls. Unknown kinds come last here too.
 pub fn uninstall_order(kind: &str) -> usize {
-    rank(UNINSTALL_ORDER, kind)
+    HelmVersion::V3.uninstall_order(kind)
 }
 
-fn rank(order: &[&str], kind: &str) -> usize {
-    order.iter().position(|known| *known == kind).unwrap_or(order.len())
+impl HelmVersion {
+    pub(crate) fn install_order(self, kind: &str) -> usize {
+        rank(INSTALL_ORDER.iter().chain(self.known_webhooks()), kind)
+    }
+
+    /// As [`uninstall_order`], in this version of Helm.
+    pub fn uninstall_order(self, kind: &str) -> usize {
+        rank(self.known_webhooks().iter().rev().chain(UNINSTALL_ORDER), kind)
+    }
+
+    fn known_webhooks(self) -> &'static [&'static str] {
+        match self.behaviour().webhook_order {
+            WebhookOrder::AmongUnknownKinds => &[],
+            WebhookOrder::AfterApiService => &["MutatingWebhookConfiguration", "ValidatingWebhookConfiguration"],
+        }
+    }
+}
+
+fn rank(order: impl Iterator<Item = &'static &'static str>, kind: &str) -> usize {
+    order.take_while(|known| **known != kind).count()
 }
 
 const INSTALL_ORDER: &[&str] = &[

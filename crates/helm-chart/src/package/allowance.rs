@@ -14,13 +14,19 @@ const MAX_FILES: usize = 20_000;
 pub(crate) type RawFiles = Vec<(String, Arc<[u8]>)>;
 
 /// How much of the limits a chart and its subcharts have used.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone)]
 pub(crate) struct Allowance {
     entries: usize,
     bytes: u64,
+    /// The caller's own limit on `bytes`.
+    max_bytes: u64,
 }
 
 impl Allowance {
+    pub(crate) fn new(max_bytes: usize) -> Self {
+        Self { entries: 0, bytes: 0, max_bytes: max_bytes as u64 }
+    }
+
     /// Counts a file or a folder.
     pub(super) fn count(&mut self, path: &str) -> Result<(), Error> {
         self.entries += 1;
@@ -39,6 +45,9 @@ impl Allowance {
         self.bytes += size;
         if self.bytes > MAX_TOTAL_SIZE {
             return Err(Error::file(path, format_args!("the chart is larger than {} MiB", MAX_TOTAL_SIZE >> 20)));
+        }
+        if self.bytes > self.max_bytes {
+            return Err(Error::out_of_memory());
         }
         let mut bytes: Arc<[u8]> = std::iter::repeat_n(0, size as usize).collect();
         reader.read_exact(Arc::make_mut(&mut bytes)).map_err(|error| Error::file(path, error))?;

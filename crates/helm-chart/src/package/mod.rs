@@ -17,8 +17,8 @@ pub(crate) use content::{Compressor, Content};
 pub(crate) use metadata::Metadata;
 pub use metadata::{Dependency, version_matches};
 
-use crate::values::{self, Schema};
-use crate::{Error, yaml};
+use crate::values::{self, ChartFolder, Schema};
+use crate::{Error, HelmVersion, yaml};
 
 const MAX_SUBCHART_DEPTH: usize = 16;
 
@@ -28,6 +28,7 @@ const SCHEMA_FILE: &str = "values.schema.json";
 pub(crate) struct Package {
     /// Where the chart was read from, for messages.
     origin: String,
+    pub(crate) helm: HelmVersion,
     pub(crate) metadata: Metadata,
     pub(crate) lock: Option<serde_json::Value>,
     /// Shared between renders, which take copies.
@@ -41,6 +42,7 @@ impl Package {
     pub(crate) fn assemble(
         raw: RawFiles,
         origin: &str,
+        helm: HelmVersion,
         depth: usize,
         mut compressor: Option<&mut Compressor>,
         allowance: &mut Allowance,
@@ -68,7 +70,8 @@ impl Package {
         let file = |name: &str| find(&files, name).map(|content| (format!("{origin}/{name}"), content.bytes()));
         let chart_file = file("Chart.yaml").ok_or_else(|| Error::file(origin, "Chart.yaml file is missing"))?;
         let metadata = Metadata::read(chart_file, file("requirements.yaml"))?;
-        let defaults = file("values.yaml").map(|(path, bytes)| values::parse_defaults(&path, bytes)).transpose()?;
+        let defaults =
+            file("values.yaml").map(|(path, bytes)| values::parse_defaults(&path, bytes, helm)).transpose()?;
         let lock = file("requirements.lock").or_else(|| file("Chart.lock")).map(|(path, bytes)| {
             yaml::text(bytes).and_then(|text| yaml::parse(&text)).map_err(|error| Error::yaml(path, bytes, &error))
         });
@@ -83,10 +86,26 @@ impl Package {
             if name.ends_with(".tgz") {
                 raw = archive::read(&raw[0].1[..], &origin, allowance)?;
             }
-            subcharts.push(Self::assemble(raw, &origin, depth + 1, compressor.as_deref_mut(), allowance)?);
+            subcharts.push(Self::assemble(raw, &origin, helm, depth + 1, compressor.as_deref_mut(), allowance)?);
         }
         let (origin, defaults) = (origin.to_owned(), defaults.unwrap_or_default());
-        Ok(Arc::new(Self { origin, metadata, lock, defaults, files, subcharts, schema: OnceLock::new() }))
+        Ok(Arc::new(Self { origin, helm, metadata, lock, defaults, files, subcharts, schema: OnceLock::new() }))
+    }
+
+    /// The same files, read as another version of Helm reads them.
+    pub(crate) fn for_helm(&self, helm: HelmVersion) -> Result<Arc<Self>, Error> {
+        let parse =
+            |file: &Content| values::parse_defaults(&format!("{}/values.yaml", self.origin), &file.read(), helm);
+        Ok(Arc::new(Self {
+            origin: self.origin.clone(),
+            helm,
+            metadata: self.metadata.clone(),
+            lock: self.lock.clone(),
+            defaults: find(&self.files, "values.yaml").map(parse).transpose()?.unwrap_or_default(),
+            files: self.files.clone(),
+            subcharts: self.subcharts.iter().map(|subchart| subchart.for_helm(helm)).collect::<Result<_, _>>()?,
+            schema: OnceLock::new(),
+        }))
     }
 
     pub(crate) fn templates(&self) -> impl Iterator<Item = (&str, &Content)> {
@@ -114,10 +133,29 @@ impl Package {
         find(&self.files, SCHEMA_FILE)
     }
 
-    pub(crate) fn schema(&self) -> Result<Option<&Schema>, Error> {
+    /// `top` is the chart that was loaded, whose files the schema may refer to.
+    pub(crate) fn schema(&self, top: &Self) -> Result<Option<&Schema>, Error> {
         let Some(file) = self.schema_file() else { return Ok(None) };
-        let compile = || Schema::compile(format!("{}/{SCHEMA_FILE}", self.origin), file.clone());
+        let compile = || {
+            let mut folders = vec![self.json_files()];
+            top.for_each_chart(&mut |chart| folders.push(chart.json_files()));
+            Schema::compile(format!("{}/{SCHEMA_FILE}", self.origin), file.clone(), folders, self.helm)
+        };
         self.schema.get_or_init(compile).as_ref().map(Some).map_err(Error::clone)
+    }
+
+    fn for_each_chart(&self, visit: &mut dyn FnMut(&Self)) {
+        visit(self);
+        self.subcharts.iter().for_each(|subchart| subchart.for_each_chart(visit));
+    }
+
+    fn json_files(&self) -> ChartFolder {
+        let folder = self.origin.rsplit('/').next().unwrap_or_default();
+        let files = self.files_where(|name| name.ends_with(".json"));
+        ChartFolder {
+            names: [folder.to_owned(), self.metadata.name.clone()],
+            files: files.map(|(name, content)| (name.to_owned(), content.clone())).collect(),
+        }
     }
 }
 

@@ -6,8 +6,9 @@ use std::time::SystemTime;
 
 use go_template::{Args, Evaluator, Map, RandomCall, Str, Value};
 
+use super::capabilities::{self, Reads};
 use super::footprint::Footprint;
-use super::objects::{self, Reads, VALUES};
+use super::objects;
 use super::plan::Plan;
 use super::{Consulted, Request, lookup};
 use crate::functions::without_no_value;
@@ -43,13 +44,14 @@ pub(super) fn run<'a>(
         includes: RefCell::default(),
     };
     let scopes = scopes(plan, values, &session);
+    let values_type = objects::values_type(plan.helm);
     footprint.start_templates();
     let mut evaluator = Evaluator::new(&plan.templates, &session, plan.limits.evaluation);
     let (mut texts, mut printed) = (Vec::with_capacity(plan.jobs.len()), 0);
     for job in &plan.jobs {
         let scope = &scopes[job.member];
         scope.insert("Template", job.template.shallow_copy());
-        let text = evaluator.execute(&job.path, scope.with_type(&VALUES).into()).map_err(Error::template)?;
+        let text = evaluator.execute(&job.path, scope.with_type(values_type).into()).map_err(Error::template)?;
         printed += text.len();
         if printed > plan.limits.output {
             let problem = format!("the chart prints more than its limit of {} MiB", plan.limits.output >> 20);
@@ -67,7 +69,7 @@ pub(super) fn run<'a>(
 /// The dot of each member's templates.
 fn scopes(plan: &Plan, values: Map, session: &Session) -> Vec<Map> {
     let release = objects::release(session.request.release);
-    let capabilities = objects::capabilities(session.request.capabilities, &session.reads);
+    let capabilities = capabilities::new(session.request.capabilities, &session.reads, plan.helm);
     let mut scopes = Vec::<(Map, Map, Map)>::with_capacity(plan.members.len());
     for member in &plan.members {
         let parent = member.parent.map(|parent| &scopes[parent]);
@@ -75,11 +77,11 @@ fn scopes(plan: &Plan, values: Map, session: &Session) -> Vec<Map> {
         let (own, subcharts) = (own.unwrap_or_default(), Map::new());
         let entries = [
             ("Capabilities", capabilities.clone()),
-            ("Chart", member.chart.clone()),
+            ("Chart", member.chart.as_map().map_or_else(|| member.chart.clone(), |map| map.lazy_copy().into())),
             ("Files", member.files.clone()),
             ("Release", release.clone()),
             ("Subcharts", subcharts.clone().into()),
-            ("Values", own.with_type(&VALUES).into()),
+            ("Values", own.with_type(objects::values_type(plan.helm)).into()),
         ];
         let scope: Map = entries.into_iter().collect();
         if let Some((_, _, siblings)) = parent {

@@ -3,6 +3,7 @@
 //! The values decide which subcharts take part ([`tree`]). All that follows from that choice alone is prepared once
 //! and kept ([`plan`]). What is left for each render is to merge the values and run the templates ([`engine`]).
 
+mod capabilities;
 mod crd;
 mod engine;
 mod files;
@@ -10,6 +11,7 @@ mod footprint;
 mod lookup;
 mod objects;
 mod plan;
+mod print;
 mod record;
 mod tree;
 
@@ -22,6 +24,7 @@ pub use crd::{Crd, CrdFile};
 use engine::Output;
 use footprint::Footprint;
 use plan::Plan;
+pub use print::{Parts, TemplateOptions};
 pub use record::StoredChart;
 use tree::{Instance, Selection};
 
@@ -103,13 +106,11 @@ struct Documents {
     consulted: Consulted,
 }
 
-/// What [`Chart::template`](crate::Chart::template) prints beside the manifest.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Parts {
-    /// The files under `crds/`, before it.
-    pub crds: bool,
-    /// The hooks, after it.
-    pub hooks: bool,
+/// Whether the values are held against the charts' schemas.
+#[derive(Clone, Copy, PartialEq)]
+enum Validation {
+    Schemas,
+    Skip,
 }
 
 /// The inputs of a render beyond the chart, the values and lookups: what could make the next one differ.
@@ -164,7 +165,7 @@ impl Renderer {
 
     fn documents(&self, request: &Request) -> Result<(Arc<Plan>, Documents), Error> {
         let footprint = Footprint::new(request.host);
-        let (plan, values) = self.prepare(request, &footprint)?;
+        let (plan, values) = self.prepare(request, Validation::Schemas, &footprint)?;
         let output = engine::run(&plan, values, request, &footprint)?;
         let (resources, hooks) = sort(&plan, &output, &footprint, Some(&self.memo))?.finish();
         let mut manifest = String::new();
@@ -175,33 +176,21 @@ impl Renderer {
         Ok((Arc::clone(&plan), documents))
     }
 
-    pub(crate) fn template(&self, request: &Request, parts: Parts) -> Result<String, Error> {
-        let footprint = Footprint::new(request.host);
-        let (plan, values) = self.prepare(request, &footprint)?;
-        let output = engine::run(&plan, values, request, &footprint)?;
-        // A chart is printed once, so remembering its documents would only cost time.
-        let (resources, hooks) = sort(&plan, &output, &footprint, None)?.finish();
-        let crds: Vec<_> = if parts.crds { plan.crds.iter().map(CrdFile::read).collect() } else { Vec::new() };
-        let crds = crds.iter().map(|crd| (&*crd.path, &*crd.text));
-        let printed_hooks = hooks.iter().filter(|_| parts.hooks).map(|hook| (&*hook.path, &*hook.manifest));
-        let len = manifest::framed_len(crds.clone().chain(resources.iter().copied()).chain(printed_hooks.clone())) + 1;
-        footprint.reserve(len + hooks.iter().map(Hook::size).sum::<usize>())?;
-        let mut stream = String::with_capacity(len);
-        manifest::append(&mut stream, crds.chain(resources));
-        stream.truncate(stream.trim_end().len());
-        stream.push('\n');
-        manifest::append(&mut stream, printed_hooks);
-        Ok(stream)
-    }
-
     /// The plan for a request, and its complete and valid values.
-    fn prepare(&self, request: &Request, footprint: &Footprint) -> Result<(Arc<Plan>, Map), Error> {
+    fn prepare(
+        &self,
+        request: &Request,
+        validation: Validation,
+        footprint: &Footprint,
+    ) -> Result<(Arc<Plan>, Map), Error> {
         footprint.reserve(values::size_as_map(request.values))?;
         let values = values::map_from_json(request.values)?;
         let plan = self.plan(&values)?;
         plan.layer.coalesce(&values)?;
-        plan.validate(&values, footprint)?;
-        let (wanted, found) = (&self.root.package.metadata.kube_version, &request.capabilities.kube_version().version);
+        if validation == Validation::Schemas {
+            plan.validate(&values, footprint)?;
+        }
+        let (wanted, found) = (&self.root.package.metadata.kube_version, request.capabilities.comparable_version());
         if !wanted.is_empty() && !version_matches(wanted, found) {
             let message = format!("chart requires kubeVersion: {wanted} which is incompatible with Kubernetes {found}");
             return Err(Error::invalid(message));
@@ -229,7 +218,7 @@ fn sort<'a>(
     footprint: &Footprint,
     memo: Option<&'a Memo>,
 ) -> Result<Sorter<'a>, Error> {
-    let mut sorter = Sorter::new(plan.limits.objects, memo);
+    let mut sorter = Sorter::new(plan.limits.objects, memo, plan.helm);
     for (path, text) in output.texts.iter().filter(|(path, _)| !path.ends_with(NOTES)) {
         sorter.add(path, text, &|bytes| footprint.reserve(bytes))?;
     }

@@ -1,33 +1,39 @@
-//! `.Chart`, `.Capabilities`, `.Release` and `.Values` with the types, fields and methods that they have in Go.
+//! `.Chart`, `.Release` and `.Values` with the types, fields and methods that they have in Go.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
 use go_template::{Args, Element, Error, Evaluator, Function, Json, List, Map, Object, Param, Str, Type, Value};
 
-use super::{Consulted, Release};
+use super::Release;
 use crate::functions::yaml_document;
 use crate::package::Metadata;
-use crate::{Capabilities, Dependency, values};
+use crate::version::{ChartObject, GoPackage};
+use crate::{Dependency, HelmVersion, values};
 
-pub(super) static VALUES: Type = Type {
-    name: "chartutil.Values",
-    element: Element::Any,
-    methods: &[
-        Function::new("AsMap", &[], |_, args| {
-            Ok(if args.map(0).is_empty() { Map::new() } else { args.map(0).with_type(&Type::MAP) }.into())
-        }),
-        Function::new("PathValue", &[Param::String], path_value),
-        Function::new("Table", &[Param::String], table),
-        Function::new("YAML", &[], |evaluator, args| match yaml_document(&args[0], evaluator.budget())? {
-            Some(text) => Ok(text.into()),
-            None => Err(Error::new("the values cannot be written as YAML")),
-        }),
-    ],
-};
+static CHARTUTIL_VALUES: Type = Type { name: "chartutil.Values", element: Element::Any, methods: VALUES_METHODS };
+static COMMON_VALUES: Type = Type { name: "common.Values", element: Element::Any, methods: VALUES_METHODS };
+static VALUES_METHODS: &[Function] = &[
+    Function::new("AsMap", &[], |_, args| {
+        Ok(if args.map(0).is_empty() { Map::new() } else { args.map(0).with_type(&Type::MAP) }.into())
+    }),
+    Function::new("PathValue", &[Param::String], path_value),
+    Function::new("Table", &[Param::String], table),
+    Function::new("YAML", &[], |evaluator, args| match yaml_document(&args[0], evaluator.budget())? {
+        Some(text) => Ok(text.into()),
+        None => Err(Error::new("the values cannot be written as YAML")),
+    }),
+];
 
 static MAINTAINERS: Type = Type::plain("[]*chart.Maintainer", Element::Other);
 static DEPENDENCIES: Type = Type::plain("[]*chart.Dependency", Element::Other);
+
+/// The Go type of `.Values`, `.Template` and the dot.
+pub(super) fn values_type(helm: HelmVersion) -> &'static Type {
+    match helm.behaviour().go_package {
+        GoPackage::Chartutil => &CHARTUTIL_VALUES,
+        GoPackage::Common => &COMMON_VALUES,
+    }
+}
 
 fn path_value(_: &mut Evaluator, args: Args) -> Result<Value, Error> {
     let path = args.str(1).to_string_lossy();
@@ -37,7 +43,7 @@ fn path_value(_: &mut Evaluator, args: Args) -> Result<Value, Error> {
 fn table(_: &mut Evaluator, args: Args) -> Result<Value, Error> {
     let path = args.str(1).to_string_lossy();
     let found = values::table(args.map(0), &path).ok_or_else(|| Error::new(format!("{path:?} is not a table")))?;
-    Ok(found.with_type(&VALUES).into())
+    Ok(found.with_type(args.map(0).ty()).into())
 }
 
 pub(super) fn release(release: &Release) -> Value {
@@ -52,15 +58,15 @@ pub(super) fn release(release: &Release) -> Value {
     entries.into_iter().collect::<Map>().into()
 }
 
-pub(super) fn template(path: &str, base_path: &Str) -> Map {
-    [("BasePath", base_path.into()), ("Name", path.into())].into_iter().collect::<Map>().with_type(&VALUES)
+pub(super) fn template(path: &str, base_path: &Str, helm: HelmVersion) -> Map {
+    [("BasePath", base_path.into()), ("Name", path.into())].into_iter().collect::<Map>().with_type(values_type(helm))
 }
 
 /// A struct of plain data.
 #[derive(Debug)]
-struct Struct {
-    type_name: &'static str,
-    fields: Vec<Field>,
+pub(super) struct Struct {
+    pub(super) type_name: &'static str,
+    pub(super) fields: Vec<Field>,
 }
 
 /// The name in Go, the name in JSON, and the value.
@@ -114,8 +120,28 @@ impl Object for Chart {
     }
 }
 
-pub(super) fn chart(metadata: &Metadata, is_root: bool) -> Value {
-    Value::object(Chart { metadata: Arc::new(metadata_struct(metadata)), is_root })
+pub(super) fn chart(metadata: &Metadata, is_root: bool, helm: HelmVersion) -> Value {
+    let metadata = metadata_struct(metadata);
+    match helm.behaviour().chart_object {
+        ChartObject::Struct => Value::object(Chart { metadata: Arc::new(metadata), is_root }),
+        ChartObject::Map => {
+            let chart = as_map(&metadata);
+            chart.insert("IsRoot", is_root);
+            chart.into()
+        }
+    }
+}
+
+/// A struct as Helm's `structToMap` converts it: every list becomes a plain one, and is never nil.
+fn as_map(object: &dyn Object) -> Map {
+    fn convert(value: &Value) -> Value {
+        match value {
+            Value::Object(object) => as_map(&**object).into(),
+            Value::List(items) => items.iter().map(convert).collect::<List>().into(),
+            other => other.clone(),
+        }
+    }
+    object.fields().iter().map(|(name, value)| (*name, convert(value))).collect()
 }
 
 pub(super) fn metadata(metadata: &Metadata) -> Value {
@@ -189,109 +215,4 @@ fn strings(items: Option<&[String]>) -> Value {
 
 fn string_map<'a>(entries: impl Iterator<Item = (&'a str, &'a str)>) -> Value {
     entries.map(|(key, value)| (key, text(value))).collect::<Map>().with_type(&Type::STRING_MAP).into()
-}
-
-/// Which fields of `.Capabilities` a render has read.
-#[derive(Debug, Default)]
-pub(super) struct Reads {
-    kube_version: AtomicBool,
-    /// Reads of `APIVersions` that no call of `Has` has followed. The list itself cannot tell when it is walked.
-    api_versions: AtomicUsize,
-}
-
-impl Reads {
-    pub(super) fn explain_api_read(&self) {
-        self.api_versions.store(self.api_versions.load(Relaxed).saturating_sub(1), Relaxed);
-    }
-
-    pub(super) fn add_to(&self, consulted: &mut Consulted) {
-        consulted.kube_version |= self.kube_version.load(Relaxed);
-        consulted.all_api_versions |= self.api_versions.load(Relaxed) > 0;
-    }
-}
-
-pub(super) fn capabilities(capabilities: &Capabilities, reads: &Arc<Reads>) -> Value {
-    let crate::KubeVersion { version, major, minor } = capabilities.kube_version();
-    let kube_version = KubeVersion { version: version.as_str().into(), major: text(major), minor: text(minor) };
-    Value::object(Cluster {
-        kube_version: Value::object(kube_version),
-        api_versions: capabilities.version_set(),
-        reads: Arc::clone(reads),
-    })
-}
-
-#[derive(Debug)]
-struct Cluster {
-    kube_version: Value,
-    api_versions: Value,
-    reads: Arc<Reads>,
-}
-
-impl Object for Cluster {
-    fn type_name(&self) -> &'static str {
-        "*chartutil.Capabilities"
-    }
-
-    fn fields(&self) -> Vec<(&'static str, Value)> {
-        let names = ["KubeVersion", "APIVersions", "HelmVersion"];
-        names.into_iter().filter_map(|name| Some((name, self.field(name)?))).collect()
-    }
-
-    fn field(&self, name: &str) -> Option<Value> {
-        match name {
-            "KubeVersion" => {
-                self.reads.kube_version.store(true, Relaxed);
-                Some(self.kube_version.clone())
-            }
-            "APIVersions" => {
-                self.reads.api_versions.fetch_add(1, Relaxed);
-                Some(self.api_versions.clone())
-            }
-            "HelmVersion" => {
-                let fields = vec![
-                    ("Version", "version", text("v3.19.0")),
-                    ("GitCommit", "git_commit", text("")),
-                    ("GitTreeState", "git_tree_state", text("")),
-                    ("GoVersion", "go_version", text("")),
-                ];
-                Some(Value::object(Struct { type_name: "version.BuildInfo", fields }))
-            }
-            _ => None,
-        }
-    }
-
-    fn methods(&self) -> &'static [Function] {
-        static METHODS: &[Function] = &[Function::new("Copy", &[], |_, args| Ok(args[0].clone()))];
-        METHODS
-    }
-}
-
-#[derive(Debug)]
-struct KubeVersion {
-    version: Str,
-    major: Value,
-    minor: Value,
-}
-
-impl Object for KubeVersion {
-    fn type_name(&self) -> &'static str {
-        "chartutil.KubeVersion"
-    }
-
-    fn fields(&self) -> Vec<(&'static str, Value)> {
-        vec![("Version", Value::from(&self.version)), ("Major", self.major.clone()), ("Minor", self.minor.clone())]
-    }
-
-    fn methods(&self) -> &'static [Function] {
-        fn version(_: &mut Evaluator, args: Args) -> Result<Value, Error> {
-            Ok(Value::from(&args.object::<KubeVersion>(0).version))
-        }
-        static METHODS: &[Function] =
-            &[Function::new("GitVersion", &[], version), Function::new("String", &[], version)];
-        METHODS
-    }
-
-    fn pointer_string(&self) -> Option<Str> {
-        Some(self.version.clone())
-    }
 }

@@ -10,16 +10,17 @@ use super::footprint::Footprint;
 use super::record::{RecordedChart, StoredChart};
 use super::tree::{Instance, Selection, is_partial};
 use super::{CrdFile, files, objects};
-use crate::functions::FUNCTIONS;
 use crate::package::{Metadata, Package};
 use crate::values::{self, Layer};
-use crate::{Dependency, Error};
+use crate::version::Aliases;
+use crate::{Dependency, Error, HelmVersion, functions};
 
 /// Limits grow with the chart, which the operator's author chose, and not with the values, which anyone may write.
 const BASE_OUTPUT: usize = 8 << 20;
 const BASE_OBJECTS: usize = 24 << 20;
 
 pub(super) struct Plan {
+    pub(super) helm: HelmVersion,
     /// The charts that take part, each before its subcharts.
     pub(super) members: Vec<Member>,
     pub(super) layer: Layer,
@@ -39,7 +40,7 @@ pub(super) struct Member {
     pub(super) name: String,
     /// An index into the plan's members.
     pub(super) parent: Option<usize>,
-    /// `.Chart` and `.Files`. Templates cannot change them.
+    /// `.Chart` and `.Files`. A render takes a copy of what templates could change.
     pub(super) chart: Value,
     pub(super) files: Value,
     base_path: Str,
@@ -73,16 +74,17 @@ impl Limits {
 
 impl Plan {
     pub(super) fn new(root: &Instance, selection: &Selection) -> Result<Self, Error> {
+        let helm = root.package.helm;
         let mut planner = Planner::default();
         let (layer, metadata) = planner.add(root, selection, None)?;
 
         // Of two definitions with one name the later counts, so a parent's beats a subchart's.
         planner.files.sort_by_cached_key(|&(path, _, member)| Reverse((path.matches('/').count(), path, member)));
-        let mut templates = Templates::new(&FUNCTIONS);
+        let mut templates = Templates::new(functions::of(helm));
         planner.files.iter().for_each(|(_, file, _)| templates.add(file));
         let jobs = planner.files.iter().filter(|(path, ..)| !is_partial(path));
         let jobs = jobs.map(|&(path, _, member)| {
-            let template = objects::template(path, &planner.members[member].base_path);
+            let template = objects::template(path, &planner.members[member].base_path, helm);
             Job { path: path.to_owned(), member, template }
         });
         let mut jobs: Vec<_> = jobs.collect();
@@ -90,6 +92,7 @@ impl Plan {
 
         let files = planner.members.iter().flat_map(|member| &member.package.files);
         Ok(Self {
+            helm,
             limits: Limits::for_chart_size(files.map(|(_, content)| content.len()).sum()),
             members: planner.members,
             crds: planner.crds,
@@ -111,11 +114,11 @@ impl Plan {
     }
 
     fn recorded_chart(&self) -> RecordedChart<'_> {
-        RecordedChart { package: &self.members[0].package, metadata: &self.metadata, defaults: &self.layer.defaults }
+        RecordedChart { package: &self.members[0].package, metadata: &self.metadata, defaults: self.layer.defaults() }
     }
 
     pub(super) fn check_schemas(&self) -> Result<(), Error> {
-        self.members.iter().try_for_each(|member| member.package.schema().map(drop))
+        self.members.iter().try_for_each(|member| member.package.schema(&self.members[0].package).map(drop))
     }
 
     /// Holds the coalesced values against every member's schema.
@@ -128,7 +131,7 @@ impl Plan {
                 }
                 None => values.clone(),
             };
-            if let Some(schema) = member.package.schema()? {
+            if let Some(schema) = member.package.schema(&self.members[0].package)? {
                 violations.extend(schema.violations(&member.name, &own, |bytes| footprint.reserve(bytes))?);
             }
             scopes.push(own);
@@ -154,9 +157,10 @@ impl<'a> Planner<'a> {
     ) -> Result<(Layer, Metadata), Error> {
         let (index, package) = (self.members.len(), &instance.package);
         let mut metadata = resolved_metadata(instance, selection);
-        // Helm uses up a dependency's `import-values`, so under a second alias of its parent it imports nothing.
+        // Helm 3 uses up a dependency's `import-values`, so under a second alias of its parent it imports nothing.
+        let is_shared = package.helm.behaviour().aliases == Aliases::ShareTheChart;
         for dependency in metadata.dependencies.iter_mut().flatten() {
-            if !self.imported.insert((Arc::as_ptr(package), dependency.name.clone())) {
+            if is_shared && !self.imported.insert((Arc::as_ptr(package), dependency.name.clone())) {
                 dependency.imports.clear();
             }
         }
@@ -164,7 +168,7 @@ impl<'a> Planner<'a> {
             package: Arc::clone(package),
             name: instance.name.clone(),
             parent,
-            chart: objects::chart(&metadata, parent.is_none()),
+            chart: objects::chart(&metadata, parent.is_none(), package.helm),
             files: files::new(Arc::clone(package)),
             base_path: format!("{}/templates", instance.path).into(),
         });
@@ -175,10 +179,11 @@ impl<'a> Planner<'a> {
         let children = instance.enabled_children(&selection.disabled).zip(&selection.children);
         let children = children.map(|(child, selection)| Ok(self.add(child, selection, Some(index))?.0));
         let children = children.collect::<Result<_, Error>>()?;
-        let mut layer = Layer { name: instance.name.as_str().into(), defaults: package.defaults.clone(), children };
+        let mut layer = Layer::new(&instance.name, package.defaults.clone(), children, package.helm);
         if let Some(dependencies) = &metadata.dependencies {
             let imports = dependencies.iter().flat_map(|it| it.imports.iter().map(|import| (it.name.as_str(), import)));
-            layer.defaults = values::import(&layer, imports)?;
+            let defaults = values::import(&layer, imports)?;
+            layer = layer.with_defaults(defaults);
         }
         Ok((layer, metadata))
     }

@@ -4,9 +4,10 @@ use std::sync::{Arc, OnceLock};
 
 use go_template::{File, Map, Value};
 
-use crate::functions::FUNCTIONS;
+use crate::functions;
 use crate::package::Package;
 use crate::values::{Layer, leaf, table};
+use crate::version::Aliases;
 use crate::{Dependency, Error, version_matches};
 
 /// Aliases at several levels multiply.
@@ -40,16 +41,22 @@ struct Place<'a> {
     /// The path with no aliases in it.
     home: String,
     resolves: bool,
+    /// Whether its parent lists it as a dependency.
+    is_declared: bool,
 }
 
 impl Instance {
     pub(super) fn root(package: &Arc<Package>) -> Result<Self, Error> {
         let name = &package.metadata.name;
-        Self::new(package, Place { name, path: name.clone(), home: name.clone(), resolves: true }, &mut 0)
+        Self::new(
+            package,
+            Place { name, path: name.clone(), home: name.clone(), resolves: true, is_declared: false },
+            &mut 0,
+        )
     }
 
     fn new(package: &Arc<Package>, place: Place, count: &mut usize) -> Result<Self, Error> {
-        let Place { name, path, home, resolves } = place;
+        let Place { name, path, home, resolves, is_declared } = place;
         *count += 1;
         if *count > MAX_INSTANCES {
             return Err(Error::invalid(format!("the chart uses more than {MAX_INSTANCES} subcharts")));
@@ -61,17 +68,19 @@ impl Instance {
         };
         let dependencies = || declared.into_iter().flatten();
         let undeclared = package.subcharts.iter().filter(|subchart| !dependencies().any(|it| fits(it, subchart)));
-        let members = undeclared.map(|subchart| (subchart.metadata.name.as_str(), subchart));
+        let members = undeclared.map(|subchart| (subchart.metadata.name.as_str(), subchart, false));
         let members = members.chain(dependencies().filter_map(|dependency| {
-            Some((dependency.local_name(), package.subcharts.iter().find(|subchart| fits(dependency, subchart))?))
+            Some((dependency.local_name(), package.subcharts.iter().find(|subchart| fits(dependency, subchart))?, true))
         }));
 
         let (mut children, mut layers) = (Vec::new(), Vec::new());
-        for (name, subchart) in members {
-            // A chart that Helm did not look into keeps its subcharts under its own name, whatever its alias.
-            let path = format!("{}/charts/{name}", if declared.is_some() { &path } else { &home });
+        let is_copy = is_declared && package.helm.behaviour().aliases == Aliases::CopyTheChart;
+        for (name, subchart, is_declared) in members {
+            // A chart that Helm neither looked into nor copied keeps its subcharts under its own name, whatever its alias.
+            let path = format!("{}/charts/{name}", if declared.is_some() || is_copy { &path } else { &home });
             let home = format!("{home}/charts/{}", subchart.metadata.name);
-            children.push(Self::new(subchart, Place { name, path, home, resolves: declared.is_some() }, count)?);
+            let place = Place { name, path, home, resolves: declared.is_some(), is_declared };
+            children.push(Self::new(subchart, place, count)?);
             layers.push(unresolved_layer(subchart, name));
         }
         Ok(Self {
@@ -80,7 +89,7 @@ impl Instance {
             path,
             children,
             resolves: declared.is_some(),
-            layer: Layer { name: name.into(), defaults: package.defaults.clone(), children: layers },
+            layer: Layer::new(name, package.defaults.clone(), layers, package.helm),
             templates: OnceLock::new(),
         })
     }
@@ -126,7 +135,9 @@ impl Instance {
                 self.package.templates().filter(|(name, _)| !self.package.metadata.is_library() || is_partial(name));
             let parsed = wanted.map(|(name, text)| {
                 let path = format!("{}/{name}", self.path);
-                File::parse(&path, text.keep(), &FUNCTIONS).map(|file| (path, file)).map_err(Error::template)
+                File::parse(&path, text.keep(), functions::of(self.package.helm))
+                    .map(|file| (path, file))
+                    .map_err(Error::template)
             });
             parsed.collect()
         };
@@ -141,7 +152,7 @@ pub(super) fn is_partial(path: &str) -> bool {
 
 fn unresolved_layer(package: &Package, name: &str) -> Layer {
     let children = package.subcharts.iter().map(|subchart| unresolved_layer(subchart, &subchart.metadata.name));
-    Layer { name: name.into(), defaults: package.defaults.clone(), children: children.collect() }
+    Layer::new(name, package.defaults.clone(), children.collect(), package.helm)
 }
 
 /// A condition beats tags, and one true tag beats any false ones.

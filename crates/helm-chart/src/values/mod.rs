@@ -9,12 +9,13 @@ use std::borrow::Cow;
 use go_template::{Json, List, Map, Str, Value};
 
 pub(crate) use coalesce::{Import, Layer, import};
-pub(crate) use schema::Schema;
+pub(crate) use schema::{ChartFolder, Schema};
 use size::size_as_json;
 pub(crate) use size::size_as_map;
 
-use crate::Error;
+use crate::version::ValuesFiles;
 use crate::yaml::{self, Build, Scalar};
+use crate::{Error, HelmVersion};
 
 /// A tree of values. An integer reaches templates as an `int64`, and any other number as a `float64`.
 pub type Values = serde_json::Map<String, serde_json::Value>;
@@ -25,9 +26,16 @@ const MAX_DEPTH: usize = 256;
 /// Reads a values file as `helm -f` does, in any encoding that [`yaml::decode`] knows. Every number becomes a float,
 /// which is why a template prints `1000000` from such a file as `1e+06`. `path` names the file in errors.
 pub fn parse_values(path: &str, bytes: &[u8]) -> Result<Values, Error> {
-    match as_floats(map_to_json(&parse_defaults(path, bytes)?).into()) {
-        serde_json::Value::Object(values) => Ok(values),
-        _ => Ok(Values::new()),
+    HelmVersion::V3.parse_values(path, bytes)
+}
+
+impl HelmVersion {
+    /// As [`parse_values`], in this version of Helm.
+    pub fn parse_values(self, path: &str, bytes: &[u8]) -> Result<Values, Error> {
+        match as_floats(map_to_json(&parse_defaults(path, bytes, self)?).into()) {
+            serde_json::Value::Object(values) => Ok(values),
+            _ => Ok(Values::new()),
+        }
     }
 }
 
@@ -42,10 +50,28 @@ pub fn merge_values(values: &mut Values, stronger: Values) {
     }
 }
 
-pub(crate) fn parse_defaults(path: &str, bytes: &[u8]) -> Result<Map, Error> {
-    // `read_mapping` has already found whatever could keep the document from being built.
-    let built = yaml::read_mapping(path, bytes, |root| Ok(root.build::<GoValues>().unwrap_or_default()))?;
-    Ok(built.as_map().cloned().unwrap_or_default())
+pub(crate) fn parse_defaults(path: &str, bytes: &[u8], helm: HelmVersion) -> Result<Map, Error> {
+    // The readers have already found whatever could keep a document from being built.
+    let build =
+        |root: yaml::Node| Ok(root.build::<GoValues>().unwrap_or_default().as_map().cloned().unwrap_or_default());
+    match helm.behaviour().values_files {
+        ValuesFiles::FirstDocument => yaml::read_mapping(path, bytes, build),
+        ValuesFiles::MergedDocuments => {
+            let documents = yaml::read_mappings(path, bytes, build)?.into_iter();
+            Ok(documents.reduce(|merged, later| overlaid(merged, &later)).unwrap_or_default())
+        }
+    }
+}
+
+/// [`merge_values`] for the documents of one file.
+fn overlaid(values: Map, stronger: &Map) -> Map {
+    for (key, value) in stronger.entries().iter() {
+        match (values.get(key), value) {
+            (Some(Value::Map(old)), Value::Map(new)) => values.insert(key, overlaid(old, new)),
+            _ => values.insert(key, value.clone()),
+        };
+    }
+    values
 }
 
 /// Follows a path with dots between its keys to a map.

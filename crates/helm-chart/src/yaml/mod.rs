@@ -23,6 +23,7 @@ mod scanner;
 
 use std::borrow::Cow;
 use std::convert::Infallible;
+use std::ops::Range;
 
 use serde_json::Value;
 
@@ -60,18 +61,20 @@ fn may_be_json(text: &str) -> bool {
     text.trim_start().starts_with('{')
 }
 
-/// Hands each stretch between `---` lines to `read`, and counts the lines of its errors from the start of `text`.
-fn for_each_stretch(text: &str, mut read: impl FnMut(&str) -> Result<(), Error>) -> Result<(), Error> {
+/// Where the stretches between `---` lines are.
+fn stretches(text: &str) -> impl Iterator<Item = Range<usize>> {
     let separators = memchr::memmem::find_iter(text.as_bytes(), "\n---").map(|at| at + 1).filter(|&at| {
         let previous_line = text[..at - 1].rsplit('\n').next().unwrap_or_default();
         text.as_bytes().get(at + 3).is_none_or(u8::is_ascii_whitespace) && !previous_line.starts_with('%')
     });
-    let mut start = 0;
-    for end in separators.chain([text.len()]) {
-        read(&text[start..end]).map_err(|error| error.after_lines(text[..start].matches('\n').count()))?;
-        start = end;
-    }
-    Ok(())
+    separators.chain([text.len()]).scan(0, |start, end| Some(std::mem::replace(start, end)..end))
+}
+
+/// Hands each stretch to `read`, and counts the lines of its errors from the start of `text`.
+fn for_each_stretch(text: &str, mut read: impl FnMut(&str) -> Result<(), Error>) -> Result<(), Error> {
+    stretches(text).try_for_each(|stretch| {
+        read(&text[stretch.clone()]).map_err(|error| error.after_lines(text[..stretch.start].matches('\n').count()))
+    })
 }
 
 /// The line, counted from 1, of the node that `path` leads to in the first document. A step is a key or a list index.
@@ -119,12 +122,34 @@ pub(crate) fn read_mapping<T>(
     read: impl FnOnce(Node) -> Result<T, Misfit>,
 ) -> Result<T, crate::Error> {
     let text = text(bytes).map_err(|error| crate::Error::yaml(path, bytes, &error))?;
-    let document = Document::parse(&text).and_then(|document| document.check().map(|()| document));
-    let document = document.map_err(|error| crate::Error::yaml(path, text.as_bytes(), &error))?;
+    read_stretch(path, &text, 0..text.len(), read)
+}
+
+/// As [`read_mapping`], for each document of the file.
+pub(crate) fn read_mappings<T>(
+    path: &str,
+    bytes: &[u8],
+    read: impl Fn(Node) -> Result<T, Misfit>,
+) -> Result<Vec<T>, crate::Error> {
+    let text = text(bytes).map_err(|error| crate::Error::yaml(path, bytes, &error))?;
+    stretches(&text).map(|stretch| read_stretch(path, &text, stretch, &read)).collect()
+}
+
+fn read_stretch<T>(
+    path: &str,
+    text: &str,
+    stretch: Range<usize>,
+    read: impl FnOnce(Node) -> Result<T, Misfit>,
+) -> Result<T, crate::Error> {
+    let lines_before = || text[..stretch.start].matches('\n').count();
+    let document = Document::parse(&text[stretch.clone()]).and_then(|document| document.check().map(|()| document));
+    let document =
+        document.map_err(|error| crate::Error::yaml(path, text.as_bytes(), &error.after_lines(lines_before())))?;
     let value = document.root().expect_mapping("the document").and_then(read);
     value.map_err(|misfit| {
-        let hint = error::hint_near(&text, misfit.line).map(|hint| format!(" ({hint})")).unwrap_or_default();
-        crate::Error::at_line(path, text.as_bytes(), misfit.line, format_args!("{misfit}{hint}"))
+        let line = lines_before() + misfit.line;
+        let hint = error::hint_near(text, line).map(|hint| format!(" ({hint})")).unwrap_or_default();
+        crate::Error::at_line(path, text.as_bytes(), line, format_args!("{misfit}{hint}"))
     })
 }
 

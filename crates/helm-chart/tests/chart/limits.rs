@@ -76,3 +76,10 @@ fn importing_a_map_into_itself_is_refused() {
         .file("charts/sub/values.yaml", "m: {a: 1}");
     assert!(fixture.render(json!({})).unwrap_err().to_string().contains("inside itself"));
 }
+
+#[test]
+fn a_chart_may_turn_all_of_its_files_into_a_key() {
+    let fixture = Fixture::of(r#"# {{ range until 12 }}{{ len (dict "value" 1 2 "context" $) }}{{ end }}"#)
+        .file("files/large.txt", "some text\n".repeat(290_000));
+    assert!(fixture.render(json!({})).unwrap().manifest.ends_with("# 333333333333\n"));
+}

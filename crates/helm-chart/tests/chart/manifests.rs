@@ -3,7 +3,7 @@
 use helm_chart::{Hook, Offline};
 use serde_json::json;
 
-use crate::support::{Fixture, helm_template, render, rounds, soup};
+use crate::support::{BOTH_HELMS, Fixture, helm_template, render, rounds, soup};
 
 #[test]
 fn documents_are_split_and_ordered_as_helm_does() {
@@ -12,16 +12,20 @@ fn documents_are_split_and_ordered_as_helm_does() {
         "---\n", "---\n", "--- \n", "---", "\n", "  \n", "\r\n", "# note\n", "kind: Service\n", "kind: Secret\n", "Kind: Pod\n",
         "kind: Zebra\n", "kind: Apple\n", "kind: 1\n", "a: <no value>\n", "metadata: {annotations: {helm.sh/hook: test}}\n",
         "metadata: {annotations: {helm.sh/hook: 'pre-install,crd-install'}}\n", "metadata:\n",
+        "kind: ValidatingWebhookConfiguration\n", "\u{a0}",
     ];
     let mut rendered = 0;
     for mut rng in rounds(25) {
         let names = ["a.yaml", "b/c.txt", "B.yaml", "_partial.yaml", "b/NOTES.txt"];
-        let fixture = names
+        let mut fixture = names
             .iter()
             .fold(Fixture::new(), |it, name| it.file(&format!("templates/{name}"), soup(&mut rng, LINES, 8)));
-        rendered += fixture.agrees(&[]).into_iter().count();
+        for helm in BOTH_HELMS {
+            fixture = fixture.for_helm(helm);
+            rendered += fixture.agrees(&[]).into_iter().count();
+        }
     }
-    assert!(rendered >= 10, "Helm refused all but {rendered} cases");
+    assert!(rendered >= 16, "Helm refused all but {rendered} cases");
 }
 
 #[test]

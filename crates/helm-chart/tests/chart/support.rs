@@ -7,25 +7,38 @@ use std::sync::{LazyLock, Once};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use fastrand::Rng;
 use helm_chart::{
-    Capabilities, Chart, Error, Host, Offline, Parts, Release, Rendered, RenderedRelease, Request, Values, strvals,
+    Capabilities, Chart, Error, HelmVersion, Host, Offline, Parts, Release, Rendered, RenderedRelease, Request, Source,
+    Values, strvals,
 };
 use tempfile::TempDir;
+
+pub const BOTH_HELMS: [HelmVersion; 2] = [HelmVersion::V3, HelmVersion::V4];
+
+/// The two versions of Helm treat the suffix differently.
+const KUBE_VERSION: &str = "1.34.0-gke.1";
 
 static RELEASE: LazyLock<Release> =
     LazyLock::new(|| Release { name: "rel".into(), namespace: "default".into(), revision: 1, is_install: true });
 static CAPABILITIES: LazyLock<Capabilities> = LazyLock::new(Capabilities::default);
 
 /// A chart called `top` in a temporary folder.
-pub struct Fixture(TempDir);
+pub struct Fixture {
+    folder: TempDir,
+    helm: HelmVersion,
+}
 
 impl Fixture {
     pub fn new() -> Self {
-        Self(TempDir::new().unwrap()).chart("", "top", "")
+        Self { folder: TempDir::new().unwrap(), helm: HelmVersion::V3 }.chart("", "top", "")
     }
 
     /// A chart whose only template is `text`.
     pub fn of(text: &str) -> Self {
         Self::new().file("templates/it.yaml", text)
+    }
+
+    pub fn for_helm(self, helm: HelmVersion) -> Self {
+        Self { helm, ..self }
     }
 
     /// Writes the `Chart.yaml` in `folder`, which is empty or ends with a slash.
@@ -41,27 +54,27 @@ impl Fixture {
     }
 
     pub fn path(&self) -> &Path {
-        self.0.path()
+        self.folder.path()
     }
 
     pub fn load(&self) -> Chart {
-        Chart::load(self.path()).unwrap()
+        load(self.path(), self.helm).unwrap()
     }
 
     pub fn render(&self, values: serde_json::Value) -> Result<Rendered, Error> {
-        render(&Chart::load(self.path())?, values.as_object().unwrap(), &Offline)
+        render(&load(self.path(), self.helm)?, values.as_object().unwrap(), &Offline)
     }
 
     /// Asserts that we print what `helm template` prints, or fail where it fails. Returns that output.
     #[track_caller]
     pub fn agrees(&self, flags: &[&str]) -> Option<String> {
-        match (template(self.path(), flags), helm_template(self.path(), flags)) {
+        match (template_as(self.helm, self.path(), flags), template_by(self.helm, self.path(), flags)) {
             (Ok(ours), Ok(helms)) if ours == helms => Some(ours),
             (Err(_), Err(_)) => None,
             (ours, helms) => {
                 let [ours, helms] =
                     [ours, helms].map(|outcome| outcome.unwrap_or_else(|error| format!("FAILED: {error}")));
-                panic!("flags: {flags:?}\n{}\nours:\n{ours}\nHelm's:\n{helms}", self.listing())
+                panic!("flags: {flags:?}\n{}\nours:\n{ours}\nHelm {}:\n{helms}", self.listing(), self.helm)
             }
         }
     }
@@ -80,8 +93,12 @@ impl Fixture {
                 .map(|it| BASE64_STANDARD.decode(it).unwrap())
                 .collect()
         };
-        let helms = results(helm_template(fixture.path(), &[]).unwrap_or_else(|error| panic!("Helm failed: {error}")));
-        let ours = results(template(fixture.path(), &[]).unwrap_or_else(|error| panic!("we failed: {error}")));
+        let helms = results(
+            template_by(fixture.helm, fixture.path(), &[]).unwrap_or_else(|error| panic!("Helm failed: {error}")),
+        );
+        let ours = results(
+            template_as(fixture.helm, fixture.path(), &[]).unwrap_or_else(|error| panic!("we failed: {error}")),
+        );
         assert_eq!((ours.len(), helms.len()), (texts.len(), texts.len()));
         let differences = (0..texts.len()).filter(|&index| ours[index] != helms[index]).map(|index| {
             let [ours, helms] = [&ours[index], &helms[index]].map(|bytes| String::from_utf8_lossy(bytes));
@@ -97,9 +114,13 @@ impl Fixture {
     }
 
     fn listing(&self) -> String {
-        let Ok(source) = helm_chart::Source::read(self.path()) else { return String::new() };
+        let Ok(source) = Source::read(self.path()) else { return String::new() };
         source.files().map(|(name, bytes)| format!("== {name}\n{}\n", String::from_utf8_lossy(bytes))).collect()
     }
+}
+
+fn load(chart: &Path, helm: HelmVersion) -> Result<Chart, Error> {
+    Source::read(chart)?.for_helm(helm).load()
 }
 
 pub fn render(chart: &Chart, values: &Values, host: &(dyn Host + Sync)) -> Result<Rendered, Error> {
@@ -123,44 +144,63 @@ pub fn on_large_stack<T: Send>(work: impl FnOnce() -> T + Send) -> T {
 
 /// What `helm template --include-crds` would print, by our renderer. `flags` come in the order that Helm applies them.
 pub fn template(chart: &Path, flags: &[&str]) -> Result<String, String> {
+    template_as(HelmVersion::V3, chart, flags)
+}
+
+fn template_as(helm: HelmVersion, chart: &Path, flags: &[&str]) -> Result<String, String> {
     let mut values = Values::new();
     for [flag, argument] in flags.as_chunks().0 {
         let applied = match *flag {
             "--set" => strvals::set(&mut values, argument),
             "--set-string" => strvals::set_string(&mut values, argument),
-            "--set-json" => strvals::set_json(&mut values, argument),
+            "--set-json" => helm.set_json(&mut values, argument),
+            "--set-literal" => strvals::set_literal(&mut values, argument),
             _ => {
-                let file = helm_chart::parse_values(argument, &std::fs::read(argument).unwrap());
+                let file = helm.parse_values(argument, &std::fs::read(argument).unwrap());
                 helm_chart::merge_values(&mut values, file.map_err(|error| error.report())?);
                 Ok(())
             }
         };
         applied.map_err(|error| error.to_string())?;
     }
-    let printed =
-        on_large_stack(|| Chart::load(chart)?.template(&request(&values, &Offline), Parts { crds: true, hooks: true }));
+    let capabilities = Capabilities::offline(helm, Some(KUBE_VERSION), &[]).unwrap();
+    let printed = on_large_stack(|| {
+        let request = Request { capabilities: &capabilities, ..request(&values, &Offline) };
+        load(chart, helm)?.template(&request, Parts { crds: true, hooks: true })
+    });
     printed.map_err(|error| error.report())
 }
 
 pub fn helm_template(chart: &Path, flags: &[&str]) -> Result<String, String> {
-    helm(&[&["template", "rel", chart.to_str().unwrap(), "--include-crds", "--kube-version=1.34.0"], flags].concat())
+    template_by(HelmVersion::V3, chart, flags)
 }
 
-/// Runs `helm` with no cluster, and returns its output or its complaint.
+fn template_by(helm: HelmVersion, chart: &Path, flags: &[&str]) -> Result<String, String> {
+    let command = ["template", "rel", chart.to_str().unwrap(), "--include-crds", "--kube-version", KUBE_VERSION];
+    run_helm(helm, &[&command, flags].concat())
+}
+
 pub fn helm(args: &[&str]) -> Result<String, String> {
-    fn run(args: &[&str]) -> Result<String, String> {
+    run_helm(HelmVersion::V3, args)
+}
+
+/// Runs that version of Helm with no cluster, and returns its output or its complaint.
+fn run_helm(helm: HelmVersion, args: &[&str]) -> Result<String, String> {
+    fn run(program: &str, args: &[&str]) -> Result<String, String> {
         let output =
-            Command::new("helm").args(args).env("KUBECONFIG", "/dev/null").env_remove("HELM_NAMESPACE").output();
-        let output = output.expect("these tests need Helm 3.19 on PATH; `make test` provides it");
+            Command::new(program).args(args).env("KUBECONFIG", "/dev/null").env_remove("HELM_NAMESPACE").output();
+        let output = output.unwrap_or_else(|_| panic!("these tests need {program} on PATH; `make test` provides it"));
         let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
         if output.status.success() { Ok(text(&output.stdout)) } else { Err(text(&output.stderr)) }
     }
     static VERSION_CHECK: Once = Once::new();
     VERSION_CHECK.call_once(|| {
-        let version = run(&["version", "--short"]).unwrap();
-        assert!(version.starts_with("v3.19."), "these tests need Helm 3.19 on PATH, not {version}");
+        for (program, wanted) in [("helm", "v3.19."), ("helm4", "v4.2.0")] {
+            let version = run(program, &["version", "--short"]).unwrap();
+            assert!(version.starts_with(wanted), "these tests need {program} to be {wanted}, not {version}");
+        }
     });
-    run(args)
+    run(if helm == HelmVersion::V4 { "helm4" } else { "helm" }, args)
 }
 
 /// One generator for each round of a property test, `usual` of them unless `ROUNDS` asks for a multiple.

@@ -3,7 +3,7 @@
 use fastrand::Rng;
 use serde_json::{Value, json};
 
-use crate::support::{Fixture, pick, rounds, soup};
+use crate::support::{BOTH_HELMS, Fixture, pick, rounds, soup};
 
 /// Prints every value so that its type shows.
 const DUMP: &str = "# {{ .Template.Name }} {{ printf \"%#v\" .Values }} {{ toJson .Chart.Dependencies }}";
@@ -71,9 +71,13 @@ fn random_families_of_charts_get_helms_values() {
                 .file(&format!("{folder}values.yaml"), values(rng, subcharts, 2).to_string())
                 .file(&format!("{folder}templates/it.yaml"), DUMP);
         }
-        rendered += fixture.agrees(&["-f", fixture.path().join("given.json").to_str().unwrap()]).into_iter().count();
+        for helm in BOTH_HELMS {
+            fixture = fixture.for_helm(helm);
+            rendered +=
+                fixture.agrees(&["-f", fixture.path().join("given.json").to_str().unwrap()]).into_iter().count();
+        }
     }
-    assert!(rendered >= 30, "Helm refused all but {rendered} cases");
+    assert!(rendered >= 60, "Helm refused all but {rendered} cases");
 }
 
 #[test]
@@ -92,7 +96,7 @@ fn random_assignments_are_read_as_helm_reads_them() {
         let assignments =
             (0..rng.usize(1..3)).map(|_| format!("{}={}", pick(&mut rng, KEYS), soup(&mut rng, VALUES, 2)));
         let line = assignments.collect::<Vec<_>>().join(",");
-        let flag = pick(&mut rng, &["--set", "--set", "--set-string", "--set-json"]);
+        let flag = pick(&mut rng, &["--set", "--set", "--set-string", "--set-json", "--set-literal"]);
         rendered += fixture.agrees(&["-f", given.to_str().unwrap(), flag, &line]).into_iter().count();
     }
     assert!(rendered >= 20, "Helm refused all but {rendered} cases");
@@ -164,7 +168,7 @@ fn schemas_judge_the_merged_values_of_enabled_charts() {
 }
 
 #[test]
-fn a_schema_on_the_web_allows_anything_and_one_on_disk_is_refused() {
+fn a_schema_on_the_web_allows_anything_and_one_outside_the_chart_is_refused() {
     let with_reference = |target: &str| {
         let schema = json!({"properties": {"a": {"$ref": target}, "b": {"type": "string"}}});
         Fixture::of(DUMP).file("values.schema.json", schema.to_string())
@@ -172,8 +176,33 @@ fn a_schema_on_the_web_allows_anything_and_one_on_disk_is_refused() {
     let remote = with_reference("https://schemas.invalid/all.json#/definitions/io.k8s.Pod");
     assert!(remote.render(json!({"a": 1})).is_ok());
     assert!(remote.render(json!({"b": 1})).is_err());
-    let local = with_reference("other.json").render(json!({}));
-    assert!(local.unwrap_err().to_string().contains("cannot refer to other files"));
+    for target in ["other.json", "file:///etc/hostname", "file://./elsewhere/shared.json"] {
+        let refused = with_reference(target).file("shared.json", "{}").render(json!({}));
+        assert!(refused.unwrap_err().to_string().contains("only to JSON files of its chart"), "{target}");
+    }
+}
+
+#[test]
+fn a_schema_may_refer_to_files_of_its_chart() {
+    let shared = json!({"definitions": {"word": {"$ref": "word.json"}}});
+    for path in [
+        "my%20schemas/shared.json",
+        "file://./my schemas/shared.json",
+        "file://./helm-charts/top/my schemas/shared.json",
+        "file:///opt/helm/helm-charts/top/my schemas/shared.json",
+        "file://./top/charts/sub/my schemas/shared.json",
+    ] {
+        let schema = json!({"properties": {"a": {"$ref": format!("{path}#/definitions/word")}}});
+        let folder = if path.contains("sub") { "charts/sub/" } else { "" };
+        let fixture = Fixture::of(DUMP)
+            .chart("charts/sub/", "sub", "")
+            .file("values.schema.json", schema.to_string())
+            .file(&format!("{folder}my schemas/shared.json"), shared.to_string())
+            .file(&format!("{folder}my schemas/word.json"), r#"{"type": "string", "pattern": "^[\\w-.]+$"}"#);
+        assert!(fixture.render(json!({"a": "a-b"})).is_ok(), "{path}");
+        let error = fixture.render(json!({"a": 1})).unwrap_err().to_string();
+        assert!(error.contains("at '/a': got number, want string"), "{path}: {error}");
+    }
 }
 
 #[test]
@@ -202,7 +231,7 @@ fn schemas_may_use_gos_urls_and_patterns() {
 fn a_subchart_with_two_aliases_treats_its_own_subcharts_as_in_helm() {
     const VALUES: &str = "# {{ toJson .Values }}";
     for own in ["", "dependencies: [{name: leaf, version: 1.0.0, condition: use, import-values: [data]}]"] {
-        let fixture = Fixture::of(VALUES)
+        let mut fixture = Fixture::of(VALUES)
             .chart(
                 "",
                 "top",
@@ -214,7 +243,10 @@ fn a_subchart_with_two_aliases_treats_its_own_subcharts_as_in_helm() {
             .file("charts/sub/charts/leaf/values.yaml", "exports: {data: {imported: 1}}")
             .file("charts/sub/charts/leaf/templates/it.yaml", VALUES);
         for line in ["a.leaf.id=1,b.leaf.id=2", "a.use=false", "b.use=false"] {
-            assert!(fixture.agrees(&["--set", line]).is_some());
+            for helm in BOTH_HELMS {
+                fixture = fixture.for_helm(helm);
+                assert!(fixture.agrees(&["--set", line]).is_some());
+            }
         }
     }
 }

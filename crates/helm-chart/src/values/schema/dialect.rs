@@ -1,15 +1,16 @@
 //! Where Helm's validator takes more than `boon` does, because it leans on Go's URLs and regular expressions.
 
-use boon::{Compiler, Format, UrlLoader};
+use boon::{Compiler, Format};
 use serde_json::{Value, json};
 
+use super::references::{Loader, References};
 use crate::values::MAX_DEPTH;
 
 /// Rewrites `schema` into what `boon` accepts, and sets `compiler` up for it.
-pub(super) fn adapt(schema: &mut Value, compiler: &mut Compiler) {
+pub(super) fn adapt(schema: &mut Value, compiler: &mut Compiler, references: &References) {
     let mut stand_in = json!({});
     rewrite(schema, &mut stand_in);
-    compiler.use_loader(Box::new(StandIn(stand_in)));
+    compiler.use_loader(Box::new(Loader { references: references.clone(), stand_in: stand_in.into() }));
     for (name, func) in
         [("uri", absolute_url as Check), ("iri", absolute_url), ("uri-reference", url), ("iri-reference", url)]
     {
@@ -17,7 +18,7 @@ pub(super) fn adapt(schema: &mut Value, compiler: &mut Compiler) {
     }
 }
 
-fn rewrite(schema: &mut Value, stand_in: &mut Value) {
+pub(super) fn rewrite(schema: &mut Value, stand_in: &mut Value) {
     let members = match schema {
         Value::Object(members) => members,
         Value::Array(items) => return items.iter_mut().for_each(|item| rewrite(item, stand_in)),
@@ -80,19 +81,6 @@ fn absolute_url(value: &Value) -> Verdict {
     };
     let has_scheme = |text: &str| text.split_once(':').is_some_and(|(scheme, _)| is_scheme(scheme));
     if value.as_str().is_none_or(has_scheme) { url(value) } else { Err("a relative URL".into()) }
-}
-
-/// Answers for every schema on the web with one that allows anything. Helm would fetch them; a render does no I/O.
-struct StandIn(Value);
-
-impl UrlLoader for StandIn {
-    fn load(&self, url: &str) -> Result<Value, Box<dyn std::error::Error>> {
-        if url.starts_with("http://") || url.starts_with("https://") {
-            Ok(self.0.clone())
-        } else {
-            Err("a schema cannot refer to other files".into())
-        }
-    }
 }
 
 /// Gives `stand_in` an empty schema at the place that a reference into another document points to.

@@ -2,6 +2,7 @@
 
 mod dialect;
 mod pieces;
+mod references;
 mod rules;
 mod validator;
 
@@ -10,9 +11,11 @@ use std::sync::OnceLock;
 use go_template::Map;
 
 use super::{map_to_json, size_as_json};
-use crate::Error;
 use crate::error::Violation;
 use crate::package::Content;
+use crate::{Error, HelmVersion};
+pub(crate) use references::ChartFolder;
+use references::References;
 use rules::Rules;
 use validator::{Soundness, Validator};
 
@@ -23,13 +26,21 @@ pub(crate) struct Schema {
     path: String,
     text: Content,
     rules: Option<Rules>,
+    references: References,
     /// Kept only if the rules are missing, or have once been unable to decide.
     validator: OnceLock<Result<Validator, Error>>,
 }
 
 impl Schema {
-    pub(crate) fn compile(path: String, text: Content) -> Result<Self, Error> {
-        let schema = Self { rules: Rules::read(&text.read()), path, text, validator: OnceLock::new() };
+    /// `folders` are those of the schema's own chart, and then of every chart that was loaded with it.
+    pub(crate) fn compile(
+        path: String,
+        text: Content,
+        folders: Vec<ChartFolder>,
+        helm: HelmVersion,
+    ) -> Result<Self, Error> {
+        let references = References { folders: folders.into(), helm };
+        let schema = Self { rules: Rules::read(&text.read()), path, text, references, validator: OnceLock::new() };
         if schema.rules.is_none() {
             schema.kept_validator()?;
         }
@@ -66,6 +77,6 @@ impl Schema {
 
     fn new_validator(&self) -> Result<Validator, Error> {
         let soundness = if self.rules.is_some() { Soundness::Known } else { Soundness::Unknown };
-        Validator::compile(&self.path, &self.text.read(), soundness)
+        Validator::compile(&self.path, &self.text.read(), soundness, &self.references)
     }
 }

@@ -219,7 +219,9 @@ mod tests {
     }
 
     fn violations(document: &Value, order: Order, values: &Value) -> Vec<(String, String)> {
-        let found = Validator::build(document.clone(), Soundness::Unknown, order).unwrap().violations("chart", values);
+        let found = Validator::build(document.clone(), Soundness::Unknown, order, &Default::default())
+            .unwrap()
+            .violations("chart", values);
         found.into_iter().map(|violation| (violation.pointer, violation.problem)).collect()
     }
 
@@ -293,8 +295,10 @@ mod tests {
     #[test]
     fn faults_are_named_where_the_author_wrote_them() {
         let text = json!({"properties": {"a": {"type": 1}}}).to_string();
-        let error =
-            Validator::compile("values.schema.json", text.as_bytes(), Soundness::Unknown).err().unwrap().to_string();
+        let error = Validator::compile("values.schema.json", text.as_bytes(), Soundness::Unknown, &Default::default())
+            .err()
+            .unwrap()
+            .to_string();
         assert!(error.contains("/properties/a/type") && !error.contains(BODY), "{error}");
     }
 }

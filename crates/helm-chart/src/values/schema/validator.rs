@@ -3,6 +3,7 @@
 use boon::{Compiler, ErrorKind, SchemaIndex, Schemas, ValidationError};
 use serde_json::Value;
 
+use super::references::References;
 use super::{dialect, pieces};
 use crate::Error;
 use crate::error::Violation;
@@ -32,21 +33,32 @@ pub(super) enum Order {
 }
 
 impl Validator {
-    pub(super) fn compile(path: &str, text: &[u8], soundness: Soundness) -> Result<Self, Error> {
+    pub(super) fn compile(
+        path: &str,
+        text: &[u8],
+        soundness: Soundness,
+        references: &References,
+    ) -> Result<Self, Error> {
         let parse = || serde_json::from_slice(text).map_err(|error| Error::at_line(path, text, error.line(), error));
         // Only the schema as it was written tells whether a fault counts, and where it is.
-        Self::build(parse()?, soundness, Order::InPieces)
-            .or_else(|_| Self::build(parse()?, soundness, Order::Whole).map_err(|problem| Error::file(path, problem)))
+        Self::build(parse()?, soundness, Order::InPieces, references).or_else(|_| {
+            Self::build(parse()?, soundness, Order::Whole, references).map_err(|problem| Error::file(path, problem))
+        })
     }
 
     /// Compiles a small schema that is known to be sound.
     pub(super) fn compile_sound(text: &str) -> Option<Self> {
-        Self::build(serde_json::from_str(text).ok()?, Soundness::Known, Order::Whole).ok()
+        Self::build(serde_json::from_str(text).ok()?, Soundness::Known, Order::Whole, &References::default()).ok()
     }
 
-    pub(super) fn build(mut document: Value, soundness: Soundness, order: Order) -> Result<Self, String> {
+    pub(super) fn build(
+        mut document: Value,
+        soundness: Soundness,
+        order: Order,
+        references: &References,
+    ) -> Result<Self, String> {
         let (mut compiler, mut schemas) = (Compiler::new(), Schemas::new());
-        dialect::adapt(&mut document, &mut compiler);
+        dialect::adapt(&mut document, &mut compiler, references);
         let url = match soundness {
             Soundness::Known => UNCHECKED_URL,
             Soundness::Unknown => URL,

@@ -72,7 +72,7 @@ fn rules_judge_as_boon_does() {
         document["definitions"] = json!({"a/b": schema(&mut rng, 1)});
         document["unknown"] = json!([schema(&mut rng, 1)]);
         let Some(rules) = read(&document) else { continue };
-        let validator = Validator::build(document.clone(), Soundness::Unknown, Order::Whole);
+        let validator = Validator::build(document.clone(), Soundness::Unknown, Order::Whole, &Default::default());
         let validator = validator.unwrap_or_else(|problem| panic!("{document}: {problem}"));
         for _ in 0..20 {
             let value = value(&mut rng, 2);
