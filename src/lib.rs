@@ -1,5 +1,6 @@
 //! Turns a Helm chart into a Kubernetes operator. `docs/architecture.md` is the map of this code.
 
+mod charts;
 mod cli;
 mod clock;
 mod cluster;
@@ -12,9 +13,11 @@ mod memory;
 mod preview;
 mod redact;
 mod release;
+mod repository;
 mod resource;
 mod scaffold;
 mod search;
+mod sha256;
 #[cfg(test)]
 mod simulation;
 mod storage;

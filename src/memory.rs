@@ -6,12 +6,14 @@
 //! deadlock.
 
 pub mod allocator;
+mod background;
 mod budget;
 pub mod container;
 mod share;
 #[cfg(test)]
 mod tests;
 
+pub use background::{Background, SetAside};
 pub use budget::{Budget, Size};
 pub use share::{Reservation, Reserved, Share, Shortage, is_slow};
 

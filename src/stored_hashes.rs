@@ -9,6 +9,7 @@ use std::sync::Arc;
 
 use serde_json::json;
 
+use crate::charts::WantedChart;
 use crate::cluster::summary::RawObject;
 use crate::cluster::{ApiResource, ObjectId};
 use crate::digest::Digest;
@@ -46,7 +47,9 @@ fn the_digest_of_a_releases_inputs() {
     // The keys are out of order, so this also fails if serde_json stops sorting them.
     let spec = serde_json::from_str(r#"{"zeta": 1.5, "alpha": [1, null, "é<"], "big": 10000000000}"#).unwrap();
     let values_from = serde_json::from_str(r#"{"password": "p", "zeta": 0}"#).unwrap();
-    let desired = Desired::new(&watch_with_values(), location(), &values_from, &spec);
+    let watch = watch_with_values();
+    let chart = WantedChart::Bundled(watch.chart.bundled().unwrap().clone());
+    let desired = Desired::new(&watch, chart, location(), &values_from, &spec);
     assert_eq!(desired.inputs.content.to_string(), "dc46d6e31f9a359240b2a0d4e4430fb1");
 }
 

@@ -16,7 +16,7 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> Outcome {
-    let Findings { problems, warnings } = runtime::with_stack(|| scaffold::check(&args.watches_file));
+    let Findings { problems, warnings } = runtime::block_on(|| scaffold::check(&args.watches_file))?;
     let red = AnsiColor::Red.on_default().bold();
     let yellow = AnsiColor::Yellow.on_default().bold();
     for warning in &warnings {

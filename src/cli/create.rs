@@ -5,9 +5,11 @@ use std::process::ExitCode;
 use anstream::println;
 use anstyle::{AnsiColor, Style};
 use clap::builder::PossibleValuesParser;
+use helm_chart::HelmVersion;
 
 use super::{Outcome, runtime};
-use crate::scaffold::{self, NewApi, Report, Source, Written};
+use crate::repository::Reference;
+use crate::scaffold::{self, NewApi, Report, Written};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -35,6 +37,12 @@ pub struct Args {
     /// A version of the chart, or a constraint such as ^1.2 [default: the newest]
     #[arg(long, value_name = "VERSION", requires = "helm_chart")]
     helm_chart_version: Option<String>,
+    /// Have the operator fetch the chart from its repository, instead of copying it into the project
+    #[arg(long, requires = "helm_chart")]
+    remote: bool,
+    /// The version of Helm to render as [default: 3, or 4 if the chart needs it]
+    #[arg(long, value_name = "3|4")]
+    helm_version: Option<HelmVersion>,
     /// List every file that is written
     #[arg(long)]
     verbose: bool,
@@ -64,26 +72,19 @@ impl Args {
             group: given(&self.group),
             version: given(&self.version).unwrap_or_else(|| "v1alpha1".to_owned()),
             kind: given(&self.kind),
-            source: given(&self.helm_chart).map(|chart| Source {
+            source: given(&self.helm_chart).map(|chart| Reference {
                 chart,
                 repository: given(&self.helm_chart_repo),
                 version: given(&self.helm_chart_version),
             }),
+            is_remote: self.remote,
+            helm_version: self.helm_version,
         })
     }
 
     pub fn finish(&self, report: Report) -> Outcome {
-        let green = AnsiColor::Green.on_default();
-        let yellow = AnsiColor::Yellow.on_default();
         let bold = Style::new().bold();
-        let mut lines: Vec<_> = report.written.iter().map(|file| self.describe(file)).collect();
-        lines.dedup();
-        for (verb, path) in lines {
-            println!("{green}{verb:>7}{green:#} {path}");
-        }
-        for note in &report.notes {
-            println!("\n{yellow}Note:{yellow:#} {note}");
-        }
+        print_report(&report, self.verbose);
         println!("\n{bold}Next:{bold:#}");
         match report.sample {
             Some(sample) => {
@@ -95,15 +96,38 @@ impl Args {
         }
         Ok(ExitCode::SUCCESS)
     }
+}
 
-    /// A chart's files, which may be hundreds, share one line.
-    fn describe<'a>(&self, file: &'a Written) -> (&'static str, &'a str) {
-        match file {
-            Written::Edited(path) => ("edited", path),
-            Written::Created(path) => match path.match_indices('/').nth(1) {
-                Some((end, _)) if path.starts_with("helm-charts/") && !self.verbose => ("created", &path[..=end]),
-                _ => ("created", path),
-            },
+pub fn print_report(report: &Report, verbose: bool) {
+    let green = AnsiColor::Green.on_default();
+    let yellow = AnsiColor::Yellow.on_default();
+    let mut lines: Vec<(&str, &str)> = Vec::new();
+    for (verb, path) in report.written.iter().map(|file| describe(file, verbose)) {
+        match lines.iter_mut().find(|(_, known)| *known == path) {
+            Some((known, _)) if *known != verb => *known = "edited",
+            Some(_) => {}
+            None => lines.push((verb, path)),
         }
+    }
+    for (verb, path) in lines {
+        println!("{green}{verb:>7}{green:#} {path}");
+    }
+    for note in &report.notes {
+        println!("\n{yellow}Note:{yellow:#} {note}");
+    }
+}
+
+/// A chart's files, which may be hundreds, share one line.
+fn describe(file: &Written, verbose: bool) -> (&'static str, &str) {
+    let (verb, path) = match file {
+        Written::Created(path) => ("created", path),
+        Written::Edited(path) => ("edited", path),
+        Written::Removed(path) => ("removed", path),
+    };
+    match path.match_indices('/').nth(1) {
+        Some((end, _)) if path.starts_with("helm-charts/") && !verbose => {
+            (if verb == "removed" { "edited" } else { verb }, &path[..=end])
+        }
+        _ => (verb, path),
     }
 }

@@ -5,12 +5,14 @@ mod check;
 mod completion;
 mod create;
 mod diff;
+mod go_flags;
 mod init;
 mod render;
 mod run;
 mod runtime;
 mod status;
 mod template;
+mod update;
 mod version;
 
 use std::error::Error;
@@ -43,12 +45,15 @@ enum Command {
     /// Add to the project in this folder
     #[command(subcommand)]
     Create(create::Command),
+    /// Bring part of the project in this folder up to date
+    #[command(subcommand)]
+    Update(update::Command),
     /// Check that the project's watches, charts, samples, CRDs and RBAC agree
     Check(check::Args),
     /// Print what the operator would apply for these resources, with no cluster
     Render(render::Args),
     /// Show what applying these resources would change. Exits 1 if anything would, and 2 on a failure
-    Diff(render::Resources),
+    Diff(diff::Args),
     /// Write an OLM bundle from the manifests on standard input; `make bundle` runs this
     Bundle(bundle::Args),
     /// Print a shell's completion script
@@ -73,9 +78,10 @@ pub fn main() -> ExitCode {
         Command::Version => version::run(),
         Command::Init(args) => init::run(args),
         Command::Create(command) => create::run(command),
+        Command::Update(command) => update::run(command),
         Command::Check(args) => check::run(&args),
         Command::Render(args) => render::run(&args),
-        Command::Diff(resources) => diff::run(&resources),
+        Command::Diff(args) => diff::run(&args),
         Command::Bundle(args) => bundle::run(&args),
         Command::Completion(args) => completion::run(&args),
     };

@@ -7,13 +7,16 @@ use std::sync::Arc;
 
 use anstream::{eprintln, print};
 use anstyle::Style;
-use helm_chart::{Capabilities, KubeVersion, Rendered, Values};
+use helm_chart::{Capabilities, Rendered, Values};
 
+use super::template::kube_version;
 use super::{Outcome, runtime};
-use crate::preview::{self, Input, Proposal};
-use crate::watches::{self, Watch};
+use crate::charts::WantedChart;
+use crate::preview::{self, Charts, Input, Proposal};
+use crate::watches::{self, Watch, WhatIf};
 
 #[derive(clap::Args)]
+#[command(mut_arg("files", |files| files.required(true)))]
 pub struct Args {
     #[command(flatten)]
     resources: Resources,
@@ -21,8 +24,8 @@ pub struct Args {
     #[arg(long)]
     values: bool,
     /// The version in .Capabilities.KubeVersion
-    #[arg(long, value_name = "VERSION", value_parser = KubeVersion::parse)]
-    kube_version: Option<KubeVersion>,
+    #[arg(long, value_name = "VERSION", value_parser = kube_version)]
+    kube_version: Option<String>,
     /// APIs to add to .Capabilities.APIVersions
     #[arg(short, long, value_name = "API", value_delimiter = ',')]
     api_versions: Vec<String>,
@@ -31,28 +34,38 @@ pub struct Args {
 #[derive(clap::Args)]
 pub struct Resources {
     /// A file or folder of custom resources, or - for standard input. Secrets and ConfigMaps there serve values-from
-    #[arg(short = 'f', long = "filename", value_name = "FILE", required = true)]
+    #[arg(short = 'f', long = "filename", value_name = "FILE")]
     files: Vec<PathBuf>,
     /// The namespace of resources that name none
     #[arg(short, long)]
-    namespace: Option<String>,
+    pub namespace: Option<String>,
     #[arg(long, value_name = "FILE", default_value = "watches.yaml")]
     watches_file: PathBuf,
 }
 
+type Failure = Box<dyn Error + Send + Sync>;
+
 impl Resources {
-    /// Everything in the files, and the resources among it that the operator would act on. Needs a render's stack.
-    pub fn load(&self, default_namespace: &str) -> Result<(Vec<Input>, Vec<Proposal>), Box<dyn Error + Send + Sync>> {
-        let loaded = watches::load(&self.watches_file)?;
+    /// Needs a render's stack.
+    pub fn watches(&self, what_if: &WhatIf) -> Result<Vec<Arc<Watch>>, Failure> {
+        let loaded = watches::load_with(&self.watches_file, what_if)?;
         for warning in &loaded.warnings {
             eprintln!("Warning: {warning}");
         }
-        let watches: Vec<Arc<Watch>> = loaded.watches.into_iter().map(Arc::new).collect();
+        Ok(loaded.watches.into_iter().map(Arc::new).collect())
+    }
+
+    /// Everything in the files, and the resources among it that the operator would act on.
+    pub fn load(
+        &self,
+        watches: &[Arc<Watch>],
+        default_namespace: &str,
+    ) -> Result<(Vec<Input>, Vec<Proposal>), Failure> {
         let mut inputs = Vec::new();
         for file in &self.files {
             inputs.extend(preview::read(file)?);
         }
-        let mut proposals = Proposal::all(&inputs, &watches, self.namespace.as_deref().unwrap_or(default_namespace))?;
+        let mut proposals = Proposal::all(&inputs, watches, self.namespace.as_deref().unwrap_or(default_namespace))?;
         for proposal in &proposals {
             for warning in &proposal.settings.warnings {
                 eprintln!("Warning: {}: {warning}", proposal.title);
@@ -70,24 +83,28 @@ impl Resources {
 }
 
 pub fn run(args: &Args) -> Outcome {
-    runtime::with_stack(|| {
-        let defaults = Capabilities::default();
-        let kube_version = args.kube_version.as_ref().unwrap_or(defaults.kube_version()).clone();
-        let capabilities = Capabilities::new(kube_version, [defaults.api_versions(), &args.api_versions].concat());
-        let (inputs, proposals) = args.resources.load("default")?;
-        // A failure prints nothing, so that a pipe into kubectl gets all or none.
-        let mut output = String::new();
-        for proposal in &proposals {
-            let values_from = proposal.values_from(&inputs, &mut Default::default())?;
-            output += &if args.values {
-                values(proposal, &values_from)
-            } else {
-                manifests(&proposal.render(&values_from, &capabilities)?)
-            };
-        }
-        print!("{output}");
-        Ok(ExitCode::SUCCESS)
-    })
+    runtime::block_on(|| render(args))?
+}
+
+async fn render(args: &Args) -> Outcome {
+    let watches = args.resources.watches(&WhatIf::default())?;
+    let (inputs, proposals) = args.resources.load(&watches, "default")?;
+    let charts = Charts::new(&watches);
+    // A failure prints nothing, so that a pipe into kubectl gets all or none.
+    let mut output = String::new();
+    for proposal in &proposals {
+        let values_from = proposal.values_from(&inputs, &mut Default::default())?;
+        let chart = proposal.chart(&charts).await?;
+        output += &if args.values {
+            values(proposal, &chart, &values_from)
+        } else {
+            let helm = proposal.watch.helm_version;
+            let capabilities = Capabilities::offline(helm, args.kube_version.as_deref(), &args.api_versions)?;
+            manifests(&proposal.render(&chart, &values_from, &capabilities)?)
+        };
+    }
+    print!("{output}");
+    Ok(ExitCode::SUCCESS)
 }
 
 fn manifests(rendered: &Rendered) -> String {
@@ -97,7 +114,7 @@ fn manifests(rendered: &Rendered) -> String {
     crds.chain([rendered.manifest.clone()]).chain(hooks).collect()
 }
 
-fn values(proposal: &Proposal, values_from: &Values) -> String {
+fn values(proposal: &Proposal, chart: &WantedChart, values_from: &Values) -> String {
     /// Longer lines push their comment out, rather than every other line's.
     const COLUMN: usize = 48;
     let line = |line: preview::Line| match line.layer {
@@ -110,6 +127,6 @@ fn values(proposal: &Proposal, values_from: &Values) -> String {
     format!(
         "---\n# {}\n{}",
         proposal.title,
-        preview::origins(proposal, values_from).into_iter().map(line).collect::<String>()
+        preview::origins(proposal, chart, values_from).into_iter().map(line).collect::<String>()
     )
 }

@@ -3,7 +3,7 @@
 mod kubeconfig;
 mod oidc;
 mod plugin;
-mod proxy;
+pub mod proxy;
 mod secret;
 mod token;
 

@@ -9,6 +9,7 @@ use kube::core::SelectorExt;
 use super::dependents::Dependents;
 use super::queue::{Queue, ResourceKey};
 use super::remotes::Remotes;
+use super::repository::WatchedRepository;
 use super::store::Store;
 use crate::cluster::{ApiResource, ObjectRef};
 use crate::digest::Digest;
@@ -22,7 +23,7 @@ pub struct Options {
     pub namespaces: Vec<String>,
     /// A label selector for this replica's share of the resources. An empty one selects all.
     pub shard: String,
-    /// The default namespace for the releases of cluster-scoped resources.
+    /// Where pull Secrets are, and the default namespace for the releases of cluster-scoped resources.
     pub own_namespace: String,
     /// The default reconcile period.
     pub period: Duration,
@@ -67,14 +68,16 @@ pub struct Controller {
     pub name: String,
     pub resource: Arc<ApiResource>,
     pub releases: WatchContext,
+    /// `None` for a bundled chart.
+    pub repository: Option<WatchedRepository>,
     pub queue: Arc<Queue>,
     pub store: Store,
 }
 
 impl Controller {
-    pub fn new(resource: Arc<ApiResource>, releases: WatchContext) -> Self {
+    pub fn new(resource: Arc<ApiResource>, releases: WatchContext, repository: Option<WatchedRepository>) -> Self {
         let name = format!("{}-controller", resource.kind.to_lowercase());
-        Self { queue: Queue::new(&name), name, resource, releases, store: Store::default() }
+        Self { queue: Queue::new(&name), name, resource, releases, repository, store: Store::default() }
     }
 
     pub fn watch(&self) -> &Arc<Watch> {

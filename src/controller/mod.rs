@@ -4,9 +4,11 @@
 //! reconcile, from reading the resource to saving its status. The decisions in `conditions` and `retry` are pure.
 
 mod admission;
+mod chart;
 mod conditions;
 mod dependencies;
 mod dependents;
+mod downloads;
 mod handler;
 mod manager;
 mod metrics;
@@ -16,6 +18,7 @@ mod queue;
 mod reconcile;
 mod remotes;
 mod report;
+mod repository;
 mod resolve;
 mod retry;
 mod sources;

@@ -11,10 +11,15 @@ use super::dependents::Dependents;
 use super::handler::ResourceHandler;
 use super::manager::{Controller, Manager, Options};
 use super::remotes::Remotes;
+use super::repository::WatchedRepository;
 use super::{metrics, worker};
+use crate::charts::{ChartSource, Library, PullSecrets};
 use crate::cluster::watcher::{WatchHandle, WatchState};
 use crate::cluster::{Api, ApiError, ApiResource, Discovery, Namespaces, Query, WatchScope};
+use crate::memory::Background;
 use crate::release::{CHART_LABEL, Locality, ReleaseCache, TargetCluster, WatchContext};
+use crate::repository::Purpose;
+use crate::sync::Task;
 use crate::watches::Watch;
 
 /// A CRD that was applied together with the operator takes a moment to show in discovery.
@@ -40,11 +45,14 @@ pub struct Operator(Arc<Manager>);
 impl Operator {
     /// Checks that the cluster serves every watched kind. This writes nothing, so a standby replica does it too.
     pub async fn connect(api: Api, watches: Vec<Watch>, options: Options) -> Result<Self, Error> {
-        let labels: BTreeSet<&str> = watches.iter().map(|watch| watch.chart.label.as_str()).collect();
+        let labels: BTreeSet<String> = watches.iter().map(|watch| watch.chart.label()).collect();
         let managed_selector = format!("{CHART_LABEL} in ({})", Vec::from_iter(labels).join(","));
         let scope = if options.namespaces.is_empty() { WatchScope::WholeCluster } else { WatchScope::EachNamespace };
         let local = TargetCluster::connect(api, scope, managed_selector.clone(), Locality::Local).await?;
         let remotes = Remotes::new(local.clone(), managed_selector, &options);
+
+        let library = Library::new(Background::new(&options.memory_budget));
+        let secrets = PullSecrets { api: local.cluster.api.clone(), namespace: options.own_namespace.clone() };
 
         let mut controllers: Vec<Arc<Controller>> = Vec::new();
         for watch in watches {
@@ -63,7 +71,14 @@ impl Operator {
                 continue;
             }
             let resource = find_watched_kind(&local.cluster.discovery, &watch).await?;
-            controllers.push(Arc::new(Controller::new(resource, WatchContext::new(watch, options.hide_overrides))));
+            let source =
+                |chart| ChartSource::new(chart, watch.helm_version, Purpose::Operator, Some(secrets.clone()), &library);
+            let repository = watch.chart.repository().map(source).map(WatchedRepository::new);
+            controllers.push(Arc::new(Controller::new(
+                resource,
+                WatchContext::new(watch, options.hide_overrides),
+                repository,
+            )));
         }
         Ok(Self(Arc::new(Manager { options, local, remotes, controllers, dependents: Dependents::default() })))
     }
@@ -77,6 +92,7 @@ impl Operator {
             watches = self.fill_caches() => watches?,
             _ = stopped.wait_for(|stop| *stop) => return Ok(()),
         };
+        let _listings: Vec<Task> = controllers.iter().cloned().map(follow_repository).map(Task::spawn).collect();
         ready.store(true, Ordering::Relaxed);
         let resources: usize = controllers.iter().map(|controller| controller.store.len()).sum();
         tracing::info!(resources, memoryBudget = self.0.options.memory_budget.total(), "Starting workers");
@@ -92,7 +108,7 @@ impl Operator {
         let mut resource_watches = Vec::new();
         for controller in &self.0.controllers {
             let watch = controller.watch();
-            tracing::info!(apiVersion = watch.api_version(), kind = watch.kind, chart = %watch.chart_path.display(), "Watching resource");
+            tracing::info!(apiVersion = watch.api_version(), kind = watch.kind, chart = %watch.chart, "Watching resource");
             for namespaces in self.watched_namespaces(&controller.resource) {
                 resource_watches.push(self.watch_resources(controller, namespaces).await?);
             }
@@ -153,6 +169,12 @@ impl Operator {
         for watch in watches {
             watch.started().await;
         }
+    }
+}
+
+async fn follow_repository(controller: Arc<Controller>) {
+    if let Some(repository) = &controller.repository {
+        repository.follow(&controller).await;
     }
 }
 

@@ -115,6 +115,13 @@ impl Reconciler<'_> {
             return self.remove_finalizer(status).await;
         }
 
+        if let Some(at) = report.quiet_until {
+            return Ok(ReconcileResult {
+                has_failed: false,
+                requeue: Some(Requeue { at, priority: Priority::Progress }),
+            });
+        }
+
         let retry =
             self.store_backoff(retry::after_report(self.state.backoff.as_deref(), &report, backoff_key, clock()));
         let requeue = retry.into_iter().chain(self.requeue_for_period(settings.reconcile_period)).min();
@@ -122,13 +129,20 @@ impl Reconciler<'_> {
             return Ok(ReconcileResult { has_failed: false, requeue });
         }
         // After a transient error the token stays unhandled, so that the retry still counts as requested.
-        if report.has_transient_error() {
+        if report.has_transient_error() || report.waits_for(WaitReason::Chart) {
             status.set_last_handled_reconcile_at(before.last_handled_reconcile_at());
+        }
+        if let Some(chart) = &report.chart {
+            status.set_chart(chart);
         }
         status.finish(&conditions::conditions(&report, lifecycle, &settings));
         let requeue = self.save_status(status, &report, &settings).await?.into_iter().chain(requeue).min();
         if let Some(error) = conditions::new_error(&report, &before) {
             events.emit(ReleaseEvent::ReconcileFailed(&error)).await;
+        }
+        let warning = report.chart.as_ref().and_then(|chart| chart.warning.as_ref());
+        if let Some(warning) = warning.filter(|warning| before.chart_warning() != Some(&warning.message)) {
+            events.emit(ReleaseEvent::ChartWarning(warning)).await;
         }
         Ok(ReconcileResult { has_failed: report.has_failed(), requeue })
     }
@@ -142,6 +156,14 @@ impl Reconciler<'_> {
         let watch = self.controller.watch();
         let key = &self.item.key;
         let history = cache.records.history();
+        if self
+            .controller
+            .repository
+            .as_ref()
+            .is_some_and(|repository| !synced.matches_repository(&repository.source, &history))
+        {
+            return false;
+        }
         match synced.matches_cache(watch, self.controller.owner_id(key), cache, &history) {
             Some(deployed) => !cache.has_cluster_changed(watch, &key.namespace, deployed, lookups, self.memory).await,
             None => false,

@@ -2,13 +2,15 @@
 
 use std::time::Duration;
 
+use tokio::time::Instant;
+
 use crate::cluster::ObjectId;
 use crate::cluster::health::HealthStatus;
 use crate::digest::Digest;
 use crate::json;
 use crate::redact::Redactor;
 use crate::release::{DriftReport, Error, ErrorClass, Outcome, WaitReason};
-use crate::resource::{ConditionType, Explanation, ReadyReason, Snapshot, Status};
+use crate::resource::{ChartStatus, ConditionType, Explanation, ReadyReason, Snapshot, Status};
 use crate::storage::{Failure, FailureCause, Inputs, Operation};
 
 pub const MAX_MESSAGE: usize = 4000;
@@ -24,6 +26,10 @@ pub struct Report {
     pub is_generation_deployed: bool,
     /// Whether looking after the deployed revision has failed, while the status shows something else.
     pub has_hidden_error: bool,
+    /// `None` leaves what the status says about the chart's repository.
+    pub chart: Option<ChartStatus>,
+    /// `Some` if the release waits for a chart that should arrive by then. The status is not written meanwhile.
+    pub quiet_until: Option<Instant>,
 }
 
 impl From<Result<Outcome, ReportedError>> for Report {
@@ -35,6 +41,8 @@ impl From<Result<Outcome, ReportedError>> for Report {
             wanted: None,
             is_generation_deployed: false,
             has_hidden_error: false,
+            chart: None,
+            quiet_until: None,
         }
     }
 }

@@ -4,15 +4,18 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
+use super::chart::ChartResolver;
 use super::dependencies;
 use super::manager::{Controller, Manager};
 use super::queue::ResourceKey;
 use super::sources::Sources;
 use super::values::ValuesMerger;
+use crate::charts::{Installed, Situation, WantedChart};
 use crate::cluster::object_cache::Subscriber;
 use crate::cluster::{ApiContext, ObjectRef, RequestError};
 use crate::memory::Share;
 use crate::redact::Redactor;
+use crate::release::action::step::records::consistency_for;
 use crate::release::plan::{self, Move};
 use crate::release::{Desired, Error, IN_CLUSTER, ReleaseCache, TargetCluster, Wait, WaitReason, history, sources};
 use crate::resource::{Snapshot, StatusWriter};
@@ -45,6 +48,8 @@ pub struct Resolver<'a> {
     pub subscriber: &'a Subscriber,
     pub sources: &'a mut Sources,
     pub memory: &'a Share,
+    /// `None` for a bundled chart.
+    pub chart: Option<ChartResolver<'a>>,
 }
 
 impl<'a> Resolver<'a> {
@@ -81,15 +86,16 @@ impl<'a> Resolver<'a> {
         }
     }
 
-    /// Merges the values, and checks the dependencies. The values from Secrets are registered with the redactor.
+    /// Finds the chart, merges the values, and checks the dependencies. The values from Secrets are registered with the redactor.
     pub async fn resolve(
         &mut self,
         resource: &Snapshot,
-        location: &Location,
+        cache: &mut ReleaseCache,
         redactor: &mut Redactor,
     ) -> Result<Resolved, ResolveError> {
         let values = self.read_values_from(redactor).await?;
-        let desired = values.finish(self.controller.watch(), location, &resource.spec).await?;
+        let chart = self.find_chart(resource, cache).await?;
+        let desired = values.finish(self.controller.watch(), chart, &cache.location, &resource.spec).await?;
         let unready_dependency = if resource.is_deleted() {
             None
         } else {
@@ -103,6 +109,24 @@ impl<'a> Resolver<'a> {
             .await?
         };
         Ok(Resolved { desired, unready_dependency })
+    }
+
+    async fn find_chart(&mut self, resource: &Snapshot, cache: &mut ReleaseCache) -> Result<WantedChart, Error> {
+        let resolver = match (&mut self.chart, self.controller.watch().chart.bundled()) {
+            (Some(resolver), _) => resolver,
+            (None, bundled) => {
+                return Ok(WantedChart::Bundled(bundled.expect("a watch with no repository has a chart").clone()));
+            }
+        };
+        let ReleaseCache { target, records, location, .. } = cache;
+        records
+            .refresh(location, consistency_for(&resource.status, resource))
+            .await
+            .context("list the records of", &location)?;
+        let api = target.cluster.api.charging(self.memory);
+        let installed = Installed::read(&api, location, &records.history()).await?;
+        let pin = self.settings.chart_version.as_ref();
+        resolver.resolve(Situation { pin, installed: &installed, is_deleted: resource.is_deleted() })
     }
 
     /// Connects to the location's cluster. The cache in `slot` is kept if it is already the one for that location.

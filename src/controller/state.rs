@@ -2,6 +2,7 @@
 
 use tokio::time::Instant;
 
+use super::downloads::Interest;
 use super::retry::Backoff;
 use super::sources::Sources;
 use crate::cluster::object_cache::Subscriber;
@@ -15,6 +16,8 @@ pub struct ResourceState {
     /// `None` until the release's location is known.
     pub release: Option<ReleaseCache>,
     pub sources: Sources,
+    /// It keeps a download going, if the last reconcile asked for one.
+    pub chart_interest: Option<Interest>,
     /// `None` unless the last attempt failed.
     pub backoff: Option<Box<Backoff>>,
     /// When the reconcile period next elapses.
@@ -36,6 +39,7 @@ impl ResourceState {
             subscriber,
             release: None,
             sources: Sources::default(),
+            chart_interest: None,
             backoff: None,
             next_period: Instant::now(),
             status_fallback: None,

@@ -38,6 +38,10 @@ impl Store {
         lock(&self.0).get(key).is_some_and(|entry| (1..=entry.summary.resource_version).contains(&resource_version))
     }
 
+    pub fn keys(&self) -> Vec<Key> {
+        lock(&self.0).keys().cloned().collect()
+    }
+
     pub fn for_each(&self, mut visit: impl FnMut(&ResourceKey, &ResourceSummary)) {
         for (key, entry) in lock(&self.0).iter() {
             visit(key, &entry.summary);

@@ -24,6 +24,8 @@ pub struct ResourceSummary {
     pub synced: Option<SyncedState>,
     /// The Secret that names the release's cluster, if that is a remote one.
     pub cluster: Option<Box<str>>,
+    /// The version that is deployed, if the chart comes from a repository.
+    pub chart_version: Option<Box<str>>,
 }
 
 /// The `state` label of the metric `helm_operator_releases`.
@@ -62,6 +64,11 @@ impl ResourceSummary {
             state_label: StateLabel::of(resource),
             synced: SyncedState::of(watch, resource, settings, wanted),
             cluster: installed.as_ref().unwrap_or(wanted).cluster.as_deref().map(Into::into),
+            chart_version: watch
+                .chart
+                .repository()
+                .and(resource.status.deployed_release())
+                .map(|release| release.chart_version.as_str().into()),
         }
     }
 

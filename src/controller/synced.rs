@@ -5,14 +5,17 @@ use std::time::Duration;
 
 use helm_chart::Values;
 
+use super::chart::chart_status;
+use crate::charts::{ChartSource, Installed, Situation, WantedChart};
 use crate::cluster::health::Health;
 use crate::digest::Digest;
 use crate::memory::MIB;
 use crate::release::plan::{self, Action, Observed, Trigger, Wanted};
 use crate::release::{Desired, ReleaseCache, deployed, patch};
+use crate::repository::Wanted as WantedVersion;
 use crate::resource::{ConditionType, Snapshot};
-use crate::storage::{Inputs, Location, RevisionMeta, RevisionState};
-use crate::watches::{Settings, Watch};
+use crate::storage::{ChartId, Inputs, Location, RevisionMeta, RevisionState};
+use crate::watches::{Settings, Watch, WatchedChart};
 
 /// The spec is parsed here on the shared thread and outside the memory budget. A larger one goes without the fast path.
 const MAX_SPEC: usize = 2 * MIB;
@@ -26,6 +29,9 @@ pub struct SyncedState {
     status_digest: Digest,
     drift_config_digest: Digest,
     health_hash: u64,
+    /// Covers `latestChartVersion` and the condition `ChartWarning`.
+    chart_hash: u64,
+    pin: Option<Box<WantedVersion>>,
     /// The resource's own reconcile period, if it has one.
     pub period: Option<Duration>,
 }
@@ -50,14 +56,25 @@ impl SyncedState {
         if resource.spec.memory_needed() > MAX_SPEC {
             return None;
         }
-        let revision = status.deployed_release()?.revision?;
+        let deployed = status.deployed_release()?;
+        let revision = deployed.revision?;
+        let chart = match &watch.chart {
+            WatchedChart::Bundled { chart, .. } => WantedChart::Bundled(chart.clone()),
+            WatchedChart::Repository(_) => {
+                let id = ChartId { version: deployed.chart_version.clone(), digest: deployed.chart_digest? };
+                WantedChart::FromRepository { id, loaded: Err(String::new()) }
+            }
+        };
         Some(Self {
-            inputs: Desired::from_layers(watch, location.clone(), Values::new(), resource.spec.values().ok()?).inputs,
+            inputs: Desired::from_layers(watch, chart, location.clone(), Values::new(), resource.spec.values().ok()?)
+                .inputs,
             revision,
             manifest_digest: status.manifest_digest(revision)?,
             status_digest: status.status_digest()?,
             drift_config_digest: patch::drift_config_digest(watch, &resource.metadata.uid, settings),
             health_hash: health_hash(status.health()?, &status.condition(ConditionType::Ready)?.message),
+            chart_hash: chart_hash(status.latest_chart_version(), status.chart_warning()),
+            pin: settings.chart_version.clone().map(Box::new),
             period: settings.reconcile_period,
         })
     }
@@ -81,6 +98,25 @@ impl SyncedState {
             && deployed::status_digest(watch, &[], self.manifest_digest, state) == self.status_digest;
         is_status_current.then_some(state)
     }
+
+    /// Whether the release is to keep its chart, and the status says what the repository lists.
+    pub fn matches_repository(&self, source: &ChartSource, history: &[RevisionMeta]) -> bool {
+        let installed = Installed::of(history);
+        let Ok(choice) =
+            source.choose(Situation { pin: self.pin.as_deref(), installed: &installed, is_deleted: false })
+        else {
+            return false;
+        };
+        let status = chart_status(&choice);
+        let warning = status.warning.as_ref().map(|warning| warning.message.as_str());
+        let is_status_current =
+            source.listing().is_none() || chart_hash(status.latest_version.as_deref(), warning) == self.chart_hash;
+        installed.current == Some(choice.wanted) && is_status_current
+    }
+}
+
+fn chart_hash(latest_version: Option<&str>, warning: Option<&str>) -> u64 {
+    Digest::of([latest_version, warning].map(Option::unwrap_or_default)).short()
 }
 
 /// The message of a healthy release is left out, because it names the revision and not an object.

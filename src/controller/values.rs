@@ -5,6 +5,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use helm_chart::Values;
 
+use crate::charts::WantedChart;
 use crate::cluster::{ApiContext, ObjectRef};
 use crate::json::{self, Raw};
 use crate::memory::{self, KIB, Reservation, Share};
@@ -62,11 +63,17 @@ impl<'a> ValuesMerger<'a> {
     }
 
     /// Adds the spec and the watch's own values.
-    pub async fn finish(self, watch: &Arc<Watch>, location: &Location, spec: &Spec) -> Result<Desired, Error> {
+    pub async fn finish(
+        self,
+        watch: &Arc<Watch>,
+        chart: WantedChart,
+        location: &Location,
+        spec: &Spec,
+    ) -> Result<Desired, Error> {
         let Self { values_from, mut reserved, .. } = self;
         reserved.grow_by(spec.memory_needed()).context("read", "the spec")?;
         let (watch, location, spec) = (watch.clone(), location.clone(), spec.clone());
-        let merge = move || spec.values().map(|spec| Desired::from_layers(&watch, location, values_from, spec));
+        let merge = move || spec.values().map(|spec| Desired::from_layers(&watch, chart, location, values_from, spec));
         let desired = offload_if(memory::is_slow(reserved.bytes()), merge).await?;
         Ok(desired.holding(reserved))
     }

@@ -2,6 +2,8 @@
 
 use tokio::time::Instant;
 
+use super::chart::ChartResolver;
+use super::downloads::Interest;
 use super::manager::{Controller, Manager};
 use super::queue::ResourceKey;
 use super::report::{Lifecycle, Report, ReportedError};
@@ -17,9 +19,10 @@ use crate::release::action::drift::{OnMissing, correct_drift};
 use crate::release::action::orphan::prepare_to_orphan;
 use crate::release::plan::{self, Trigger};
 use crate::release::{
-    self, Context, Desired, Error, ErrorClass, Lookups, Outcome, ReleaseOptions, Request, WaitReason, history,
+    self, Context, Desired, Error, ErrorClass, Lookups, Outcome, ReleaseOptions, Request, Wait, WaitReason, history,
 };
-use crate::resource::{ReadyReason, Recorder, ReleaseEvent, StatusWriter};
+use crate::resource::{ChartStatus, ReadyReason, Recorder, ReleaseEvent, StatusWriter};
+use crate::storage::ChartId;
 use crate::watches::Settings;
 
 /// Borrows what one reconcile needs to work on the release.
@@ -46,6 +49,7 @@ impl ReleaseReconciler<'_> {
             return (Report::from(Ok(Outcome::Uninstalled)), edit);
         }
 
+        let memory = request.memory.clone();
         let mut resolver = Resolver {
             manager,
             controller,
@@ -53,16 +57,19 @@ impl ReleaseReconciler<'_> {
             settings,
             subscriber: &state.subscriber,
             sources: &mut state.sources,
-            memory: &request.memory,
+            memory: &memory,
+            chart: controller.repository.as_ref().map(|repository| ChartResolver::new(repository, &state.subscriber)),
         };
         let cache = match resolver.locate(status, &mut state.release).await {
             Ok(cache) => cache,
             Err(error) => return (unresolved(&error, lifecycle, &events.redactor), edit),
         };
-        let resolved = resolver.resolve(status.resource.observed(), &cache.location, &mut events.redactor).await;
+        let resolved = resolver.resolve(status.resource.observed(), cache, &mut events.redactor).await;
+        let chart_resolver = resolver.chart;
         request.unready_dependency = resolved.as_ref().ok().and_then(|resolved| resolved.unready_dependency.clone());
         let desired = resolved.map(|resolved| resolved.desired);
         let inputs = desired.as_ref().ok().map(|desired| desired.inputs);
+        let chart = desired.as_ref().ok().and_then(|desired| desired.chart.id().cloned());
         let catalog = cache.target.cluster.discovery.catalog();
         let backoff_key = Digest::of_json(&(edit, inputs, catalog.apis, &catalog.kube_version));
         let backoff =
@@ -82,9 +89,26 @@ impl ReleaseReconciler<'_> {
         }
         let warnings = ctx.objects.api.warnings.as_ref().map(Warnings::take).unwrap_or_default();
         report_warnings(events, &warnings, &mut cache.reported_warnings).await;
+        if let Some(resolver) = &chart_resolver {
+            resolver.look_again_after_operation(&cache.records.history());
+        }
+        report.chart = Some(ChartStatus::default());
+        state.chart_interest = chart_resolver.map(|resolver| report_on_chart(resolver, chart.as_ref(), &mut report));
         report.redact(&events.redactor);
         (report, backoff_key)
     }
+}
+
+/// Adds what is known of the repository. `chart` is the one that the work had, and is downloaded if a render needed it.
+fn report_on_chart(mut resolver: ChartResolver, chart: Option<&ChartId>, report: &mut Report) -> Interest {
+    if let Ok(Outcome::Waiting(wait @ Wait { reason: WaitReason::Chart, .. })) = &mut report.result {
+        if let Some(chart) = chart {
+            wait.message = resolver.download(chart);
+        }
+        report.quiet_until = resolver.quiet_until;
+    }
+    report.chart = resolver.status;
+    resolver.interest
 }
 
 /// Whether an attempt must wait for the backoff to end.
@@ -135,6 +159,7 @@ async fn attempt(ctx: &mut Context<'_>, desired: Option<&Desired>, lifecycle: Li
         Some(desired) if lifecycle != Lifecycle::Deleted => Box::pin(release::converge(ctx, desired)).await,
         _ => Box::pin(release::finalize(ctx, desired)).await,
     };
+    let result = result.or_else(|error| as_wait(&error).ok_or(error));
     Report::from(result.map_err(|error| {
         let exists = |id: &_| matches!(ctx.objects.cache.last_seen(*id).object, CachedObject::Present(_));
         let invalid_update = error.request().filter(|request| request.source.is(422));
@@ -224,6 +249,14 @@ async fn report_warnings(events: &Recorder, warnings: &[String], reported: &mut 
 fn unresolved(error: &ResolveError, lifecycle: Lifecycle, redactor: &Redactor) -> Report {
     Report::from(match error {
         ResolveError::Missing(wait) => Ok(Outcome::Waiting(wait.clone())),
-        ResolveError::Failed(error) => Err(ReportedError::new(error, lifecycle, redactor)),
+        ResolveError::Failed(error) => as_wait(error).ok_or_else(|| ReportedError::new(error, lifecycle, redactor)),
     })
+}
+
+/// A missing chart needs no backoff, because the release is told when it arrives.
+fn as_wait(error: &Error) -> Option<Outcome> {
+    match error {
+        Error::ChartUnavailable(why) => Some(Outcome::Waiting(Wait::until_event(WaitReason::Chart, why))),
+        _ => None,
+    }
 }

@@ -1,10 +1,10 @@
 //! Hands out memory to reconciles, from one pool for small shares and one for large ones.
 
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use tokio::sync::Notify;
 
-use super::MIB;
+use super::{MIB, Shortage};
 use crate::sync::lock;
 
 /// A release of a few objects needs about a third of this.
@@ -22,6 +22,8 @@ pub enum Size {
 pub struct Budget {
     small: Pool,
     large: Pool,
+    /// Frees some of what is set aside, and returns false if nothing can be freed.
+    pub(super) reclaim: OnceLock<Box<dyn Fn() -> bool + Send + Sync>>,
     /// How many reservations succeed before one is refused.
     #[cfg(test)]
     refusal: Mutex<Option<u32>>,
@@ -38,6 +40,8 @@ struct Pool {
 #[derive(Default)]
 struct PoolState {
     used: usize,
+    /// The part of the capacity that is not for shares, because downloads and charts hold it.
+    set_aside: usize,
     waiting: usize,
 }
 
@@ -54,6 +58,7 @@ impl Budget {
         Arc::new(Self {
             small: Pool::new(small),
             large: Pool::new(bytes - small),
+            reclaim: OnceLock::new(),
             #[cfg(test)]
             refusal: Mutex::default(),
         })
@@ -64,7 +69,7 @@ impl Budget {
     }
 
     pub fn used(&self) -> usize {
-        lock(&self.small.state).used + lock(&self.large.state).used
+        [&self.small, &self.large].map(|pool| lock(&pool.state)).iter().map(|state| state.used + state.set_aside).sum()
     }
 
     /// How many reconciles wait for a share.
@@ -76,8 +81,43 @@ impl Budget {
     pub fn limit(&self, size: Size) -> usize {
         match size {
             Size::Small => self.small.capacity.min(MAX_SMALL_SHARE),
-            Size::Large => self.large.capacity,
+            Size::Large => self.large.capacity - lock(&self.large.state).set_aside,
         }
+    }
+
+    /// Fails if no share can hold `needed` bytes, even after what is set aside has been freed as far as it can be.
+    pub(super) fn make_room_for(&self, needed: usize) -> Result<(), Shortage> {
+        let (limit, budget) = (self.large.capacity, self.total());
+        if needed > limit {
+            return Err(Shortage::NeverFits { needed, limit, budget });
+        }
+        while needed > self.limit(Size::Large) {
+            if !self.try_reclaim() {
+                return Err(Shortage::BesideCharts { budget });
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn try_reclaim(&self) -> bool {
+        self.reclaim.get().is_some_and(|reclaim| reclaim())
+    }
+
+    /// The most that can be set aside. Large releases keep the rest of their pool.
+    pub(super) fn set_aside_limit(&self) -> usize {
+        self.large.capacity / 3 * 2
+    }
+
+    /// Changes one amount that is set aside from `old` to `new` bytes. Returns false if the total would be too large.
+    pub(super) fn try_set_aside(&self, old: usize, new: usize) -> bool {
+        let mut state = lock(&self.large.state);
+        let total = (state.set_aside - old).saturating_add(new);
+        if total > self.set_aside_limit() {
+            return false;
+        }
+        state.set_aside = total;
+        self.large.freed.notify_one();
+        true
     }
 
     pub fn size_of(&self, bytes: usize) -> Size {
@@ -114,9 +154,8 @@ impl Grant {
 
     /// Waits until the budget has this much, or as much as one share can hold.
     pub async fn wait_for(budget: Arc<Budget>, bytes: usize) -> Self {
-        let bytes = bytes.min(budget.limit(Size::Large));
         let size = budget.size_of(bytes);
-        budget.pool(size).take(bytes).await;
+        let bytes = budget.pool(size).take(bytes).await;
         Self { budget, size, bytes }
     }
 
@@ -160,17 +199,23 @@ impl Pool {
 
     fn try_take(&self, bytes: usize, place: Place) -> bool {
         let mut state = lock(&self.state);
-        let has_room = state.used + bytes <= self.capacity && (place == Place::First || state.waiting == 0);
+        let has_room =
+            state.used + state.set_aside + bytes <= self.capacity && (place == Place::First || state.waiting == 0);
         if has_room {
             state.used += bytes;
         }
         has_room
     }
 
-    async fn take(&self, bytes: usize) {
+    /// Returns how much it took, which is less than `wanted` only if the pool could never give that much.
+    async fn take(&self, wanted: usize) -> usize {
         let _waiting = Waiting::join(self);
         let _turn = self.turn.lock().await;
-        while !self.try_take(bytes, Place::First) {
+        loop {
+            let bytes = wanted.min(self.capacity - lock(&self.state).set_aside);
+            if self.try_take(bytes, Place::First) {
+                return bytes;
+            }
             self.freed.notified().await;
         }
     }

@@ -22,6 +22,19 @@ pub enum Shortage {
     NeverFits { needed: usize, limit: usize, budget: usize },
     #[error("the unfinished replies of remote clusters take all the memory that they may")]
     RemoteReplies,
+    #[error(
+        "downloaded charts and indexes may take only {} MiB of the operator's memory budget of {} MiB. Raise the \
+         operator's memory limit, or set --memory-budget",
+        limit / MIB, budget / MIB
+    )]
+    Downloads { limit: usize, budget: usize },
+    /// This may pass, so it fails no operation.
+    #[error(
+        "that does not fit beside the downloads and the charts that are in use, in the operator's memory budget of {} \
+         MiB. If this lasts, raise the operator's memory limit, or set --memory-budget",
+        budget / MIB
+    )]
+    BesideCharts { budget: usize },
 }
 
 /// Clones are the same share. The default one has no limit, and is for commands other than `run`.
@@ -203,10 +216,9 @@ impl Source {
     }
 
     fn check(&self, needed: usize) -> Result<(), Shortage> {
-        let limit = self.limit();
         match self {
-            _ if needed <= limit => Ok(()),
-            Self::Budget { grant, .. } => Err(Shortage::NeverFits { needed, limit, budget: grant.budget.total() }),
+            _ if needed <= self.limit() => Ok(()),
+            Self::Budget { grant, .. } => grant.budget.make_room_for(needed),
             Self::RemoteReplies { .. } | Self::OneRemote { .. } => Err(Shortage::RemoteReplies),
         }
     }

@@ -13,7 +13,8 @@ use serde_json::Value;
 use tokio::time::Instant;
 
 use super::input::{self, Input};
-use super::{Error, Proposal, cluster};
+use super::{Charts, Error, Proposal, cluster};
+use crate::charts::Installed;
 use crate::cluster::object_cache::{Role, TrackedObjects};
 use crate::cluster::{Api, ApiContext, ApiResource, ObjectRef};
 use crate::redact::Redactor;
@@ -21,6 +22,7 @@ use crate::release::plan::{self, Move};
 use crate::release::{self, Desired, Objects, ReleaseOptions, Renderer, TargetCluster, history, sources};
 use crate::resource::{Snapshot, Status};
 use crate::storage::{self, Location};
+use crate::watches::LoadedChart;
 use crate::{json, manifest};
 use actions::Planner;
 
@@ -32,6 +34,10 @@ pub struct Forecast {
     pub notes: Vec<String>,
     /// A hook counts as a change even if every object stays as it is.
     pub runs_hooks: bool,
+    /// What the API server has refused in a dry run, so that the operation would fail.
+    pub refusals: Vec<String>,
+    /// The chart that the release would have, if it could be loaded.
+    pub chart: Option<Arc<LoadedChart>>,
     /// It knows the values of the release's Secrets, old and new.
     pub redactor: Redactor,
 }
@@ -56,14 +62,31 @@ impl Forecast {
     }
 }
 
-/// Secrets and ConfigMaps among `inputs` count as applied already.
-pub async fn forecast(local: &Arc<TargetCluster>, proposal: &Proposal, inputs: &[Input]) -> Result<Forecast, Error> {
-    let mut forecast = Forecast::default();
-    let sources = read_sources(&local.cluster.api, proposal, inputs).await.map_err(|error| proposal.error(error))?;
-    let values_from = proposal.values_from(&sources, &mut forecast.redactor)?;
-    match predict(local, proposal, &values_from, &mut forecast).await {
-        Ok(()) => Ok(forecast),
-        Err(error) => Err(Error::Redacted(forecast.redactor.text(&proposal.error(error).to_string()))),
+/// Whether the API server is asked what it would make of each write.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum DryRuns {
+    Send,
+    /// The changes are shown as they would be sent, which takes far less of the server's time.
+    Skip,
+}
+
+pub struct Forecaster<'a> {
+    pub local: &'a Arc<TargetCluster>,
+    pub charts: &'a Charts,
+    /// The Secrets and ConfigMaps among these count as applied already.
+    pub inputs: &'a [Input],
+}
+
+impl Forecaster<'_> {
+    pub async fn forecast(&self, proposal: &Proposal, dry_runs: DryRuns) -> Result<Forecast, Error> {
+        let mut forecast = Forecast::default();
+        let sources = read_sources(&self.local.cluster.api, proposal, self.inputs).await;
+        let values_from =
+            proposal.values_from(&sources.map_err(|error| proposal.error(error))?, &mut forecast.redactor)?;
+        match predict(self, proposal, &values_from, dry_runs, &mut forecast).await {
+            Ok(()) => Ok(forecast),
+            Err(error) => Err(Error::Redacted(forecast.redactor.text(&proposal.error(error).to_string()))),
+        }
     }
 }
 
@@ -82,18 +105,18 @@ async fn read_sources(api: &Api, proposal: &Proposal, inputs: &[Input]) -> Resul
 }
 
 async fn predict(
-    local: &Arc<TargetCluster>,
+    &Forecaster { local, charts, .. }: &Forecaster<'_>,
     proposal: &Proposal,
     values_from: &Values,
+    dry_runs: DryRuns,
     forecast: &mut Forecast,
 ) -> Result<(), release::Error> {
     let (owner, live) = read_resource(local, proposal).await?;
-    if live.as_ref().is_some_and(Snapshot::is_deleted) {
+    if live.as_deref().is_some_and(Snapshot::is_deleted) {
         forecast.notes.push("it is being deleted, so applying it would change nothing".into());
         return Ok(());
     }
-    let location = wanted_location(proposal, &owner, live.as_ref());
-    let desired = Desired::new(&proposal.watch, location.clone(), values_from, &proposal.spec);
+    let location = wanted_location(proposal, &owner, live.as_deref());
     let uid = live.as_ref().map_or("(not assigned yet)", |live| &live.metadata.uid).to_owned();
     let options = ReleaseOptions::new(&proposal.watch, &proposal.settings, location, owner, uid);
     let status = match &live {
@@ -101,34 +124,45 @@ async fn predict(
         None => Status::default(),
     };
 
-    let target = cluster::target(local, &proposal.namespace, &desired.location).await?;
+    let target = cluster::target(local, &proposal.namespace, options.location()).await?;
     let api = &target.cluster.api;
+    let history = storage::read_history(api, options.location()).await?;
+    let installed = match proposal.watch.chart.repository() {
+        Some(_) => Installed::read(api, options.location(), &history).await?,
+        None => Installed::default(),
+    };
+    let chart = charts.wanted(&proposal.watch, &proposal.settings, &installed).await?;
+    forecast.chart = chart.loaded().ok().cloned();
+    let desired = Desired::new(&proposal.watch, chart, options.location().clone(), values_from, &proposal.spec);
     let renderer = Renderer::new(&options, &target, api.clone(), Instant::now());
     let mut untracked = TrackedObjects::new(target.cluster.object_cache.clone(), Arc::new(()), Role::Managed);
     let objects = Objects::new(&options, &target.cluster, api.clone(), &mut untracked);
 
-    let planner = Planner::load(&options, &renderer, &status, &objects, &desired).await?;
+    let planner = Planner::load(&options, &renderer, &status, &objects, &desired, history).await?;
     for record in planner.records() {
         renderer.documents_of(record, &mut forecast.redactor).await?;
     }
-    secrets::register(&mut forecast.redactor, &planner.records(), proposal, &desired, live.as_ref());
+    secrets::register(&mut forecast.redactor, &planner.records(), proposal, &desired, live.as_deref());
     let effect = planner.run(forecast).await?;
-    changes::add(&options, &objects, &status, effect, forecast).await
+    changes::add(&options, &objects, &status, effect, dry_runs, forecast).await
 }
 
 /// The custom resource's reference, and the resource if it exists.
 async fn read_resource(
     local: &TargetCluster,
     proposal: &Proposal,
-) -> Result<(ObjectRef, Option<Snapshot>), release::Error> {
+) -> Result<(ObjectRef, Option<Arc<Snapshot>>), release::Error> {
     let Proposal { watch, namespace, name, .. } = proposal;
     // Before `make install` the kind is not served, and an install can be shown all the same.
     let Some(resource) = local.cluster.discovery.catalog().find(&watch.api_version(), &watch.kind) else {
         return Ok((ObjectRef::new(ApiResource::well_known(&watch.api_version(), &watch.kind), namespace, name), None));
     };
     let reference = ObjectRef::new(resource, namespace, name);
+    if proposal.live.is_some() {
+        return Ok((reference, proposal.live.clone()));
+    }
     let live = read(&local.cluster.api, &reference).await?;
-    Ok((reference, live.and_then(|live| Snapshot::parse(&json::bytes(&live)).ok())))
+    Ok((reference, live.and_then(|live| Snapshot::parse(&json::bytes(&live)).ok()).map(Arc::new)))
 }
 
 /// A cluster-scoped resource's release is by default in the operator's namespace, which only its status can tell us.

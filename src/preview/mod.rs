@@ -1,7 +1,9 @@
 //! What the commands show without changing anything: `render`, `check` and `diff` for custom resources in files, and
 //! `status` for those in a cluster.
 
+mod charts;
 pub mod cluster;
+pub mod fleet;
 mod forecast;
 mod input;
 mod origins;
@@ -13,7 +15,8 @@ use std::io;
 
 use helm_chart::yaml;
 
-pub use forecast::forecast;
+pub use charts::Charts;
+pub use forecast::{DryRuns, Forecaster};
 pub use input::{Input, files_in, read};
 pub use origins::{Line, origins};
 pub use proposal::Proposal;

@@ -4,6 +4,7 @@ use helm_chart::{Chart, Values};
 use serde_json::Value;
 
 use super::Proposal;
+use crate::charts::WantedChart;
 use crate::release::Desired;
 use crate::{json, scaffold};
 
@@ -14,12 +15,12 @@ pub struct Line {
 }
 
 /// The merged values as YAML. A list is one value, since layers replace it whole.
-pub fn origins(proposal: &Proposal, values_from: &Values) -> Vec<Line> {
+pub fn origins(proposal: &Proposal, chart: &WantedChart, values_from: &Values) -> Vec<Line> {
     let layers = Desired::layers(&proposal.watch, values_from, &proposal.spec);
     let layers: Vec<_> = layers.into_iter().map(|(name, values)| (name, Value::Object(values.clone()))).collect();
-    let mut merged = defaults(&proposal.watch.chart.helm);
+    let mut merged = chart.loaded().map(|chart| defaults(&chart.helm)).unwrap_or_default();
     let defaults = Value::Object(merged.clone());
-    json::overlay(&mut merged, &proposal.desired(values_from).values);
+    json::overlay(&mut merged, &proposal.desired(chart, values_from).values);
 
     let mut lines = Vec::new();
     let layers: Vec<_> = layers.iter().map(|(name, values)| (*name, values)).collect();

@@ -6,8 +6,9 @@ use std::sync::Arc;
 use helm_chart::{Capabilities, Offline, Rendered, Values};
 use kube::core::SelectorExt;
 
-use super::Error;
 use super::input::{Input, find};
+use super::{Charts, Error};
+use crate::charts::{Installed, WantedChart};
 use crate::cluster::{ApiResource, ObjectRef, merge};
 use crate::json;
 use crate::json::Raw;
@@ -35,6 +36,8 @@ pub struct Proposal {
     pub spec: Values,
     /// Whether the selector of any watch matches it. The operator ignores it otherwise.
     pub is_selected: bool,
+    /// The resource itself, if it was read from the cluster and not from a file.
+    pub live: Option<Arc<Snapshot>>,
 }
 
 impl Proposal {
@@ -67,6 +70,7 @@ impl Proposal {
             is_selected: serving.is_some(),
             watch: watch.clone(),
             spec: Values::new(),
+            live: None,
             namespace: if namespace.is_empty() { default_namespace } else { namespace }.to_owned(),
             name,
         };
@@ -110,13 +114,23 @@ impl Proposal {
         Ok(merged)
     }
 
-    pub fn desired(&self, values_from: &Values) -> Desired {
-        Desired::new(&self.watch, self.settings.location(&self.namespace), values_from, &self.spec)
+    /// The chart that a first install would get.
+    pub async fn chart(&self, charts: &Charts) -> Result<WantedChart, Error> {
+        charts.wanted(&self.watch, &self.settings, &Installed::default()).await.map_err(|error| self.error(error))
+    }
+
+    pub fn desired(&self, chart: &WantedChart, values_from: &Values) -> Desired {
+        Desired::new(&self.watch, chart.clone(), self.settings.location(&self.namespace), values_from, &self.spec)
     }
 
     /// Renders the first install with no cluster. Like the operator, it leaves out test hooks and applies the policy.
-    pub fn render(&self, values_from: &Values, capabilities: &Capabilities) -> Result<Rendered, Error> {
-        let desired = self.desired(values_from);
+    pub fn render(
+        &self,
+        chart: &WantedChart,
+        values_from: &Values,
+        capabilities: &Capabilities,
+    ) -> Result<Rendered, Error> {
+        let desired = self.desired(chart, values_from);
         let mut rendered =
             desired.render(&desired.first_release(), capabilities, &Offline).map_err(|error| self.error(error))?;
         rendered.hooks.retain(|hook| !is_test_only(&hook.events));

@@ -60,11 +60,24 @@ impl Likeness {
     }
 }
 
-/// Whether an upgrade to `rendered` would apply exactly what the latest revision did, so that it needs no new one.
-pub fn is_no_op_upgrade(latest: &Record, status: &Status, rendered: &Content) -> bool {
+/// Whether an upgrade to `rendered` would apply the very documents that the latest revision did. They may have the order
+/// and the spacing of another version of Helm. That can change a block scalar, so `Likeness` has the last word.
+pub fn repeats_documents(latest: &Record, status: &Status, rendered: &Content) -> bool {
+    fn documents(text: &str) -> Vec<&str> {
+        let mut documents: Vec<_> = manifest::split_documents(text).map(str::trim_end).collect();
+        documents.sort_unstable();
+        documents
+    }
+    let stored = latest.content();
     latest.info.status == ReleaseStatus::Deployed
+        && documents(&stored.manifest) == documents(&rendered.manifest)
+        && stored.hooks.len() == rendered.hooks.len()
+        && stored
+            .hooks
+            .iter()
+            .zip(&rendered.hooks)
+            .all(|(one, other)| one.manifest.trim_end() == other.manifest.trim_end())
         && status.is_verified(latest)
-        && is_identical(latest.content(), rendered)
 }
 
 pub fn is_identical(one: &Content, other: &Content) -> bool {
@@ -115,9 +128,9 @@ fn texts_agree(stored: &str, renders: &[&str], memory: &Share) -> Result<bool, S
         return Ok(true);
     }
     // Parsing is slow and takes much memory, so the documents that every text has are left out.
-    let mut common: HashSet<&str> = manifest::split_documents(stored).map(str::trim_end).collect();
+    let mut common: HashSet<&str> = manifest::split_documents(stored).map(significant).collect();
     for render in renders {
-        common = manifest::split_documents(render).map(str::trim_end).filter(|text| common.contains(text)).collect();
+        common = manifest::split_documents(render).map(significant).filter(|text| common.contains(text)).collect();
     }
     let Some(stored) = objects_except(stored, &common, memory)? else { return Ok(false) };
     let mut comparable = Vec::new();
@@ -133,6 +146,12 @@ fn texts_agree(stored: &str, renders: &[&str], memory: &Share) -> Result<bool, S
     Ok(!comparable.is_empty())
 }
 
+/// A document without its last line breaks, unless it may have a block scalar that keeps them, such as `|+`.
+fn significant(document: &str) -> &str {
+    let keeps_breaks = |(at, _)| document[..at].trim_end_matches(|c: char| c.is_ascii_digit()).ends_with(['|', '>']);
+    if document.match_indices('+').any(keeps_breaks) { document } else { document.trim_end_matches('\n') }
+}
+
 /// The JSON of each object in `text`, ordered by kind. `None` if the text is not YAML.
 fn objects_except(
     text: &str,
@@ -141,7 +160,7 @@ fn objects_except(
 ) -> Result<Option<Reserved<Vec<String>>>, Shortage> {
     let mut held = memory.reserve_nothing();
     let mut all = Vec::new();
-    for document in manifest::split_documents(text).filter(|document| !skipped.contains(document.trim_end())) {
+    for document in manifest::split_documents(text).filter(|document| !skipped.contains(significant(document))) {
         let Ok(objects) = manifest::objects_within(document, memory)? else { return Ok(None) };
         held.grow_by(objects.iter().map(|object| object.len() + 2 * size_of::<String>()).sum())?;
         all.extend(objects);

@@ -31,6 +31,7 @@ pub fn describe(options: &ReleaseOptions, record: &Record, redactor: &Redactor) 
         revision: Some(content.revision),
         namespace: options.location().namespace.clone(),
         chart_version: chart.version,
+        chart_digest: state.and_then(|state| Some(state.chart.as_ref()?.digest)),
         app_version: chart.app_version,
     };
     let is_install = state.map_or(record.is_install(), |state| state.operation == Operation::Install);

@@ -4,15 +4,17 @@ use std::sync::Arc;
 
 use helm_chart::{Capabilities, Host, Release, Rendered, Request, Values};
 
+use super::error::Error;
+use crate::charts::WantedChart;
 use crate::digest::Digest;
 use crate::json;
 use crate::memory::Reservation;
-use crate::storage::{Inputs, Location};
-use crate::watches::{LoadedChart, Watch};
+use crate::storage::{Inputs, Location, RevisionState};
+use crate::watches::{LoadedChart, Watch, digest_for};
 
 #[derive(Clone)]
 pub struct Desired {
-    pub chart: Arc<LoadedChart>,
+    pub chart: WantedChart,
     pub location: Location,
     /// Every layer above the chart's own values, merged.
     pub values: Arc<Values>,
@@ -23,25 +25,45 @@ pub struct Desired {
 
 impl Desired {
     /// `values_from` holds the values of the annotation `values-from`, already merged in their order.
-    pub fn new(watch: &Watch, location: Location, values_from: &Values, spec: &Values) -> Self {
-        Self::from_layers(watch, location, values_from.clone(), spec.clone())
+    pub fn new(watch: &Watch, chart: WantedChart, location: Location, values_from: &Values, spec: &Values) -> Self {
+        Self::from_layers(watch, chart, location, values_from.clone(), spec.clone())
     }
 
     /// Like `new`, without a copy of any value of the resource.
-    pub fn from_layers(watch: &Watch, location: Location, values_from: Values, spec: Values) -> Self {
+    pub fn from_layers(
+        watch: &Watch,
+        chart: WantedChart,
+        location: Location,
+        values_from: Values,
+        spec: Values,
+    ) -> Self {
         let mut values = values_from;
         helm_chart::merge_values(&mut values, spec);
         for (_, layer) in Self::layers(watch, &Values::new(), &Values::new()) {
             json::overlay(&mut values, layer);
         }
-        let content = Digest::of([
-            &watch.chart.helm.digest()[..],
-            location.namespace.as_bytes(),
-            location.name.as_bytes(),
-            &json::bytes(&values),
-        ]);
-        let inputs = Inputs { content, watch: watch.digest };
-        Self { chart: watch.chart.clone(), location, values: Arc::new(values), inputs, _memory: Arc::default() }
+        let (of_chart, of_watch) = match &chart {
+            WantedChart::Bundled(chart) => (chart.helm.digest(), watch.digest),
+            WantedChart::FromRepository { id, .. } => {
+                (id.digest.0, Digest::of([&id.digest.0[..], watch.digest.as_ref()]))
+            }
+        };
+        let Location { namespace, name, .. } = &location;
+        let content =
+            digest_for(watch.helm_version, &[&of_chart, namespace.as_bytes(), name.as_bytes(), &json::bytes(&values)]);
+        let inputs = Inputs { content, watch: of_watch };
+        Self { chart, location, values: Arc::new(values), inputs, _memory: Arc::default() }
+    }
+
+    /// Only a render needs this, so a release stays as it is while its repository is down.
+    pub fn loaded_chart(&self) -> Result<&Arc<LoadedChart>, Error> {
+        self.chart.loaded().map_err(|why| Error::ChartUnavailable(why.to_owned()))
+    }
+
+    /// Records in a revision's state that it has these inputs.
+    pub fn record_in(&self, state: &mut RevisionState) {
+        state.inputs = self.inputs;
+        state.chart = self.chart.id().cloned().map(Box::new);
     }
 
     /// Keeps `memory` reserved for as long as the values are in use.
@@ -71,12 +93,7 @@ impl Desired {
     }
 
     /// The calling thread needs a stack of `helm_chart::STACK_SIZE`.
-    pub fn render(
-        &self,
-        release: &Release,
-        capabilities: &Capabilities,
-        host: &dyn Host,
-    ) -> Result<Rendered, helm_chart::Error> {
-        self.chart.helm.render(&Request { release, values: &self.values, capabilities, host })
+    pub fn render(&self, release: &Release, capabilities: &Capabilities, host: &dyn Host) -> Result<Rendered, Error> {
+        Ok(self.loaded_chart()?.helm.render(&Request { release, values: &self.values, capabilities, host })?)
     }
 }

@@ -32,6 +32,8 @@ pub enum Error {
     Spec(#[from] InvalidSpec),
     #[error("{what} cannot be used: {why}")]
     Source { what: String, why: String },
+    #[error("{0}")]
+    ChartUnavailable(String),
     #[error(transparent)]
     Render(#[from] helm_chart::Error),
     #[error(transparent)]
@@ -149,7 +151,7 @@ impl Error {
             Self::Api(request) if request.source.is_rejected() => ErrorClass::NeedsClusterChange,
             Self::Api(request) if request.source.is(409) => ErrorClass::Conflict,
             Self::Api(RequestError { source: ApiError::NotServed(_), .. }) => ErrorClass::Conflict,
-            Self::Api(_) | Self::Unavailable(_) => ErrorClass::Transient,
+            Self::Api(_) | Self::Unavailable(_) | Self::ChartUnavailable(_) => ErrorClass::Transient,
             Self::StorageConflict
             | Self::UpgradeMayBeUnblocked(_)
             | Self::DeletedMeanwhile(_)
@@ -234,6 +236,7 @@ mod tests {
             (Error::NotServedYet(String::new()), Conflict, None),
             (memory(Shortage::Busy), Conflict, None),
             (memory(Shortage::RemoteReplies), Transient, None),
+            (memory(Shortage::BesideCharts { budget: 1 }), Transient, None),
             (
                 memory(Shortage::NeverFits { needed: 2, limit: 1, budget: 1 }),
                 InvalidInput,

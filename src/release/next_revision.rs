@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashMap};
 
 use serde_json::Value;
 
-use super::compare::{Hooks, is_no_op_upgrade};
+use super::compare::{Hooks, repeats_documents};
 use super::desired::Desired;
 use super::error::Error;
 use super::generated::{self, Call, Counterparts};
@@ -88,12 +88,13 @@ impl NextRevision<'_> {
             Some(earlier) if self.has_only_its_manifest(earlier) => renderer.reuse(earlier, revision, redactor).await?,
             _ => self.render_keeping_generated(options, redactor).await?,
         };
-        Ok(match self.latest {
-            Some(latest) if is_no_op_upgrade(latest, status, &rendered.content) => {
-                NextContent::Unchanged(Match { rendered, hooks: Hooks::Stored, is_exact: true })
-            }
-            _ => NextContent::New(rendered),
-        })
+        if let Some(latest) = self.latest
+            && repeats_documents(latest, status, &rendered.content)
+            && replay::likeness_of(renderer, latest.content(), vec![rendered.content.clone()]).await?.is_complete()
+        {
+            return Ok(NextContent::Unchanged(Match { rendered, hooks: Hooks::Stored, is_exact: true }));
+        }
+        Ok(NextContent::New(rendered))
     }
 
     /// The deployed rollback, if the new revision would replace its generated values with those of a failed try.

@@ -36,7 +36,7 @@ impl<'a> ReleaseOptions<'a> {
     ) -> Self {
         let drift_config_digest = patch::drift_config_digest(watch, &uid, settings);
         let ownership = Ownership {
-            chart_label: watch.chart.label.clone(),
+            chart_label: watch.chart.label(),
             release,
             owner,
             uid,

@@ -66,6 +66,8 @@ pub enum WaitReason {
     Admission,
     /// A Secret or ConfigMap that an annotation names does not exist.
     SourceMissing,
+    /// The release must be rendered, and its chart has not come from the repository.
+    Chart,
     DependencyNotReady,
     /// `depends-on` has a cycle or an unknown kind, which only an edit can fix.
     DependencyInvalid,
@@ -84,6 +86,7 @@ impl WaitReason {
             Self::Deletion => ReadyReason::WaitingForDeletion,
             Self::Admission => ReadyReason::WaitingForAdmission,
             Self::SourceMissing => ReadyReason::SourceMissing,
+            Self::Chart => ReadyReason::ChartUnavailable,
             Self::DependencyNotReady => ReadyReason::DependencyNotReady,
             Self::DependencyInvalid => ReadyReason::DependencyInvalid,
         }

@@ -151,7 +151,11 @@ pub async fn compare(
     Ok(hooks.map(|hooks| Match { rendered, hooks, is_exact: likeness == exact }))
 }
 
-async fn likeness_of(renderer: &Renderer<'_>, stored: &Arc<Content>, renders: Vec<Content>) -> Result<Likeness, Error> {
+pub async fn likeness_of(
+    renderer: &Renderer<'_>,
+    stored: &Arc<Content>,
+    renders: Vec<Content>,
+) -> Result<Likeness, Error> {
     let (stored, memory) = (stored.clone(), renderer.memory().clone());
     let is_slow = !renders.iter().any(|render| is_identical(render, &stored));
     let likeness = offload_if(is_slow, move || Likeness::of(&stored, &renders, &memory)).await;

@@ -44,6 +44,7 @@ pub enum ReleaseEvent<'a> {
     PruneFailed(String),
     /// The server accepted an object, with a warning.
     ServerWarning(&'a str),
+    ChartWarning(&'a Explanation),
     DriftRepaired(&'a [String]),
     PostDeleteHookFailed(String),
     Uninstalled {
@@ -111,6 +112,7 @@ impl ReleaseEvent<'_> {
             | Self::RecordNotTrusted(_)
             | Self::PruneFailed(_)
             | Self::ServerWarning(_)
+            | Self::ChartWarning(_)
             | Self::PostDeleteHookFailed(_)
             | Self::ReconcileFailed(_) => EventType::Warning,
         }
@@ -147,7 +149,7 @@ impl ReleaseEvent<'_> {
                 ("Uninstalled", format!("Uninstalled release {release}: the resource was deleted"))
             }
             Self::Orphaned { release } => ("Orphaned", format!("Left release {release} and its objects in place")),
-            Self::ReconcileFailed(why) => (why.reason, why.message.clone()),
+            Self::ChartWarning(why) | Self::ReconcileFailed(why) => (why.reason, why.message.clone()),
         };
         Explanation { reason, message }
     }
@@ -171,6 +173,7 @@ impl ReleaseEvent<'_> {
             Self::Orphaned { .. } => tracing::info!("Orphaned release"),
             Self::ReconcileFailed(why) => tracing::error!(error = why.message, "Failed to reconcile release"),
             Self::OverrideInUse { .. }
+            | Self::ChartWarning(_)
             | Self::RecordNotTrusted(_)
             | Self::PruneFailed(_)
             | Self::PostDeleteHookFailed(_) => {}

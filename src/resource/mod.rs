@@ -9,6 +9,6 @@ pub use custom_resource::CustomResource;
 pub use events::{Recorder, ReleaseEvent};
 pub use snapshot::{InvalidSpec, RawResource, Snapshot, Spec};
 pub use status::{
-    ConditionType, Conditions, DRIFTED, Deployed, DeployedRelease, Explanation, ExternalObject, MAX_EXTERNAL_BYTES,
-    Readiness, ReadyReason, Status, StatusFallback, StatusWriter, Synced,
+    ChartStatus, ConditionType, Conditions, DRIFTED, Deployed, DeployedRelease, Explanation, ExternalObject,
+    MAX_EXTERNAL_BYTES, Readiness, ReadyReason, Status, StatusFallback, StatusWriter, Synced,
 };

@@ -15,8 +15,8 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 pub use parts::{
-    Condition, ConditionType, Conditions, DRIFTED, Deployed, DeployedRelease, Explanation, ExternalObject, Readiness,
-    Synced,
+    ChartStatus, Condition, ConditionType, Conditions, DRIFTED, Deployed, DeployedRelease, Explanation, ExternalObject,
+    Readiness, Synced,
 };
 pub use reason::ReadyReason;
 pub use size::MAX_EXTERNAL_BYTES;
@@ -46,6 +46,8 @@ pub struct Status {
     health: Option<Health>,
     #[serde(deserialize_with = "lenient::or_default", skip_serializing_if = "Option::is_none")]
     last_handled_reconcile_at: Option<String>,
+    #[serde(deserialize_with = "lenient::or_default", skip_serializing_if = "Option::is_none")]
+    latest_chart_version: Option<String>,
     #[serde(deserialize_with = "lenient::or_default", skip_serializing_if = "Option::is_none")]
     release: Option<ReleaseRef>,
 }
@@ -101,6 +103,14 @@ impl Status {
 
     pub fn last_handled_reconcile_at(&self) -> Option<&str> {
         self.last_handled_reconcile_at.as_deref()
+    }
+
+    pub fn latest_chart_version(&self) -> Option<&str> {
+        self.latest_chart_version.as_deref()
+    }
+
+    pub fn chart_warning(&self) -> Option<&str> {
+        self.condition(ConditionType::ChartWarning).map(|condition| condition.message.as_str())
     }
 
     /// Whether this operator or the Go operator has ever begun a release for the resource.
@@ -328,6 +338,11 @@ impl StatusWriter {
         self.status.set(Condition::initialized());
         self.status.set(Condition::true_because(ConditionType::Deployed, &deployed.why));
         self.release_mut().status_digest = deployed.status_digest;
+    }
+
+    pub fn set_chart(&mut self, chart: &ChartStatus) {
+        self.status.latest_chart_version.clone_from(&chart.latest_version);
+        self.status.set_or_remove(ConditionType::ChartWarning, chart.warning.as_ref(), None);
     }
 
     /// Says, in the Go operator's words, that `uninstall-wait` is waiting for objects to go.

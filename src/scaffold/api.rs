@@ -1,17 +1,16 @@
 //! `create api`: everything that one kind adds to a project.
 
-use helm_chart::{Capabilities, Chart, Offline, Release, Request, yaml};
+use helm_chart::{Chart, HelmVersion, yaml};
 use serde_json::Value;
 
 use super::changes::Changes;
 use super::names::{self, Api};
 use super::project::Project;
-use super::rbac::{Needs, Rules, Verb};
-use super::source::{self, Fetcher, Found, Source};
-use super::{Error, Report, crd, templates, text};
-
-const WATCHES: &str = "watches.yaml";
-const ROLE: &str = "config/rbac/role.yaml";
+use super::rbac::{Rules, Verb};
+use super::vendor::{self, Vendored};
+use super::watches_file::{self, Written};
+use super::{Error, Report, charts, crd, role, templates, text};
+use crate::repository::{Found, Locator, Reference};
 
 /// The flags of `create api`.
 pub struct NewApi {
@@ -19,7 +18,11 @@ pub struct NewApi {
     pub version: String,
     pub kind: Option<String>,
     /// `None` takes the built-in Nginx chart.
-    pub source: Option<Source>,
+    pub source: Option<Reference>,
+    /// Whether the operator fetches the chart, so that the project has no copy.
+    pub is_remote: bool,
+    /// `None` takes Helm 3, unless the chart needs Helm 4.
+    pub helm_version: Option<HelmVersion>,
 }
 
 pub async fn add(changes: &mut Changes, new: &NewApi, report: &mut Report) -> Result<(), Error> {
@@ -28,9 +31,8 @@ pub async fn add(changes: &mut Changes, new: &NewApi, report: &mut Report) -> Re
     let named = |kind: &str| Api::new(group, &project.domain, &new.version, kind);
     // A bad flag is reported before anything is downloaded.
     let given = new.kind.as_deref().map(named).transpose()?;
-    let mut fetcher = Fetcher::new();
     let found = match &new.source {
-        Some(source) => Some(fetcher.find(source).await?),
+        Some(source) => Some(Locator::default().find(source).await?),
         None => None,
     };
     let api = match (given, &found) {
@@ -41,16 +43,16 @@ pub async fn add(changes: &mut Changes, new: &NewApi, report: &mut Report) -> Re
     project.add(changes, &api)?;
 
     let mut addition = Addition { changes, report, api: &api, multigroup: project.multigroup };
-    let watched = addition.watched_chart()?;
-    let (folder, chart) = addition.chart(&mut fetcher, found, watched.as_deref()).await?;
-    addition.crd_and_sample(&chart)?;
+    let watched = addition.watched()?;
+    let (keys, charts) = addition.charts(new, found, watched.as_ref()).await?;
+    addition.crd_and_sample(&charts)?;
     if watched.is_some() {
         let note = format!("All versions of {} show the same objects, so its one watch serves this one too.", api.kind);
         addition.report.notes.push(note);
         return Ok(());
     }
-    addition.watch(&folder)?;
-    addition.manager_rules(&chart, &folder)?;
+    addition.watch(&keys, charts[0].helm_version())?;
+    addition.manager_rules(&charts, keys.as_str().unwrap_or("its chart"))?;
     addition.user_roles()?;
     addition.argocd_health()
 }
@@ -63,28 +65,60 @@ struct Addition<'a> {
 }
 
 impl Addition<'_> {
-    /// The chart of the watch that another version of this kind has.
-    fn watched_chart(&self) -> Result<Option<String>, Error> {
-        let watches = self.document(WATCHES)?.unwrap_or_default();
-        let is_ours = |watch: &&Value| watch["group"] == self.api.group && watch["kind"] == self.api.kind;
-        Ok(watches
-            .as_array()
-            .into_iter()
-            .flatten()
-            .find(is_ours)
-            .and_then(|watch| watch["chart"].as_str())
-            .map(str::to_owned))
+    /// The watch that another version of this kind has.
+    fn watched(&self) -> Result<Option<Written>, Error> {
+        let is_ours = |watch: &Value| watch["group"] == self.api.group && watch["kind"] == self.api.kind;
+        Ok(watches_file::find(self.changes, is_ours)?.into_iter().next())
+    }
+
+    /// The watch's key `chart`, and every version that it admits, newest first.
+    async fn charts(
+        &mut self,
+        new: &NewApi,
+        found: Option<Found>,
+        watched: Option<&Written>,
+    ) -> Result<(Value, Vec<Chart>), Error> {
+        let helm = watched.map(Written::helm_version).or(new.helm_version);
+        let (keys, helm, may_pin) = match (watched, &new.source, found) {
+            (Some(watch), _, None) if watch.chart_path().is_none() => {
+                (watch.keys["chart"].clone(), watch.helm_version(), watch.may_pin())
+            }
+            (Some(watch), ..) if watch.chart_path().is_none() || new.is_remote => {
+                let chart = watch.chart_path().or(watch.keys["chart"]["name"].as_str()).unwrap_or_default().to_owned();
+                return Err(Error::SecondChart { kind: self.api.kind.clone(), chart });
+            }
+            (None, Some(reference), Some(found)) if new.is_remote => {
+                let helm =
+                    charts::checked(&found.chart, helm.unwrap_or_else(|| self.helm_for(&found.chart)))?.helm_version();
+                (charts::remote_keys(reference, &found.chart)?, helm, false)
+            }
+            (.., found) => {
+                let (folder, chart) = self.bundle(found, watched.and_then(Written::chart_path), helm).await?;
+                return Ok((folder.into(), vec![chart]));
+            }
+        };
+        let charts = charts::covered(&keys, helm, may_pin, self.report).await?;
+        Ok((keys, charts))
+    }
+
+    fn helm_for(&mut self, chart: &Chart) -> HelmVersion {
+        let Some(error) = charts::needs_helm_4(chart) else { return HelmVersion::V3 };
+        self.report.notes.push(format!(
+            "The chart needs Helm 4, so its watch has `helmVersion: 4`, as with --helm-version 4. In Helm 3: {error}"
+        ));
+        HelmVersion::V4
     }
 
     /// Puts the chart into the project, unless it is there, and returns its folder.
-    async fn chart(
+    async fn bundle(
         &mut self,
-        fetcher: &mut Fetcher,
         found: Option<Found>,
         watched: Option<&str>,
+        helm: Option<HelmVersion>,
     ) -> Result<(String, Chart), Error> {
-        let named = found.as_ref().map(Found::folder_name).transpose()?.map(|name| format!("helm-charts/{name}"));
-        let folder = match (watched.map(|chart| chart.trim_start_matches("./").trim_end_matches('/')), named) {
+        let named = found.as_ref().map(|found| vendor::folder_name(found.chart.name())).transpose()?;
+        let named = named.map(|name| format!("helm-charts/{name}"));
+        let folder = match (watched, named) {
             (Some(chart), Some(named)) if chart != named => {
                 return Err(Error::SecondChart { kind: self.api.kind.clone(), chart: chart.to_owned() });
             }
@@ -95,7 +129,7 @@ impl Addition<'_> {
         let path = self.changes.root().join(&folder);
         let is_present = path.is_file() || path.join("Chart.yaml").exists();
         let found = if is_present {
-            let present = Chart::load(&path).map_err(source::Error::from)?;
+            let present = Chart::load(&path)?;
             let title = |chart: &Chart| format!("{} {}", chart.name(), chart.version());
             if let Some(wanted) = found.map(|found| title(&found.chart)).filter(|wanted| *wanted != title(&present)) {
                 return Err(Error::OtherChart { folder, present: title(&present), wanted });
@@ -105,28 +139,23 @@ impl Addition<'_> {
         } else if let Some(found) = found {
             found
         } else {
-            let files: source::Files = templates::chart(&self.api.singular()).collect();
-            Found { chart: source::load_files(&files)?, folder: None }
+            let files: vendor::Files = templates::chart(&self.api.singular()).collect();
+            Found { chart: vendor::load_files(&files)?, folder: None }
         };
 
         // The first check names files as the user knows them. The second covers fetched dependencies.
-        found.chart.check().map_err(source::Error::from)?;
-        let vendored = fetcher.vendor(&found).await?;
-        vendored.chart.check().map_err(source::Error::from)?;
+        found.chart.check().or_else(|error| found.chart.for_helm(HelmVersion::V4)?.check().map_err(|_| error))?;
+        let vendored = Vendored::new(&found).await?;
+        let chart = charts::checked(&vendored.chart, helm.unwrap_or_else(|| self.helm_for(&vendored.chart)))?;
         for (name, content) in vendored.own.into_iter().filter(|_| !is_present).chain(vendored.fetched) {
             self.changes.create(&format!("{folder}/{name}"), content)?;
         }
-        Ok((folder, vendored.chart))
+        Ok((folder, chart))
     }
 
-    fn crd_and_sample(&mut self, chart: &Chart) -> Result<(), Error> {
+    fn crd_and_sample(&mut self, charts: &[Chart]) -> Result<(), Error> {
         let api = self.api;
-        let text =
-            chart.files().find(|(name, _)| *name == "values.yaml").map(|(_, bytes)| String::from_utf8_lossy(bytes));
-        let schema = chart.schema().and_then(|bytes| serde_json::from_slice(bytes).ok()).unwrap_or_default();
-        let defaults = Value::Object(chart.values().clone());
-        let values = crd::Values { defaults: &defaults, text: &text.unwrap_or_default(), schema: &schema };
-
+        let values: Vec<_> = charts.iter().map(crd::Values::of).collect();
         let file = format!("bases/{}_{}.yaml", api.group, api.plural);
         let path = format!("config/crd/{file}");
         let existing = self.document(&path)?;
@@ -146,7 +175,7 @@ impl Addition<'_> {
 
         let parts = [api.short_group.clone(), api.version.clone(), api.singular()];
         let file = format!("{}.yaml", parts.join("_").trim_start_matches('_'));
-        self.changes.create(&format!("config/samples/{file}"), crd::sample(api, &values))?;
+        self.changes.create(&format!("config/samples/{file}"), crd::sample(api, &values[0]))?;
         self.report.sample = Some(format!("config/samples/{file}"));
         self.list("config/samples", &file, Some("manifestskustomizesamples"))
     }
@@ -175,62 +204,36 @@ impl Addition<'_> {
         self.changes.edit(DEFAULT, after)
     }
 
-    fn watch(&mut self, folder: &str) -> Result<(), Error> {
+    fn watch(&mut self, chart: &Value, helm: HelmVersion) -> Result<(), Error> {
+        let chart = match chart.as_str() {
+            Some(folder) => format!(" {}", text::scalar(folder)),
+            None => format!("\n{}", text::indent(&yaml::to_string(chart), 4).trim_end()),
+        };
         let mut context = templates::api_context(self.api);
-        context.insert("chart", &text::scalar(folder));
-        self.append(WATCHES, &[], &templates::render(include_str!("templates/watch.yaml.tera"), &context))
+        context.insert("chart", &chart);
+        let mut entry = templates::render(include_str!("templates/watch.yaml.tera"), &context);
+        if helm != HelmVersion::default() {
+            entry += &format!("  helmVersion: {helm}\n");
+        }
+        self.append(watches_file::FILE, &[], &entry)
     }
 
-    fn manager_rules(&mut self, chart: &Chart, folder: &str) -> Result<(), Error> {
+    /// `chart` is what the comment in the role calls the charts.
+    fn manager_rules(&mut self, charts: &[Chart], chart: &str) -> Result<(), Error> {
         let api = self.api;
-        let release = Release {
-            name: format!("{}-sample", api.singular()),
-            namespace: "default".into(),
-            revision: 1,
-            is_install: true,
-        };
-        let request = Request {
-            release: &release,
-            values: &Default::default(),
-            capabilities: &Capabilities::default(),
-            host: &Offline,
-        };
-        let rendered = chart.render(&request);
-        if let Err(error) = &rendered {
-            self.report
-                .notes
-                .push(format!("The chart does not render with its defaults, so the sample needs more: {error}"));
-        }
-        let mut needs = Needs::of(chart, rendered.ok().as_slice(), true);
-        // This right only tells whether an unbound claim is healthy, so `check` does not demand it of older projects.
-        if needs.rules.can(Verb::Create, "", "persistentvolumeclaims") {
-            needs.rules.add("storage.k8s.io", "storageclasses", &[Verb::Get]);
-        }
-
+        let needed = role::needs(charts, &format!("{}-sample", api.singular()), true, self.report);
         let mut own = Rules::default();
         for part in ["", "/status", "/finalizers"] {
             own.add(&api.group, &format!("{}{part}", api.plural), Verb::MANAGE);
         }
         // Rules that another kind has as well are repeated, so that each kind's can be removed alone.
-        let (own, of_chart) = (own.to_yaml(), needs.rules.to_yaml());
+        let (own, of_chart) = (own.to_yaml(), needed.to_yaml());
         self.append(
-            ROLE,
+            role::FILE,
             &["rules"],
-            &format!("# {api}, and what {folder} can create or look up.\n{own}{of_chart}\n"),
+            &format!("# {api}, and what {chart} can create or look up.\n{own}{of_chart}\n"),
         )?;
-
-        if needs.rules.delegate() {
-            self.report.notes.push(format!(
-                "The chart creates roles or bindings, so {ROLE} has the verbs escalate or bind.\n\
-                 With them, the operator and whoever controls the chart's roles through values can grant any right."
-            ));
-        }
-        if !needs.unknown.is_empty() {
-            let places: String = needs.unknown.iter().map(|(path, line)| format!("\n  {path}:{line}")).collect();
-            self.report.notes.push(format!(
-                "Only a render can tell which kinds these lines make. If your values use them, add rules to {ROLE}:{places}"
-            ));
-        }
+        role::note_delegation(&needed, self.report);
         Ok(())
     }
 
@@ -289,12 +292,7 @@ impl Addition<'_> {
     }
 
     fn append(&mut self, path: &str, list: &[&str], items: &str) -> Result<(), Error> {
-        let before = self.changes.read(path)?.ok_or_else(|| Error::malformed(path, "the file is missing"))?;
-        yaml::parse(&before).map_err(|error| Error::malformed(path, error))?;
-        let name = if list.is_empty() { "the file".to_owned() } else { list.join(".") };
-        let problem =
-            || Error::malformed(path, format!("cannot add to it; make {name} a list with one `- item` per line"));
-        self.changes.edit(path, text::append(&before, list, items).ok_or_else(problem)?)
+        text::append_to_file(self.changes, path, list, items)
     }
 
     fn document(&self, path: &str) -> Result<Option<Value>, Error> {

@@ -18,7 +18,8 @@ pub struct Changes {
 struct Change {
     /// `None` for a new file.
     before: Option<Vec<u8>>,
-    after: Vec<u8>,
+    /// `None` for a file that is removed.
+    after: Option<Vec<u8>>,
 }
 
 /// A file that was written, by its path in the project.
@@ -26,6 +27,7 @@ struct Change {
 pub enum Written {
     Created(String),
     Edited(String),
+    Removed(String),
 }
 
 impl Changes {
@@ -40,7 +42,7 @@ impl Changes {
     /// A file's text, with the changes so far.
     pub fn read(&self, path: &str) -> Result<Option<String>, Error> {
         let bytes = match self.files.get(path) {
-            Some(change) => Some(change.after.clone()),
+            Some(change) => change.after.clone(),
             None => self.on_disk(path)?,
         };
         bytes.map(String::from_utf8).transpose().map_err(|error| Error::malformed(path, error))
@@ -52,16 +54,23 @@ impl Changes {
         match self.on_disk(path)? {
             Some(before) if before == after => {}
             Some(_) => self.conflicts.push(path.to_owned()),
-            None => drop(self.files.insert(path.to_owned(), Change { before: None, after })),
+            None => drop(self.files.insert(path.to_owned(), Change { before: None, after: Some(after) })),
         }
         Ok(())
     }
 
     /// Sets the text of a file, which the caller has derived from [`Self::read`].
     pub fn edit(&mut self, path: &str, text: String) -> Result<(), Error> {
-        let change = Change { before: self.on_disk(path)?, after: text.into_bytes() };
-        if change.before.as_ref() != Some(&change.after) {
-            self.files.insert(path.to_owned(), change);
+        self.set(path, Some(text.into_bytes()))
+    }
+
+    /// Gives a file this content whatever it holds now, or removes it.
+    pub fn set(&mut self, path: &str, after: Option<Vec<u8>>) -> Result<(), Error> {
+        let before = self.on_disk(path)?;
+        if before == after {
+            self.files.remove(path);
+        } else {
+            self.files.insert(path.to_owned(), Change { before, after });
         }
         Ok(())
     }
@@ -78,9 +87,14 @@ impl Changes {
                 return Err(Error::io(path)(error));
             }
         }
-        let written = |(path, change): (String, Change)| match change.before {
-            Some(_) => Written::Edited(path),
-            None => Written::Created(path),
+        for (path, _) in self.files.iter().filter(|(_, change)| change.after.is_none()) {
+            // This ends at the first folder that is not empty.
+            let _ = self.root.join(path).ancestors().skip(1).try_for_each(fs::remove_dir);
+        }
+        let written = |(path, change): (String, Change)| match (change.before, change.after) {
+            (None, _) => Written::Created(path),
+            (Some(_), Some(_)) => Written::Edited(path),
+            (Some(_), None) => Written::Removed(path),
         };
         Ok(self.files.into_iter().map(written).collect())
     }
@@ -103,6 +117,10 @@ struct Undo<'a> {
 
 impl<'a> Undo<'a> {
     fn write(&mut self, path: &Path, change: &'a Change) -> io::Result<()> {
+        let Some(after) = &change.after else {
+            self.files.push((path.to_owned(), change.before.as_deref()));
+            return fs::remove_file(path);
+        };
         let missing: Vec<_> = path.ancestors().skip(1).take_while(|folder| !folder.exists()).collect();
         for folder in missing.into_iter().rev() {
             fs::create_dir(folder)?;
@@ -111,8 +129,8 @@ impl<'a> Undo<'a> {
         let is_new = change.before.is_none();
         let mut file = fs::File::options().write(true).create_new(is_new).truncate(!is_new).open(path)?;
         self.files.push((path.to_owned(), change.before.as_deref()));
-        file.write_all(&change.after)?;
-        if is_new && change.after.starts_with(b"#!") {
+        file.write_all(after)?;
+        if is_new && after.starts_with(b"#!") {
             file.set_permissions(Permissions::from_mode(0o755))?;
         }
         Ok(())

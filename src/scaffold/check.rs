@@ -1,20 +1,23 @@
 //! `check`: whether the watches, charts, samples, CRDs and RBAC of the project in the working directory agree.
 
+use std::collections::HashSet;
 use std::path::Path;
 use std::sync::Arc;
 
-use helm_chart::{Capabilities, Rendered};
+use helm_chart::{Capabilities, HelmVersion, Rendered};
 use serde_json::Value;
 
 use super::crd::misfits;
 use super::rbac::{Needs, Rules, Verb};
+use super::role::granted;
 use super::text::indent;
+use crate::charts::WantedChart;
 use crate::json::{items, text};
-use crate::preview::{self, Input, Proposal};
-use crate::watches::{self, CrdPolicy, Grant, Watch};
+use crate::preview::{self, Charts, Input, Proposal};
+use crate::watches::{self, CrdPolicy, Grant, LoadedChart, Watch};
 
-const CRDS: &str = "config/crd/bases";
-const RBAC: &str = "config/rbac";
+pub(super) const CRDS: &str = "config/crd/bases";
+pub(super) const RBAC: &str = "config/rbac";
 const SAMPLES: &str = "config/samples";
 
 /// Each entry starts with the file that it is about.
@@ -25,7 +28,7 @@ pub struct Findings {
 }
 
 /// Needs a render's stack.
-pub fn check(watches_file: &Path) -> Findings {
+pub async fn check(watches_file: &Path) -> Findings {
     let mut findings = Findings::default();
     let (loaded, broken) = watches::load_each(watches_file).unwrap_or_else(|all| (Default::default(), all.0));
     findings.warnings.extend(loaded.warnings.iter().map(ToString::to_string));
@@ -34,11 +37,12 @@ pub fn check(watches_file: &Path) -> Findings {
     let [mut crds, rbac, samples] = [CRDS, RBAC, SAMPLES].map(|folder| findings.read(folder));
     crds.retain(|crd| crd.object["kind"] == "CustomResourceDefinition");
     let granted = granted(&rbac);
+    let charts = Charts::new(&watches);
 
     let mut renders: Vec<(Arc<Watch>, Rendered)> = Vec::new();
     for sample in &samples {
         // The watch of a sample or a CRD may be among the broken ones, which are reported already.
-        renders.extend(findings.sample(sample, &watches, &crds, &samples, broken.is_empty()));
+        renders.extend(findings.sample(sample, &watches, &charts, &crds, &samples, broken.is_empty()).await);
     }
     for crd in crds.iter().filter(|crd| broken.is_empty() && !watches.iter().any(|watch| defines(crd, watch))) {
         findings.problem(&crd.file, format!("no watch is for the kind {}", text(&crd.object["spec"]["names"]["kind"])));
@@ -52,23 +56,16 @@ pub fn check(watches_file: &Path) -> Findings {
     findings.rights("the operator itself", &own, &granted);
     for watch in &watches {
         let place = format!("{}:{}", watches_file.display(), watch.line);
-        let missing = watch.chart.helm.missing_dependencies().join(", ");
-        if !missing.is_empty() {
-            let path = watch.chart_path.display();
-            findings.problem(
-                &place,
-                format!("{path} lacks the dependencies {missing}; run `helm dependency build {path}`"),
-            );
-        }
+        let versions = findings.versions(&place, watch, &charts).await;
         let crd = crds.iter().find(|crd| defines(crd, watch));
         match crd {
-            Some(crd) => findings.crd(crd, watch),
+            Some(crd) => findings.crd(crd, watch, &versions),
             None => findings
                 .problem(&place, format!("no CRD in {CRDS} defines {} in the group {}", watch.kind, watch.group)),
         }
         let renders: Vec<_> = renders.extract_if(.., |(of, _)| Arc::ptr_eq(of, watch)).map(|(_, it)| it).collect();
         let plural = crd.map(|crd| text(&crd.object["spec"]["names"]["plural"]));
-        findings.rights(&watch.kind, &needed(watch, plural, &renders), &granted);
+        findings.rights(&watch.kind, &needed(watch, plural, &versions, &renders), &granted);
     }
     findings
 }
@@ -85,10 +82,30 @@ impl Findings {
         files.iter().filter_map(read).flatten().collect()
     }
 
-    fn sample(
+    /// Every version of the watch's chart that a resource can get.
+    async fn versions(&mut self, place: &str, watch: &Arc<Watch>, charts: &Charts) -> Vec<Arc<LoadedChart>> {
+        let covered = match charts.covered(watch).await {
+            Ok(covered) => covered,
+            Err(error) => {
+                self.problem(place, error.to_string());
+                return Vec::new();
+            }
+        };
+        self.warnings.extend(covered.skipped.iter().map(|why| format!("{place}: one version cannot be used: {why}")));
+        let missing =
+            watch.chart.bundled().map(|chart| chart.helm.missing_dependencies().join(", ")).unwrap_or_default();
+        if !missing.is_empty() {
+            let path = &watch.chart;
+            self.problem(place, format!("{path} lacks the dependencies {missing}; run `helm dependency build {path}`"));
+        }
+        covered.charts
+    }
+
+    async fn sample(
         &mut self,
         sample: &Input,
         watches: &[Arc<Watch>],
+        charts: &Charts,
         crds: &[Input],
         samples: &[Input],
         knows_all_watches: bool,
@@ -116,15 +133,26 @@ impl Findings {
             }
         }
         let values_from = self.or_report(proposal.values_from(samples, &mut Default::default()))?;
-        let rendered = self.or_report(proposal.render(&values_from, &Capabilities::default()))?;
-        Some((proposal.watch, rendered))
+        let chart = self.or_report(proposal.chart(charts).await)?;
+        let render_as = |helm| {
+            let chart = chart.loaded().ok()?.helm.for_helm(helm).ok()?;
+            let chart = WantedChart::Bundled(Arc::new(LoadedChart::new(chart)));
+            proposal.render(&chart, &values_from, &Capabilities::offline(helm, None, &[]).ok()?).ok()
+        };
+        let helm = proposal.watch.helm_version;
+        let rendered =
+            self.or_report(proposal.render(&chart, &values_from, &Capabilities::offline(helm, None, &[]).ok()?));
+        if rendered.is_none() && helm == HelmVersion::V3 && render_as(HelmVersion::V4).is_some() {
+            self.problem(file, "its chart needs Helm 4, so add `helmVersion: 4` to the watch");
+        }
+        Some((proposal.watch.clone(), rendered?))
     }
 
     fn or_report<T>(&mut self, result: Result<T, preview::Error>) -> Option<T> {
         result.map_err(|error| self.problems.push(error.to_string())).ok()
     }
 
-    fn crd(&mut self, crd: &Input, watch: &Watch) {
+    fn crd(&mut self, crd: &Input, watch: &Watch, charts: &[Arc<LoadedChart>]) {
         let Some(version) = served(crd, &watch.version) else {
             return self
                 .problem(&crd.file, format!("it does not serve {}, which is the version watched", watch.version));
@@ -139,8 +167,9 @@ impl Findings {
             self.problem(&crd.file, "the status would be pruned: give it `x-kubernetes-preserve-unknown-fields: true`");
         }
         // A schema may hide values from the kind's users on purpose.
-        let defaults = Value::Object(watch.chart.helm.values().clone());
-        let misfits = misfits(spec, &defaults, "spec").into_iter();
+        let of_chart = |chart: &Arc<LoadedChart>| misfits(spec, &Value::Object(chart.helm.values().clone()), "spec");
+        let mut seen = HashSet::new();
+        let misfits = charts.iter().flat_map(of_chart).filter(|misfit| seen.insert(misfit.clone()));
         self.warnings.extend(misfits.map(|misfit| format!("{}: of the chart's defaults, {misfit}", crd.file)));
     }
 
@@ -186,25 +215,20 @@ fn served<'a>(crd: &'a Input, name: &str) -> Option<&'a Value> {
     items(&crd.object["spec"]["versions"]).iter().find(|version| version["name"] == name && version["served"] == true)
 }
 
-/// The rules of the roles that are bound to a service account, apart from that for leader election, which holds only
-/// in the operator's own namespace.
-fn granted(rbac: &[Input]) -> Vec<Value> {
-    let objects = || rbac.iter().map(|input| &input.object);
-    let binds_account =
-        |binding: &&Value| items(&binding["subjects"]).iter().any(|subject| subject["kind"] == "ServiceAccount");
-    let is_bound = |role: &&Value| {
-        let (kind, name) = (&role["kind"], &role["metadata"]["name"]);
-        let refers = |binding: &Value| (&binding["roleRef"]["kind"], &binding["roleRef"]["name"]) == (kind, name);
-        !text(name).contains("leader-election") && objects().filter(binds_account).any(refers)
-    };
-    objects().filter(is_bound).flat_map(|role| items(&role["rules"])).cloned().collect()
+/// What `charts` can ask of whoever applies them. `renders` show what only a render can.
+pub(super) fn needed_by_charts(watch: &Watch, charts: &[Arc<LoadedChart>], renders: &[Rendered]) -> Rules {
+    let mut rules = Rules::default();
+    for chart in charts {
+        rules.extend(Needs::of(&chart.helm, renders, watch.crds != CrdPolicy::Skip).rules);
+    }
+    rules
 }
 
 /// What one watch asks of the operator's account. `plural` is unknown for a kind with no CRD.
-fn needed(watch: &Watch, plural: Option<&str>, renders: &[Rendered]) -> Rules {
+fn needed(watch: &Watch, plural: Option<&str>, charts: &[Arc<LoadedChart>], renders: &[Rendered]) -> Rules {
     let mut rules = match watch.service_account {
         Some(_) => Rules::default(),
-        None => Needs::of(&watch.chart.helm, renders, watch.crds != CrdPolicy::Skip).rules,
+        None => needed_by_charts(watch, charts, renders),
     };
     if let Some(plural) = plural {
         rules.add(&watch.group, plural, &[Verb::Get, Verb::List, Verb::Watch, Verb::Patch]);

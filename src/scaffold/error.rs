@@ -3,7 +3,8 @@
 use std::io;
 use std::path::PathBuf;
 
-use super::source;
+use crate::charts::NoChart;
+use crate::repository;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -36,8 +37,34 @@ pub enum Error {
     Malformed { path: String, problem: String },
     #[error("{}: {source}", path.display())]
     Io { path: PathBuf, source: io::Error },
+    #[error("{}", .0.report())]
+    Repository(#[from] repository::Error),
+    #[error("{}", .0.report())]
+    Chart(#[from] helm_chart::Error),
     #[error(transparent)]
-    Source(#[from] source::Error),
+    Versions(#[from] NoChart),
+    #[error("it is not in charts/, and {0}; run `helm dependency build` on the chart first")]
+    NotVendored(&'static str),
+    #[error("the dependency {name} of {chart}: {source}")]
+    Dependency { chart: String, name: String, source: Box<Self> },
+    #[error("the chart name {0:?} cannot be the name of a folder")]
+    BadName(String),
+    #[error("the chart needs Helm 4; give its watch `helmVersion: 4`, which `create api --helm-version 4` does. In Helm 3: {}", .0.report())]
+    NeedsHelm4(helm_chart::Error),
+    #[error(
+        "a remote chart must be in a repository: pass oci://HOST/PATH, REPOSITORY/NAME, or a name with --helm-chart-repo"
+    )]
+    NotInARepository,
+    #[error("no watch in watches.yaml is for the kind {0}")]
+    UnknownKind(String),
+    #[error("cannot update {kind}: {why}")]
+    CannotUpdate { kind: String, why: String },
+    #[error(
+        "nothing was written, because existing resources could be refused or lose their releases:\n  {}\n\
+         `helm-operator diff --all` shows what they hold. Pass --force to go on",
+        .0.join("\n  ")
+    )]
+    NeedsForce(Vec<String>),
 }
 
 impl Error {

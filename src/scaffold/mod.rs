@@ -1,10 +1,11 @@
-//! An operator's project: writing one, adding kinds to it, checking it and bundling it.
+//! An operator's project: writing one, adding and updating its kinds, checking it and bundling it.
 //!
 //! A command gathers all its changes in memory, and writes them only once nothing is left that could fail.
 
 mod api;
 pub mod bundle;
 mod changes;
+mod charts;
 mod check;
 mod crd;
 mod error;
@@ -12,9 +13,13 @@ mod names;
 mod plural;
 mod project;
 mod rbac;
-mod source;
+mod rewrite;
+mod role;
 mod templates;
 mod text;
+mod update;
+mod vendor;
+mod watches_file;
 
 use std::path::Path;
 
@@ -23,8 +28,10 @@ use changes::Changes;
 pub use changes::Written;
 pub use check::{Findings, check};
 pub use error::Error;
-pub use source::Source;
+pub use rbac::Rules;
+pub use role::lacking_rights;
 pub use text::scalar;
+pub use update::{ChartChange, Update, update_api};
 
 /// What a command did.
 #[derive(Default)]
@@ -54,10 +61,12 @@ pub async fn init(root: &Path, name: &str, domain: &str, api: Option<&NewApi>) -
     if prefix != name {
         report.notes.push(format!("Object names start with {prefix}-, since a Service's cannot start with {name}-."));
     }
-    match api {
-        Some(api) => api::add(&mut changes, api, &mut report).await?,
-        // The Dockerfile copies this folder, and git would not keep it empty.
-        None => changes.create("helm-charts/.gitkeep", "")?,
+    if let Some(api) = api {
+        api::add(&mut changes, api, &mut report).await?;
+    }
+    // The Dockerfile copies this folder, and git would not keep it empty.
+    if api.is_none_or(|api| api.is_remote) {
+        changes.create("helm-charts/.gitkeep", "")?;
     }
     Ok(Report { written: changes.write()?, ..report })
 }

@@ -2,10 +2,9 @@
 
 use std::fmt;
 
-use aws_lc_rs::digest::{SHA256, digest};
-
 use super::Error;
 use super::plural::plural;
+use crate::sha256::Sha256;
 
 const LABEL_LENGTH: usize = 63;
 
@@ -108,16 +107,12 @@ pub fn camel_case(name: &str) -> String {
     kind
 }
 
-pub fn sha256_hex(bytes: &[u8]) -> String {
-    digest(&SHA256, bytes).as_ref().iter().map(|byte| format!("{byte:02x}")).collect()
-}
-
 /// The hash keeps two long names with the same beginning apart.
 fn shorten(label: &str, length: usize) -> String {
     if label.len() <= length {
         return label.to_owned();
     }
-    format!("{}-{}", label[..length - 5].trim_end_matches('-'), &sha256_hex(label.as_bytes())[..4])
+    format!("{}-{}", label[..length - 5].trim_end_matches('-'), &Sha256::of(label.as_bytes()).hex()[..4])
 }
 
 fn is_label(text: &str) -> bool {

@@ -6,6 +6,9 @@ use helm_chart::yaml;
 use regex::Regex;
 use serde_json::Value;
 
+use super::Error;
+use super::changes::Changes;
+
 /// `text` as a YAML scalar that reads back as that string.
 pub fn scalar(text: &str) -> String {
     let simple = text.chars().all(|c| c.is_ascii_alphanumeric() || "./_-:".contains(c));
@@ -61,6 +64,15 @@ pub fn append(text: &str, path: &[&str], items: &str) -> Option<String> {
     let newline = if text.contains("\r\n") { "\r\n" } else { "\n" };
     let edited = lines.join(newline) + newline;
     only_adds(text, &edited, path, items).then_some(edited)
+}
+
+/// `append`, for a file of the project.
+pub fn append_to_file(changes: &mut Changes, path: &str, list: &[&str], items: &str) -> Result<(), Error> {
+    let before = changes.read(path)?.ok_or_else(|| Error::malformed(path, "the file is missing"))?;
+    yaml::parse(&before).map_err(|error| Error::malformed(path, error))?;
+    let name = if list.is_empty() { "the file".to_owned() } else { list.join(".") };
+    let problem = || Error::malformed(path, format!("cannot add to it; make {name} a list with one `- item` per line"));
+    changes.edit(path, append(&before, list, items).ok_or_else(problem)?)
 }
 
 fn only_adds(before: &str, after: &str, path: &[&str], items: &str) -> bool {

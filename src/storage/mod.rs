@@ -30,7 +30,7 @@ pub use hook::{HookDeletePolicy, HookEvent, LastRun, StoredHook, is_test_only};
 pub use location::Location;
 pub use meta::{RecordOwner, ReleaseStatus, RevisionMeta, owner_id, owner_id_of};
 pub use record::{Content, Record, TooLarge};
-pub use state::{Failure, FailureCause, HookRun, HookState, Inputs, Operation, Progress, RevisionState, Step};
+pub use state::{ChartId, Failure, FailureCause, HookRun, HookState, Inputs, Operation, Progress, RevisionState, Step};
 pub use state::{MAX_FAILURE_MESSAGE, StateTooLarge, check_state_fits};
 
 use crate::cluster::summary::Metadata;

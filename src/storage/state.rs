@@ -19,6 +19,7 @@ use crate::cluster::summary::Metadata;
 use crate::cluster::{ObjectId, ObjectRef};
 use crate::digest::Digest;
 use crate::json;
+use crate::sha256::Sha256;
 
 const DIGEST_ANNOTATION: &str = "helm-operator.rs/digest";
 const STATE_ANNOTATION: &str = "helm-operator.rs/state";
@@ -32,6 +33,9 @@ pub const MAX_FAILURE_MESSAGE: usize = 2000;
 #[serde(default)]
 pub struct RevisionState {
     pub inputs: Inputs,
+    /// `None` unless the chart came from a repository.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub chart: Option<Box<ChartId>>,
     #[serde(rename = "verb")]
     pub operation: Operation,
     /// Goes into the manifest digest. It is new for each revision.
@@ -49,12 +53,24 @@ pub struct RevisionState {
     /// Earlier revisions whose objects may still exist.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub unpruned: Vec<u32>,
+    /// The CRDs of earlier revisions that this one's chart has in `crds/`. A prune leaves them, and may have to do
+    /// without the chart.
+    #[serde(rename = "movedCrds", skip_serializing_if = "Vec::is_empty")]
+    pub moved_crds: Vec<ObjectId>,
     /// `None` once the revision is deployed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub progress: Option<Box<Progress>>,
     /// The last failure. It is copied to the rollback and to the next try, so the latest record always has it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub failure: Option<Box<Failure>>,
+}
+
+/// One version of a chart in a repository.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ChartId {
+    /// As the repository lists it.
+    pub version: String,
+    pub digest: Sha256,
 }
 
 /// The `.Release.Revision` and `.Release.IsInstall` of a render.
@@ -71,7 +87,7 @@ pub struct RenderedAs {
 pub struct Inputs {
     /// The digest of the chart, the merged values, and the release's name and namespace.
     pub content: Digest,
-    /// The digest of what all releases of a watch share: its chart, `values`, `overrideValues` and `crds`.
+    /// The digest of what does not come from the resource: the chart, `values`, `overrideValues`, `crds` and `helmVersion`.
     pub watch: Digest,
 }
 

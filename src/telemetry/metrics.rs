@@ -48,6 +48,7 @@ pub struct Metrics {
     pub action_time: Timings<2>,
     pub render_time: Timings<1>,
     pub repairs: By<1, Counter>,
+    pub repository_up: By<1, Gauge>,
     pub failing_watches: Arc<TransientFamily<1, Gauge>>,
 }
 
@@ -96,6 +97,11 @@ impl Metrics {
             action_time: timed(r, "helm_operator_action_duration_seconds", "Length of an action, waits included", wide),
             render_time: timed(r, "helm_operator_render_duration_seconds", "Length of a render", wide),
             repairs: plain(r, "helm_operator_drift_repairs", "Objects that were repaired"),
+            repository_up: plain(
+                r,
+                "helm_operator_chart_repository_up",
+                "1 if the chart's repository could last be listed",
+            ),
             failing_watches: TransientFamily::new(plain(
                 r,
                 "helm_operator_failing_watches",

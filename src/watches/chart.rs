@@ -1,28 +1,80 @@
-//! A chart, with the facts about it that are worked out once for all of its releases.
+//! A watch's chart, with the facts about it that are worked out once for all of its releases.
 
 use std::collections::HashMap;
+use std::fmt;
+use std::path::PathBuf;
 use std::sync::Arc;
 
-use helm_chart::{Chart, CrdFile};
+use helm_chart::{Chart, CrdFile, HelmVersion};
 
-use super::CrdPolicy;
+use super::{CrdPolicy, RepositoryChart};
 use crate::cluster::{ApiResource, Catalog, ObjectRef};
 use crate::manifest::{self, Document};
+
+/// The key `chart`.
+pub enum WatchedChart {
+    /// One chart, beside watches.yaml in the operator's image.
+    Bundled {
+        path: PathBuf,
+        chart: Arc<LoadedChart>,
+    },
+    Repository(Arc<RepositoryChart>),
+}
+
+impl WatchedChart {
+    pub fn name(&self) -> &str {
+        match self {
+            Self::Bundled { chart, .. } => chart.helm.name(),
+            Self::Repository(chart) => &chart.name,
+        }
+    }
+
+    /// The chart's name as a label value. Every object of its releases has that label.
+    pub fn label(&self) -> String {
+        LoadedChart::label_for(self.name())
+    }
+
+    pub fn bundled(&self) -> Option<&Arc<LoadedChart>> {
+        match self {
+            Self::Bundled { chart, .. } => Some(chart),
+            Self::Repository(_) => None,
+        }
+    }
+
+    pub fn repository(&self) -> Option<&Arc<RepositoryChart>> {
+        match self {
+            Self::Bundled { .. } => None,
+            Self::Repository(chart) => Some(chart),
+        }
+    }
+}
+
+impl fmt::Display for WatchedChart {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Bundled { path, .. } => path.display().fmt(f),
+            Self::Repository(chart) => write!(f, "{} from {}", chart.name, chart.address),
+        }
+    }
+}
+
+/// The report of an error from `Chart::check`, which says so if the chart only needs Helm 4.
+pub(super) fn explain_load_error(chart: &Chart, error: &helm_chart::Error) -> String {
+    if chart.for_helm(HelmVersion::V4).is_ok_and(|chart| chart.check().is_ok()) {
+        format!("it needs Helm 4, so add `helmVersion: 4` to the watch. In Helm 3: {}", error.report())
+    } else {
+        error.report()
+    }
+}
 
 pub struct LoadedChart {
     pub helm: Chart,
     pub crds: ChartCrds,
-    /// The chart's name as a label value. Every object of its releases has that label.
-    pub label: String,
 }
 
 impl LoadedChart {
     pub fn new(helm: Chart) -> Self {
-        Self { crds: ChartCrds::of(&helm), label: Self::label_for(helm.name()), helm }
-    }
-
-    pub fn name(&self) -> &str {
-        self.helm.name()
+        Self { crds: ChartCrds::of(&helm), helm }
     }
 
     pub fn label_for(chart_name: &str) -> String {

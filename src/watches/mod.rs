@@ -4,33 +4,33 @@ mod chart;
 mod file;
 mod overrides;
 mod policy;
+mod repository;
 mod selector;
 mod settings;
 
-use std::path::PathBuf;
-use std::sync::Arc;
 use std::time::Duration;
 
-use helm_chart::Values;
+use helm_chart::{HelmVersion, Values};
 use kube::core::Selector;
 use serde::{Deserialize, Serialize};
 
-pub use chart::{ChartCrds, LoadedChart};
-pub use file::{load, load_each};
+pub use chart::{ChartCrds, LoadedChart, WatchedChart};
+pub use file::{WhatIf, load, load_each, load_with};
 pub use policy::{Policy, Violation};
+pub use repository::{RepositoryChart, Update};
 pub use settings::{AnnotationError, Dependency, Grant, PREFIX, Settings, SourceKind, ValuesSource};
 
 use crate::digest::Digest;
 
-/// One entry of watches.yaml, with its chart loaded.
+/// One entry of watches.yaml. A bundled chart is loaded with it.
 pub struct Watch {
     pub group: String,
     pub version: String,
     pub kind: String,
     /// Where the entry starts in the file.
     pub line: usize,
-    pub chart_path: PathBuf,
-    pub chart: Arc<LoadedChart>,
+    pub chart: WatchedChart,
+    pub helm_version: HelmVersion,
     pub watch_dependents: bool,
     pub reconcile_period: Option<Duration>,
     pub selector: Selector,
@@ -51,7 +51,8 @@ pub struct Watch {
     pub service_account: Option<String>,
     pub policy: Option<Policy>,
     pub allow: Vec<Grant>,
-    /// A digest of the chart and of the keys that affect rendering. When it changes, every release is rendered again.
+    /// A digest of the keys that affect rendering, and of a bundled chart. When it changes, every release is rendered
+    /// again.
     pub digest: Digest,
 }
 
@@ -59,6 +60,12 @@ impl Watch {
     pub fn api_version(&self) -> String {
         if self.group.is_empty() { self.version.clone() } else { format!("{}/{}", self.group, self.version) }
     }
+}
+
+/// A digest of what a render depends on. Helm 3 adds no part, so the digests from before `helmVersion` stay the same.
+pub fn digest_for(helm: HelmVersion, parts: &[&[u8]]) -> Digest {
+    let version = (helm != HelmVersion::V3).then(|| format!("helm {helm}"));
+    Digest::of(parts.iter().copied().chain(version.as_ref().map(String::as_bytes)))
 }
 
 /// `overrideValues`, expanded.

@@ -8,11 +8,14 @@ use serde::Deserialize;
 
 use super::{Watch, nearest, parse_duration};
 use crate::cluster::{is_dns_label, is_dns_subdomain};
+use crate::repository::Wanted;
 use crate::storage::Location;
 
 pub const PREFIX: &str = "helm-operator.rs/";
 /// Each entry of `values-from` costs a request in every reconcile.
 const MAX_SOURCES: usize = 100;
+/// An OCI tag has at most 128 characters, and a digest may follow it.
+const MAX_PIN: usize = 200;
 const SDK_PREFIX: &str = "helm.sdk.operatorframework.io/";
 /// Every annotation under `PREFIX` that is read. Any other gets a warning.
 const NAMES: &[&str] = &[
@@ -25,6 +28,7 @@ const NAMES: &[&str] = &[
     "release-name",
     "cluster",
     "adopt",
+    "chart-version",
 ];
 /// Helm's limit, which leaves charts room for suffixes.
 const MAX_RELEASE_NAME: usize = 53;
@@ -38,6 +42,7 @@ pub enum Grant {
     ReleaseName,
     Cluster,
     Adopt,
+    ChartVersion,
 }
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -46,6 +51,10 @@ pub enum AnnotationError {
     NotGranted(&'static str),
     #[error("the annotation {PREFIX}{name} is {value:?}, but must be {expected}")]
     Malformed { name: &'static str, value: String, expected: &'static str },
+    #[error(
+        "the annotation {PREFIX}chart-version is {pin}, which is not among the allowedVersions of this kind: {allowed}"
+    )]
+    VersionNotAllowed { pin: String, allowed: String },
 }
 
 /// The annotations of one custom resource, parsed.
@@ -56,6 +65,8 @@ pub struct Settings {
     pub release_namespace: Option<String>,
     /// The Secret that names another cluster.
     pub cluster: Option<String>,
+    /// The one version of the chart that the resource is pinned to.
+    pub chart_version: Option<Wanted>,
     pub values_from: Vec<ValuesSource>,
     pub depends_on: Vec<Dependency>,
     pub reconcile_at: Option<String>,
@@ -130,6 +141,7 @@ impl Settings {
                 .or_else(|| watch.target_namespace.clone())
                 .or_else(|| (!namespace.is_empty()).then(|| namespace.to_owned())),
             cluster: reader.read("cluster", Some(Grant::Cluster), "the name of a Secret", valid(is_dns_subdomain)),
+            chart_version: reader.read("chart-version", Some(Grant::ChartVersion), "one version, such as 1.3.7", pin),
             values_from: reader
                 .read("values-from", Some(Grant::ValuesFrom), sources, |text| {
                     list(text, source).filter(|sources| sources.len() <= MAX_SOURCES)
@@ -238,6 +250,10 @@ fn source(kind: &str, rest: &str) -> Option<ValuesSource> {
 
 fn dependency(kind: &str, name: &str) -> Option<Dependency> {
     (!kind.is_empty() && is_dns_subdomain(name)).then(|| Dependency { kind: kind.into(), name: name.into() })
+}
+
+fn pin(text: &str) -> Option<Wanted> {
+    Wanted::parse(text).ok().filter(|pin| text.len() <= MAX_PIN && pin.exact().is_some())
 }
 
 fn is_release_name(name: &str) -> bool {

@@ -4,6 +4,7 @@
 
 mod control_plane;
 mod operator;
+mod repositories;
 mod scaffold;
 mod template;
 

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use clap::{ArgAction, ValueEnum};
+use clap::ValueEnum;
 use tracing::Level;
 
 use crate::cluster::merge::quantity;
@@ -21,7 +21,7 @@ const SMALLEST_MEMORY_BUDGET: usize = 4 * MIB;
 /// A flag may be repeated, as the image's entrypoint does with one; the last wins.
 #[derive(clap::Args)]
 #[command(args_override_self = true, about = "Run the operator", long_about = None)]
-#[command(mut_args = as_in_go)]
+#[command(mut_args = crate::cli::go_flags::as_in_go)]
 pub struct Args {
     /// The file that maps kinds to charts
     #[arg(long, value_name = "FILE", default_value = "./watches.yaml")]
@@ -109,23 +109,6 @@ pub enum Error {
     NoLeaseNamespace,
     #[error("WATCH_NAMESPACE holds {0:?}, which is not the name of a namespace")]
     Namespace(String),
-}
-
-/// Go's boolean flags may be given a value, as in `--metrics-secure=false`.
-fn as_in_go(arg: clap::Arg) -> clap::Arg {
-    if !matches!(arg.get_action(), ArgAction::SetTrue) {
-        return arg;
-    }
-    let arg = arg.action(ArgAction::Set).num_args(0..=1).require_equals(true).value_name("BOOL");
-    arg.default_value("false").default_missing_value("true").hide_default_value(true).value_parser(boolean)
-}
-
-fn boolean(text: &str) -> Result<bool, &'static str> {
-    match text {
-        "1" | "t" | "T" | "true" | "True" | "TRUE" => Ok(true),
-        "0" | "f" | "F" | "false" | "False" | "FALSE" => Ok(false),
-        _ => Err("it must be true or false"),
-    }
 }
 
 fn duration(text: &str) -> Result<Duration, &'static str> {

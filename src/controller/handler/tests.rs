@@ -21,7 +21,7 @@ async fn handlers<const N: usize>(selectors: [Value; N]) -> [ResourceHandler; N]
     let controllers = selectors.map(|selector| {
         let releases =
             WatchContext::new(Arc::into_inner(testing::watch(json!({"selector": selector}))).unwrap(), false);
-        Arc::new(Controller::new(ApiResource::well_known("example.com/v1", "App"), releases))
+        Arc::new(Controller::new(ApiResource::well_known("example.com/v1", "App"), releases, None))
     });
     let options = Options {
         namespaces: Vec::new(),

@@ -9,6 +9,7 @@ use crate::manifest::Object;
 use crate::redact::Redactor;
 use crate::release::action::drift::checks_every_object;
 use crate::release::action::rollback::rollback_record;
+use crate::release::action::step::prune::note_moved_crds;
 use crate::release::action::step::records::check_same_chart;
 use crate::release::action::step::revision::{Candidate, new_state};
 use crate::release::history::{self, HistoryFix};
@@ -63,9 +64,9 @@ impl<'a> Planner<'a> {
         status: &'a Status,
         objects: &'a Objects<'a>,
         desired: &'a Desired,
+        history: Vec<RevisionMeta>,
     ) -> Result<Self, Error> {
         let api = &objects.api;
-        let history = storage::read_history(api, options.location()).await?;
         let mut needed = history::needed_revisions(&history);
         needed.extend(history.last().map(|latest| latest.revision));
         let mut records = BTreeMap::new();
@@ -187,7 +188,8 @@ impl<'a> Planner<'a> {
         let candidate = Candidate { rendered, latest: latest.cloned() };
         let state = new_state(self.options, &self.history, self.trigger, self.desired, new, &candidate);
         let RenderedRelease { content, objects, crds, .. } = candidate.rendered;
-        let operation = PendingOperation::new(Record::new(content, state, latest), objects, earlier);
+        let mut operation = PendingOperation::new(Record::new(content, state, latest), objects, earlier);
+        note_moved_crds(&mut operation, self.desired, self.status, &self.renderer.catalog());
         limits::check_operation(&operation)?;
         Ok(Effect::Operation { operation: Box::new(operation), crds })
     }

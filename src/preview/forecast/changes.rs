@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::actions::{Effect, Kept};
-use super::{Forecast, read};
+use super::{DryRuns, Forecast, read};
 use crate::cluster::{ObjectRef, Write};
 use crate::manifest::{self, Object};
 use crate::release::action::step::preflight;
@@ -11,7 +11,7 @@ use crate::release::action::step::prune::{Disposition, disposition, unwanted_obj
 use crate::release::patch::{MergeInput, upgraded_crd};
 use crate::release::{Change, Error, ObjectRole, Objects, PendingOperation, ReleaseOptions, Strategy, Unowned};
 use crate::resource::Status;
-use crate::storage::{Expected, HookState, Step};
+use crate::storage::{Expected, HookEvent, HookState, Step};
 use crate::watches::CrdPolicy;
 
 pub async fn add(
@@ -19,9 +19,10 @@ pub async fn add(
     objects: &Objects<'_>,
     status: &Status,
     effect: Effect,
+    dry_runs: DryRuns,
     forecast: &mut Forecast,
 ) -> Result<(), Error> {
-    let mut changes = Changes { options, objects, status, forecast };
+    let mut changes = Changes { options, objects, status, dry_runs, forecast };
     match effect {
         Effect::Nothing => Ok(()),
         Effect::Operation { operation, crds } => changes.run_operation(*operation, &crds).await,
@@ -33,6 +34,7 @@ struct Changes<'a> {
     options: &'a ReleaseOptions<'a>,
     objects: &'a Objects<'a>,
     status: &'a Status,
+    dry_runs: DryRuns,
     forecast: &'a mut Forecast,
 }
 
@@ -102,7 +104,11 @@ impl Changes<'_> {
                 Strategy::Merge => merged,
                 Strategy::Replace => self.options.builder().replacement(&input, &before),
             };
-            self.update(&object.reference, before, after, apply.strategy).await;
+            let refusal = self.update(&object.reference, before, after, apply.strategy).await;
+            // A hook that runs first may remove the cause, and a first install may create the object anew.
+            if !apply.may_recreate && !operation.has_hook(HookEvent::PreUpgrade) {
+                self.forecast.refusals.extend(refusal.map(|error| self.forecast.redactor.text(&error.to_string())));
+            }
         }
         Ok(())
     }
@@ -133,18 +139,24 @@ impl Changes<'_> {
 
     /// Adds the change that a dry run of the write makes, because only the server knows what it drops, defaults or has
     /// a webhook rewrite. If the dry run fails, as it does for a user who may only read, the write is shown as it is sent.
-    async fn update(&mut self, object: &ObjectRef, live: Value, wanted: Value, strategy: Strategy) {
+    /// Returns the error if the server has found the write invalid.
+    async fn update(&mut self, object: &ObjectRef, live: Value, wanted: Value, strategy: Strategy) -> Option<Error> {
         if wanted == live {
-            return;
+            return None;
         }
         let change = match strategy {
-            Strategy::Merge => Change::patch(&object.resource, &live, &wanted),
-            Strategy::Replace => Some(Change::replace(&wanted)),
+            Strategy::Merge => Change::patch(&object.resource, &live, &wanted)?,
+            Strategy::Replace => Change::replace(&wanted),
         };
-        let Some(change) = change else { return };
-        let stored =
-            self.objects.write(object, change, Write::DryRun).await.and_then(|(_, stored)| stored.to_json()).ok();
-        self.forecast.add_change(object, Some(live), Some(stored.unwrap_or(wanted)));
+        let stored = match self.dry_runs {
+            DryRuns::Send => {
+                self.objects.write(object, change, Write::DryRun).await.and_then(|(_, stored)| stored.to_json())
+            }
+            DryRuns::Skip => Ok(wanted.clone()),
+        };
+        let (after, error) = stored.map_or_else(|error| (wanted, Some(error)), |stored| (stored, None));
+        self.forecast.add_change(object, Some(live), Some(after));
+        error.filter(|error| error.is(422))
     }
 
     async fn merged(&self, input: &MergeInput, live: &Value) -> Value {
@@ -161,7 +173,14 @@ impl Changes<'_> {
         let catalog = self.objects.cluster.discovery.catalog();
         let hooks = operation.record.content().hooks.iter();
         let hooks: Vec<_> = hooks.flat_map(|hook| manifest::parse_lossy(&hook.manifest)).collect();
-        for object in unwanted_objects(operation, &hooks, self.status, &catalog, &self.options.location().namespace) {
+        for object in unwanted_objects(
+            operation,
+            &hooks,
+            self.status,
+            &catalog,
+            &self.options.location().namespace,
+            self.options.watch.helm_version,
+        ) {
             let Disposition::Remove(policy) = disposition(operation, self.options.watch, &object) else { continue };
             let Some(live) = self.objects.get(&object).await? else { continue };
             let is_allowed = || self.options.check_policy(&object).is_ok();

@@ -10,8 +10,8 @@ use crate::release::plan::{NewRevision, Trigger};
 use crate::storage::{FailureCause, Step};
 
 pub async fn install(ctx: &mut Context<'_>, desired: &Desired, new: NewRevision) -> Result<Flow, Error> {
-    revision::fail_unwanted_pending(ctx).await?;
-    if let Some(wait) = revision::wait_for_turn(ctx) {
+    revision::fail_unwanted_pending(ctx, desired).await?;
+    if let Some(wait) = revision::wait_for_turn(ctx, desired) {
         return Ok(wait.into());
     }
     let latest = records::load_latest(ctx).await?;

@@ -211,7 +211,7 @@ async fn run_post_delete_hooks(ctx: &mut Context<'_>, operation: &mut PendingOpe
 /// Deletes the objects wave by wave, last wave first. It stores no progress: a later reconcile finds those waves gone.
 async fn delete_objects(ctx: &mut Context<'_>) -> Result<Option<Wait>, Error> {
     let mut objects = owned::owned_objects(ctx).await?;
-    prune::sort_for_deletion(&mut objects, |object| &object.reference);
+    prune::sort_for_deletion(&mut objects, ctx.options.watch.helm_version, |object| &object.reference);
     let policy =
         if ctx.storage.history().is_empty() { DeletePolicy::DeleteUnlessOtherOwner } else { DeletePolicy::Delete };
     let waves = ctx.options.waves(&objects);

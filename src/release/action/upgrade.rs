@@ -7,13 +7,45 @@ use crate::release::cache::worst_health;
 use crate::release::context::Context;
 use crate::release::desired::Desired;
 use crate::release::error::Error;
+use crate::release::history;
 use crate::release::next_revision::NextContent;
 use crate::release::outcome::Flow;
 use crate::release::plan::{self, NewRevision, RolloutSlot};
+use crate::resource::{ConditionType, ReadyReason};
 
 pub async fn upgrade(ctx: &mut Context<'_>, desired: &Desired, new: NewRevision) -> Result<Flow, Error> {
-    revision::fail_unwanted_pending(ctx).await?;
-    if let Some(wait) = revision::wait_for_turn(ctx) {
+    match try_upgrade(ctx, desired, new).await {
+        Err(error) if !error.class().is_transient() && is_automatic_move(ctx, desired) => refuse_in_turn(ctx, error),
+        result => result,
+    }
+}
+
+fn is_automatic_move(ctx: &Context<'_>, desired: &Desired) -> bool {
+    let history = ctx.storage.history();
+    let deployed = history::deployed(&history).and_then(|meta| meta.state.as_ref()?.chart.as_deref());
+    revision::is_rollout(ctx, desired)
+        && deployed.zip(desired.chart.id()).is_some_and(|(deployed, wanted)| deployed != wanted)
+}
+
+/// A new version can be refused before anything is written, as when it does not render. That takes a slot too, or one
+/// push to the repository would make every release of the kind unready.
+fn refuse_in_turn(ctx: &mut Context<'_>, error: Error) -> Result<Flow, Error> {
+    let ready = ctx.status.current().condition(ConditionType::Ready);
+    let was_sound =
+        ready.is_some_and(|ready| ready.is_true() || ready.reason == ReadyReason::ChartUnavailable.as_str());
+    match ctx.shared.rollout.acquire(&ctx.options.ownership.owner, ctx.subscriber) {
+        RolloutSlot::Queued { limit, holders } => return Ok(plan::wait_for_slot(limit, &holders).into()),
+        RolloutSlot::Held if was_sound => {
+            ctx.status.hold_rollout_slot(ctx.options.watch.digest);
+        }
+        RolloutSlot::Held | RolloutSlot::None => {}
+    }
+    Err(error)
+}
+
+async fn try_upgrade(ctx: &mut Context<'_>, desired: &Desired, new: NewRevision) -> Result<Flow, Error> {
+    revision::fail_unwanted_pending(ctx, desired).await?;
+    if let Some(wait) = revision::wait_for_turn(ctx, desired) {
         return Ok(wait.into());
     }
     let latest = records::load_latest(ctx).await?;
@@ -23,8 +55,7 @@ pub async fn upgrade(ctx: &mut Context<'_>, desired: &Desired, new: NewRevision)
     };
 
     // The slot is taken only now, because a release that the new chart does not change needs none.
-    let watch_digest = ctx.options.watch.digest;
-    let slot = if plan::is_rollout(&ctx.storage.history(), watch_digest) {
+    let slot = if revision::is_rollout(ctx, desired) {
         ctx.shared.rollout.acquire(&ctx.options.ownership.owner, ctx.subscriber)
     } else {
         RolloutSlot::None
@@ -40,7 +71,7 @@ pub async fn upgrade(ctx: &mut Context<'_>, desired: &Desired, new: NewRevision)
     // A release that is unhealthy already says nothing about the new chart, so its slot is freed after this reconcile.
     let health = worst_health(ctx.objects.cache, &ctx.drift.claims, operation.earlier.deployed_ids());
     if matches!(slot, RolloutSlot::Held) && health.health == Health::Healthy {
-        ctx.status.hold_rollout_slot(watch_digest);
+        ctx.status.hold_rollout_slot(ctx.options.watch.digest);
     }
     revision::start(ctx, operation).await
 }

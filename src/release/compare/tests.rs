@@ -12,11 +12,14 @@ fn a_revision_is_kept_if_its_objects_differ_only_where_the_renders_do() {
     let passwords = ["{a: 1, password: x}", "{a: 1, password: z}"];
     let helm_3 = "---\n# Source: a\nkind: Job\n---\n# Source: b\nkind: MutatingWebhookConfiguration\n";
     let helm_4 = "---\n# Source: b\nkind: MutatingWebhookConfiguration\n\n---\n# Source: a\nkind: Job\n\n";
-    let cases: [(_, _, &[&str], _); 14] = [
+    let cases: [(_, _, &[&str], _); 17] = [
         ("the same bytes", "a: 1", &["a: 1"], true),
         ("another value", "a: 2", &["a: 1"], false),
         ("another format, and a comment", "{a: 1} # old", &["a: 1"], true),
         ("the spacing and the order of Helm 4", helm_4, &[helm_3], true),
+        ("spaces at the end", "a: 1\n  \n", &["a: 1\n"], true),
+        ("spaces at the end of a block scalar", "a: |\n  b \n", &["a: |\n  b\n"], false),
+        ("line breaks that a block scalar keeps", "a: |+\n  b\n\n", &["a: |+\n  b\n"], false),
         ("text that is not YAML", "{a: 1", &["a: 1"], false),
         ("another password, and one render", "{a: 1, password: old}", &passwords[..1], false),
         ("another password", "{a: 1, password: old}", &passwords, true),

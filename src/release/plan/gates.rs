@@ -3,8 +3,9 @@
 use crate::digest::Digest;
 use crate::release::history;
 use crate::release::outcome::{Wait, WaitReason};
+use crate::repository::Wanted;
 use crate::resource::Snapshot;
-use crate::storage::{Failure, FailureCause, Location, RevisionMeta};
+use crate::storage::{ChartId, Failure, FailureCause, Location, RevisionMeta};
 
 /// What happens when a resource's annotations or its watch name a location for a release that already has one.
 #[derive(Debug, PartialEq, Eq)]
@@ -56,10 +57,16 @@ pub fn wait_for_slot(limit: usize, holders: &str) -> Wait {
     Wait::until_event(WaitReason::Rollout, message)
 }
 
-/// Whether an upgrade is part of a rollout, because the deployed revision is from another chart or watches.yaml.
-pub fn is_rollout(history: &[RevisionMeta], watch_digest: Digest) -> bool {
-    history::deployed(history)
-        .is_some_and(|meta| meta.state.as_ref().is_none_or(|state| state.inputs.watch != watch_digest))
+/// Whether an upgrade is part of a rollout, because the deployed revision is from another chart or watches.yaml. A move
+/// to the version that the resource is pinned to is its own edit, and so is not.
+pub fn is_rollout(history: &[RevisionMeta], watch_digest: Digest, pin: Option<&Wanted>) -> bool {
+    let Some(deployed) = history::deployed(history) else { return false };
+    let Some(state) = &deployed.state else { return true };
+    // New content under the pinned version comes from the repository, unless the pin itself names it.
+    let differs = |(pin, deployed): (&Wanted, &ChartId)| {
+        !pin.admits(&deployed.version) || pin.digest.is_some_and(|digest| digest != deployed.digest)
+    };
+    state.inputs.watch != watch_digest && !pin.zip(state.chart.as_deref()).is_some_and(differs)
 }
 
 /// What a failed operation could be rolled back to.
@@ -137,7 +144,20 @@ mod tests {
             ("an install", ours(Failed, Operation::Install, "a"), new, false),
         ];
         for (name, meta, watch_digest, expected) in cases {
-            assert_eq!(is_rollout(&[meta], watch_digest), expected, "{name}");
+            assert_eq!(is_rollout(&[meta], watch_digest, None), expected, "{name}");
+        }
+    }
+
+    #[test]
+    fn a_move_to_a_pin_is_no_rollout_but_any_other_change_to_a_pinned_release_is() {
+        let [old, new] = [b"old", b"new"].map(|content| crate::sha256::Sha256::of(content));
+        let chart = Box::new(ChartId { version: "1.0.0".into(), digest: old });
+        let deployed = ours(Deployed, Operation::Install, "a");
+        let history = [crate::testing::history::edit(deployed, |state| state.chart = Some(chart))];
+        let cases =
+            [("2.0.0", false), ("1.0.0", true), (&format!("1.0.0@{old}"), true), (&format!("1.0.0@{new}"), false)];
+        for (pin, expected) in cases {
+            assert_eq!(is_rollout(&history, Digest::of(["new"]), Wanted::parse(pin).ok().as_ref()), expected, "{pin}");
         }
     }
 

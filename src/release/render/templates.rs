@@ -39,6 +39,7 @@ impl Renderer<'_> {
         options: &RenderOptions,
         redactor: &mut Redactor,
     ) -> Result<(Output, Vec<Document>, Arc<Catalog>), Error> {
+        desired.loaded_chart()?;
         let mut catalog = self.catalog();
         let mut result = self.run_assuming_crds(desired, options, &catalog, redactor).await;
         let may_have_missed_an_api = match &result {
@@ -67,15 +68,16 @@ impl Renderer<'_> {
         redactor: &mut Redactor,
     ) -> Result<(Output, Vec<Document>), Error> {
         let policy = self.options.watch.crds;
+        let chart = desired.loaded_chart()?;
         let will_be_created =
             |kind: &&Arc<ApiResource>| policy != CrdPolicy::Skip && !catalog.serves(&kind.api_version, &kind.kind);
-        let mut assumed: Vec<_> = desired.chart.crds.kinds().filter(will_be_created).cloned().collect();
+        let mut assumed: Vec<_> = chart.crds.kinds().filter(will_be_created).cloned().collect();
         loop {
             let capabilities =
                 if assumed.is_empty() { catalog.capabilities.clone() } else { catalog.capabilities_with(&assumed) };
             let output = self.run_templates(desired, options, capabilities, redactor).await?;
             let mut crds = Vec::new();
-            for file in desired.chart.crds.files_to_read(&output.crd_files, policy, catalog) {
+            for file in chart.crds.files_to_read(&output.crd_files, policy, catalog) {
                 let documents = self.parse_crds(file).await?;
                 crds.extend(documents.into_iter().filter(|crd| ChartCrds::must_apply(crd, policy, catalog)));
             }
@@ -98,12 +100,12 @@ impl Renderer<'_> {
     ) -> Result<Output, Error> {
         let host = ClusterHost::new(self.lookups.clone(), &options.variation);
         let release = Release { revision: options.revision, is_install: options.is_install, ..desired.first_release() };
-        let wanted = desired.clone();
+        let (wanted, chart) = (desired.clone(), desired.loaded_chart()?.clone());
         let started = Instant::now();
         let (result, mut lookups, drawn) = offload(move || {
             let request =
                 Request { release: &release, values: &wanted.values, capabilities: &capabilities, host: &host };
-            let result = wanted.chart.helm.render_release(&request).map_err(Error::from);
+            let result = chart.helm.render_release(&request).map_err(Error::from);
             let (lookups, drawn, memory) = host.finish();
             (result.and_then(|rendered| content_of(rendered, &wanted, &release, &drawn, memory)), lookups, drawn)
         })
@@ -140,7 +142,7 @@ fn content_of(
     drawn: &Drawn,
     mut memory: Reservation,
 ) -> Result<(Content, Consulted, Vec<CrdFile>), Error> {
-    let chart = RecordedChart::rendered(&desired.chart.helm, rendered.stored_chart);
+    let chart = RecordedChart::rendered(&desired.loaded_chart()?.helm, rendered.stored_chart);
     let mut content = Content {
         name: release.name.clone(),
         namespace: release.namespace.clone(),

@@ -9,6 +9,7 @@ use crate::cluster::{Catalog, ObjectRef};
 use crate::digest::Digest;
 use crate::json::{self, Raw};
 use crate::manifest::Document;
+use crate::sha256::Sha256;
 
 /// Kubernetes' own condition type allows 32,768 bytes.
 const MAX_MESSAGE: usize = 32_000;
@@ -26,10 +27,12 @@ pub enum ConditionType {
     Reconciling,
     Stalled,
     Synced,
+    /// The release does not have what its chart's repository lists, though it may be ready.
+    ChartWarning,
 }
 
 impl ConditionType {
-    const ALL: [Self; 8] = [
+    const ALL: [Self; 9] = [
         Self::Initialized,
         Self::Deployed,
         Self::ReleaseFailed,
@@ -38,6 +41,7 @@ impl ConditionType {
         Self::Reconciling,
         Self::Stalled,
         Self::Synced,
+        Self::ChartWarning,
     ];
 
     pub(super) fn as_str(self) -> &'static str {
@@ -50,6 +54,7 @@ impl ConditionType {
             Self::Reconciling => "Reconciling",
             Self::Stalled => "Stalled",
             Self::Synced => "Synced",
+            Self::ChartWarning => "ChartWarning",
         }
     }
 }
@@ -177,6 +182,13 @@ pub enum Synced {
     False(Explanation),
 }
 
+/// What the status says about the chart's repository. The default is for a bundled chart.
+#[derive(Debug, Default, PartialEq)]
+pub struct ChartStatus {
+    pub latest_version: Option<String>,
+    pub warning: Option<Explanation>,
+}
+
 /// Everything that the status says about the deployed revision.
 pub struct Deployed {
     pub release: DeployedRelease,
@@ -200,6 +212,9 @@ pub struct DeployedRelease {
     pub namespace: String,
     #[serde(deserialize_with = "lenient::or_default", skip_serializing_if = "String::is_empty")]
     pub chart_version: String,
+    /// Only a chart from a repository has one.
+    #[serde(deserialize_with = "lenient::or_default", skip_serializing_if = "Option::is_none")]
+    pub chart_digest: Option<Sha256>,
     #[serde(deserialize_with = "lenient::or_default", skip_serializing_if = "String::is_empty")]
     pub app_version: String,
 }

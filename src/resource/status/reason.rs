@@ -39,6 +39,7 @@ reasons! {
     WaitingForAdmission,
     ReleaseBusy,
     SourceMissing,
+    ChartUnavailable,
     DependencyNotReady,
     DependencyInvalid,
     AnnotationRefused,

@@ -2,6 +2,7 @@
 
 mod comments;
 mod fit;
+mod merge;
 mod schema;
 
 use helm_chart::yaml;
@@ -27,7 +28,7 @@ pub struct Version {
 }
 
 /// `existing` is the CRD that this version joins, if it is not the first. The stored version stays the same.
-pub fn version(api: &Api, values: &Values, existing: Option<&Value>) -> Version {
+pub fn version(api: &Api, values: &[Values], existing: Option<&Value>) -> Version {
     let entry = |spec: &Value| {
         let mut context = templates::api_context(api);
         context.insert("storage", &existing.is_none());
@@ -37,6 +38,36 @@ pub fn version(api: &Api, values: &Values, existing: Option<&Value>) -> Version 
     let taken = existing.map_or(0, |crd| crd.to_string().len()) + entry(&Value::Null).len();
     let (spec, abridged) = schema::spec(values, LARGEST_CRD.saturating_sub(taken).min(LARGEST_SPEC));
     Version { yaml: entry(&spec), abridged }
+}
+
+/// What `update api` makes of the `spec` in one of a CRD's versions.
+pub struct UpdatedSpec {
+    /// The keys that lead to it in the CRD.
+    pub path: Vec<String>,
+    pub schema: Value,
+    /// The changes that could refuse existing resources.
+    pub risks: Vec<String>,
+}
+
+/// The specs of `crd` that change if it is to cover `charts`. `earlier` are charts that it may have been generated from.
+pub fn updated_specs(crd: &Value, charts: &[Values], earlier: &[Values]) -> Vec<UpdatedSpec> {
+    let mut size = crd.to_string().len();
+    let mut updated = Vec::new();
+    for (index, version) in crd["spec"]["versions"].as_array().into_iter().flatten().enumerate() {
+        let Some(old) = version.pointer("/schema/openAPIV3Schema/properties/spec") else { continue };
+        size -= old.to_string().len();
+        let budget = LARGEST_CRD.saturating_sub(size).min(LARGEST_SPEC);
+        let generate = |values: &[Values]| schema::spec(values, budget).0;
+        let bases: Vec<Value> = earlier.chunks(1).chain(charts.chunks(1)).map(generate).collect();
+        let mut risks = Vec::new();
+        let schema = merge::merge(old, &generate(charts), &bases.iter().collect::<Vec<_>>(), "spec", &mut risks);
+        size += schema.to_string().len();
+        if schema != *old {
+            let path = ["spec", "versions", &index.to_string(), "schema", "openAPIV3Schema", "properties", "spec"];
+            updated.push(UpdatedSpec { path: path.map(str::to_owned).into(), schema, risks });
+        }
+    }
+    updated
 }
 
 pub fn definition(api: &Api, version: &Version) -> String {
@@ -55,10 +86,10 @@ pub fn sample(api: &Api, values: &Values) -> String {
     let with = |spec: &str| format!("{head}spec:\n{}", text::indent(spec, 2));
     let commented = with(&body);
     // Indenting can change a text's meaning: one with directives or a second document, for example.
-    if yaml::parse(&commented).is_ok_and(|sample| sample["spec"] == *values.defaults) {
+    if yaml::parse(&commented).is_ok_and(|sample| sample["spec"] == values.defaults) {
         commented
     } else {
-        with(&yaml::to_string(values.defaults))
+        with(&yaml::to_string(&values.defaults))
     }
 }
 
@@ -68,7 +99,7 @@ mod tests {
 
     fn sample_of(text: &str) -> String {
         let api = Api::new("demo", "example.com", "v1", "No").unwrap();
-        sample(&api, &Values { defaults: &yaml::parse(text).unwrap(), text, schema: &Value::Null })
+        sample(&api, &Values { defaults: yaml::parse(text).unwrap(), text: text.into(), schema: Value::Null })
     }
 
     #[test]

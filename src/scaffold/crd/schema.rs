@@ -5,6 +5,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
+use helm_chart::Chart;
 use serde_json::{Value, json};
 
 use super::comments;
@@ -19,18 +20,34 @@ const LONGEST_DETOUR: usize = 8;
 const MOST_KEYS: usize = 20_000;
 
 /// What a chart says about its values.
-pub struct Values<'a> {
-    pub defaults: &'a Value,
+pub struct Values {
+    pub defaults: Value,
     /// values.yaml, for its comments.
-    pub text: &'a str,
+    pub text: String,
     /// values.schema.json, or null.
-    pub schema: &'a Value,
+    pub schema: Value,
 }
 
-/// The most detailed schema that takes at most `budget` bytes as JSON, and whether detail had to go.
-pub fn spec(values: &Values, budget: usize) -> (Value, bool) {
-    let builder = Builder { root: values.schema, comments: comments::descriptions(values.text) };
-    let keys = builder.keys(values.defaults);
+impl Values {
+    pub fn of(chart: &Chart) -> Self {
+        let text =
+            chart.files().find(|(name, _)| *name == "values.yaml").map(|(_, bytes)| String::from_utf8_lossy(bytes));
+        Self {
+            defaults: Value::Object(chart.values().clone()),
+            text: text.unwrap_or_default().into_owned(),
+            schema: chart.schema().and_then(|bytes| serde_json::from_slice(bytes).ok()).unwrap_or_default(),
+        }
+    }
+}
+
+/// The most detailed schema that takes at most `budget` bytes as JSON, and whether detail had to go. It covers all
+/// `versions` of the chart, and has the descriptions of the first that has a key.
+pub fn spec(versions: &[Values], budget: usize) -> (Value, bool) {
+    let mut keys = Keys::default();
+    for values in versions {
+        let builder = Builder { root: &values.schema, comments: comments::descriptions(&values.text) };
+        keys.add(None, &builder.keys(&values.defaults), None);
+    }
     let schema = |detail| {
         let mut spec = json!({"type": "object", "nullable": true, "x-kubernetes-preserve-unknown-fields": true});
         add_children(&mut spec, &keys, None, 0, detail);
@@ -53,6 +70,7 @@ struct Detail {
     described_levels: usize,
 }
 
+#[derive(Clone)]
 struct Key<'a> {
     name: &'a str,
     description: Option<String>,
@@ -60,10 +78,35 @@ struct Key<'a> {
     types: Option<BTreeSet<&'a str>>,
 }
 
+#[derive(Default)]
 struct Keys<'a> {
     all: Vec<Key<'a>>,
     /// Places in `all`, by the place of their parent; `None` is the top.
     children: HashMap<Option<usize>, Vec<usize>>,
+}
+
+impl<'a> Keys<'a> {
+    /// Adds the keys of `other` below `theirs` to those below `ours`. A key that both have allows the types of either.
+    fn add(&mut self, ours: Option<usize>, other: &Self, theirs: Option<usize>) {
+        let known = self.children.get(&ours).into_iter().flatten();
+        let known: HashMap<&str, usize> = known.map(|&index| (self.all[index].name, index)).collect();
+        for &their_index in other.children.get(&theirs).into_iter().flatten() {
+            let key = &other.all[their_index];
+            let index = match known.get(key.name) {
+                Some(&index) => {
+                    let types = &mut self.all[index].types;
+                    *types = types.take().zip(key.types.as_ref()).map(|(ours, theirs)| &ours | theirs);
+                    index
+                }
+                None => {
+                    self.all.push(key.clone());
+                    self.children.entry(ours).or_default().push(self.all.len() - 1);
+                    self.all.len() - 1
+                }
+            };
+            self.add(Some(index), other, Some(their_index));
+        }
+    }
 }
 
 fn add_children(node: &mut Value, keys: &Keys, parent: Option<usize>, level: usize, detail: Detail) {
@@ -104,7 +147,7 @@ struct Builder<'a> {
 impl<'a> Builder<'a> {
     /// Goes breadth first, so that [`MOST_KEYS`] cuts the deepest keys.
     fn keys(&self, defaults: &'a Value) -> Keys<'a> {
-        let mut keys = Keys { all: Vec::new(), children: HashMap::new() };
+        let mut keys = Keys::default();
         let mut level = vec![(None, String::new(), defaults, self.conjuncts(vec![self.root]))];
         for _ in 0..DEEPEST {
             for (parent, path, defaults, schemas) in std::mem::take(&mut level) {
@@ -177,7 +220,28 @@ mod tests {
     use super::*;
 
     fn spec_of(text: &str, schema: &Value, budget: usize) -> (Value, bool) {
-        spec(&Values { defaults: &helm_chart::yaml::parse(text).unwrap(), text, schema }, budget)
+        spec(&[values(text, schema)], budget)
+    }
+
+    fn values(text: &str, schema: &Value) -> Values {
+        Values { defaults: helm_chart::yaml::parse(text).unwrap(), text: text.into(), schema: schema.clone() }
+    }
+
+    #[test]
+    fn a_schema_for_several_versions_refuses_nothing_that_one_of_them_takes() {
+        let typed = |types: Value| json!({"properties": types.as_object().unwrap().iter().map(|(key, name)| (key, json!({"type": name}))).collect::<Value>()});
+        let newer =
+            values("# New.\nsame: a\nadded: 1", &typed(json!({"same": "string", "port": "string", "free": "string"})));
+        let older =
+            values("# Old.\nsame: a\nfree: 1\ngone: {inner: 1}", &typed(json!({"same": "string", "port": "integer"})));
+        let keys = spec(&[newer, older], 10_000).0["properties"].take();
+        assert_eq!(keys["same"], json!({"type": "string", "nullable": true, "description": "New."}));
+        assert_eq!(keys["port"]["x-kubernetes-int-or-string"], true);
+        assert!(
+            keys["free"]["type"].is_null()
+                && keys["added"].is_object()
+                && keys["gone"]["properties"]["inner"].is_object()
+        );
     }
 
     #[test]

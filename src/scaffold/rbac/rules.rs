@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::scaffold::text::scalar;
 
@@ -61,6 +61,12 @@ impl Rules {
         self.0.entry((group.to_owned(), resource.to_owned())).or_default().extend(verbs);
     }
 
+    pub fn extend(&mut self, other: Self) {
+        for (resource, verbs) in other.0 {
+            self.0.entry(resource).or_default().extend(verbs);
+        }
+    }
+
     fn iter(&self) -> impl Iterator<Item = (&str, &str, &BTreeSet<Verb>)> {
         self.0.iter().map(|((group, resource), verbs)| (group.as_str(), resource.as_str(), verbs))
     }
@@ -97,6 +103,12 @@ impl Rules {
             (!verbs.is_empty()).then(|| ((group.to_owned(), resource.to_owned()), verbs))
         };
         Self(self.iter().filter_map(lacking).collect())
+    }
+
+    /// As a role's `rules`, with one for each resource.
+    pub fn to_json(&self) -> Value {
+        let rule = |(group, resource, verbs): (&str, &str, &BTreeSet<Verb>)| json!({"apiGroups": [group], "resources": [resource], "verbs": verbs.iter().map(|verb| verb.name()).collect::<Value>()});
+        self.iter().map(rule).collect()
     }
 
     /// As items of a role's `rules`.

@@ -30,4 +30,5 @@ mod requests;
 mod status;
 mod stored_formats;
 mod tenancy;
+mod versions;
 mod watches;

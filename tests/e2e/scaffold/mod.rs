@@ -9,6 +9,7 @@ mod layout;
 mod rbac;
 mod sources;
 mod tutorial;
+mod update;
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -22,8 +23,10 @@ use crate::support::{Cmd, helm_operator};
 /// A folder in which to scaffold.
 pub struct Project {
     /// Holds the project, and beside it the charts and Helm's configuration.
-    parent: TempDir,
+    _parent: TempDir,
     pub dir: PathBuf,
+    /// Every command gets these environment variables.
+    pub variables: Vec<(&'static str, PathBuf)>,
 }
 
 impl Project {
@@ -31,7 +34,9 @@ impl Project {
         let parent = tempfile::tempdir().unwrap();
         let dir = parent.path().join(name);
         fs::create_dir(&dir).unwrap();
-        Self { parent, dir }
+        let homes = ["HELM_CONFIG_HOME", "HELM_CACHE_HOME", "DOCKER_CONFIG", "KUBECACHEDIR"];
+        let variables = homes.map(|name| (name, parent.path().join("home").join(name))).into();
+        Self { _parent: parent, dir, variables }
     }
 
     /// A project whose name is also its domain's first label, which keeps its kinds apart from other tests'.
@@ -55,9 +60,7 @@ impl Project {
     }
 
     fn inside(&self, command: Cmd) -> Cmd {
-        let home = self.parent.path().join("home");
-        let variables = ["HELM_CONFIG_HOME", "HELM_CACHE_HOME", "DOCKER_CONFIG", "KUBECACHEDIR"];
-        variables.into_iter().fold(command.dir(&self.dir), |command, name| command.env(name, home.join(name)))
+        self.variables.iter().fold(command.dir(&self.dir), |command, (name, value)| command.env(name, value))
     }
 
     /// Writes a file. A path that starts with `../` lies beside the project.

@@ -1,32 +1,18 @@
 //! Where a chart and its dependencies come from. The real `helm` publishes them.
 
 use std::fs;
-use std::io::{BufRead, BufReader, Write};
-use std::net::{TcpListener, TcpStream};
-use std::path::PathBuf;
 
 use super::Project;
-use crate::support::{Cmd, eventually, free_port, skip_without};
+use crate::support::web_server::{Reply, WebServer};
+use crate::support::{Cmd, Registry, free_port};
 
-/// Serves a folder until the run ends. What lies below `private/` is for `user:secret` alone.
-fn serve(folder: PathBuf) -> String {
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let url = format!("http://{}", listener.local_addr().unwrap());
-    std::thread::spawn(move || {
-        for mut stream in listener.incoming().flatten() {
-            let lines = BufReader::new(&stream).lines().map_while(Result::ok);
-            let request = lines.take_while(|line| !line.is_empty()).collect::<Vec<_>>().join("\n");
-            let path = request.split(' ').nth(1).unwrap_or_default().trim_start_matches('/');
-            let (status, body) = match fs::read(folder.join(path)) {
-                _ if path.starts_with("private/") && !request.contains("Basic dXNlcjpzZWNyZXQ=") => (401, Vec::new()),
-                Ok(body) => (200, body),
-                Err(_) => (404, Vec::new()),
-            };
-            let head = format!("HTTP/1.1 {status} -\r\nContent-Length: {}\r\nConnection: close\r\n\r\n", body.len());
-            let _ = stream.write_all(&[head.as_bytes(), &body].concat());
-        }
+/// Serves `../site`. What lies below `private/` is for `user:secret` alone.
+fn serve(project: &Project) -> String {
+    let server = WebServer::start(project.dir.join("../site"));
+    server.set_rule(|request| {
+        (request.path.starts_with("/private/") && !request.has_login()).then(|| Reply::status(401))
     });
-    url
+    server.url
 }
 
 /// Packages versions of the chart `name` into the repository at `../site/FOLDER`.
@@ -61,7 +47,7 @@ fn a_chart_comes_from_an_archive_a_url_or_a_repository() {
     let project = Project::init("http", "");
     publish(&project, "public", "app", &["1.9.0", "1.10.0", "2.0.0", "3.0.0-rc.1"]);
     publish(&project, "private", "app", &["4.0.0"]);
-    let site = serve(project.dir.join("../site"));
+    let site = serve(&project);
     let public = format!("--helm-chart app --helm-chart-repo {site}/public");
     project.helm(&format!("repo add mine {site}/private --username user --password secret")).run();
 
@@ -89,7 +75,7 @@ fn a_chart_comes_from_an_archive_a_url_or_a_repository() {
 fn dependencies_are_vendored_at_their_locked_versions() {
     let project = Project::empty("locked");
     publish(&project, ".", "remote", &["1.0.0"]);
-    let site = serve(project.dir.join("../site"));
+    let site = serve(&project);
     project.write_chart("local", &[("templates/a.yaml", "{apiVersion: v1, kind: Secret, metadata: {name: local}}")]);
     write_parent(
         &project,
@@ -119,35 +105,18 @@ fn a_vendored_dependency_needs_no_network() {
     project.command("check").run();
 }
 
-#[cfg(feature = "oci")]
 #[test]
 fn a_chart_and_a_dependency_come_from_a_registry() {
-    if skip_without("docker-registry", Cmd::new("docker-registry").arg("--version")) {
-        return;
-    }
-    let project = Project::init("oci", "");
-    let host = format!("127.0.0.1:{}", free_port());
-    // The password is "secret".
-    project.write("../htpasswd", "user:$2a$10$JSj1yrsN6dAHqQtWLJL6zOkHia2Fe8oG4TXZNAv.sahnvPcDGPwke\n");
-    project.write(
-        "../registry.yaml",
-        &format!(
-            "{{version: 0.1, http: {{addr: '{host}'}}, storage: {{filesystem: {{rootdirectory: ../blobs}}}}, \
-             auth: {{htpasswd: {{realm: test, path: ../htpasswd}}}}}}"
-        ),
-    );
-    let _registry = Cmd::new("docker-registry").words("serve ../registry.yaml").dir(&project.dir).spawn();
-    eventually("the registry listens", || TcpStream::connect(&host).is_ok());
-    let app = format!("--helm-chart oci://{host}/charts/app");
-    project.assert_refuses(&format!("create api {app}"), "oci://");
-
-    project.helm(&format!("registry login {host} --plain-http --username user --password secret")).run();
+    let Some(registry) = Registry::start() else { return };
+    let mut project = Project::init("oci", "");
+    project.variables.push(("SSL_CERT_FILE", registry.ca_file()));
+    let host = &registry.host;
     publish(&project, ".", "app", &["1.9.0", "1.10.0+build"]);
-    let push =
-        |version| project.helm(&format!("push ../site/app-{version}.tgz oci://{host}/charts --plain-http")).output();
-    let pushed = push("1.9.0");
-    let digest = [pushed.stdout, pushed.stderr].concat().rsplit("Digest: ").next().unwrap().trim().to_owned();
-    assert_eq!(push("1.10.0+build").code, Some(0));
+    let digest = registry.push(&project.dir.join("../site/app-1.9.0.tgz"));
+    registry.push(&project.dir.join("../site/app-1.10.0+build.tgz"));
+    let app = format!("--helm-chart oci://{host}/charts/app");
+    project.assert_refuses(&format!("create api {app}"), "401");
+    project.helm(&format!("registry login {host} --username user --password secret")).run();
 
     assert_eq!(fetched_version(&project, &app), "1.10.0+build");
     assert_eq!(fetched_version(&project, &format!("{app} --helm-chart-version ~1.9")), "1.9.0");
@@ -160,7 +129,7 @@ fn a_chart_and_a_dependency_come_from_a_registry() {
 
     let archive = project.dir.join("../site/app-1.9.0.tgz");
     let layer = Cmd::new("openssl").words("dgst -sha256 -r").arg(&archive).run()[..64].to_owned();
-    let blob = project.dir.join(format!("../blobs/docker/registry/v2/blobs/sha256/{}/{layer}/data", &layer[..2]));
+    let blob = registry.blob(&layer);
     let mut bytes = fs::read(&blob).unwrap();
     // Byte 4 is in gzip's time stamp, so only the digest can tell.
     bytes[4] ^= 1;

@@ -43,7 +43,7 @@ pub async fn keep_revision(
     let state = record.state.get_or_insert_default();
     let has_new_content = state.inputs.content != desired.inputs.content;
     let has_failure = state.failure.is_some();
-    state.inputs = desired.inputs;
+    desired.record_in(state);
     state.dependencies.clone_from(&rendered.dependencies);
     state.used_values_from |= !ctx.options.settings.values_from.is_empty();
 

@@ -4,7 +4,7 @@ mod rules;
 
 use std::collections::HashSet;
 
-pub use rules::{Disposition, disposition, sort_for_deletion, unwanted_objects};
+pub use rules::{Disposition, disposition, note_moved_crds, sort_for_deletion, unwanted_objects};
 
 use super::records;
 use crate::cluster::ObjectRef;
@@ -30,7 +30,14 @@ pub async fn prune(ctx: &mut Context<'_>, operation: &PendingOperation) -> Resul
     ctx.renderer.resolve_stored(&ctx.status.current().external_documents()).await?;
     let hooks = ctx.renderer.hook_documents(operation.record.content()).await?.concat();
     let namespace = &ctx.options.location().namespace;
-    let unwanted = unwanted_objects(operation, &hooks, ctx.status.current(), &ctx.renderer.catalog(), namespace);
+    let unwanted = unwanted_objects(
+        operation,
+        &hooks,
+        ctx.status.current(),
+        &ctx.renderer.catalog(),
+        namespace,
+        ctx.options.watch.helm_version,
+    );
     let is_history_full = ctx.storage.history().len() > ctx.options.watch.max_history;
     let prune = |object| prune_object(ctx, operation, object, is_history_full);
     let tried = try_all(&unwanted, |a, b| a.resource.kind == b.resource.kind, prune).await;

@@ -13,13 +13,17 @@ use crate::release::limits;
 use crate::release::operation::{LiveRevisions, PendingOperation};
 use crate::release::options::ReleaseOptions;
 use crate::release::plan::Fallback;
-use crate::resource::{Explanation, ReadyReason, ReleaseEvent};
+use crate::resource::{Explanation, ReadyReason, ReleaseEvent, Snapshot, Status};
 use crate::storage::{Consistency, Operation, Record, ReleaseStatus, RevisionMeta, Storage};
 
 /// The release's revisions, oldest first. They are listed only if the cache is not current.
 pub async fn refresh(ctx: &mut Context<'_>) -> Result<Vec<RevisionMeta>, Error> {
-    let is_new = !ctx.status.current().has_release() && !ctx.status.resource.observed().has_finalizer();
-    Ok(ctx.storage.refresh(if is_new { Consistency::Any } else { Consistency::MostRecent }).await?)
+    Ok(ctx.storage.refresh(consistency_for(ctx.status.current(), ctx.status.resource.observed())).await?)
+}
+
+/// The operator has written no record for a new resource, so the server's cache is recent enough.
+pub fn consistency_for(status: &Status, resource: &Snapshot) -> Consistency {
+    if status.has_release() || resource.has_finalizer() { Consistency::MostRecent } else { Consistency::Any }
 }
 
 /// Fails if Helm or the Go operator made the release from another chart, or if the tenant may not read it.

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use super::{crds, namespace, obstacles, preflight, records, run};
+use super::{crds, namespace, obstacles, preflight, prune, records, run};
 use crate::cluster::{ApiContext, ObjectId};
 use crate::digest::Digest;
 use crate::manifest::Object;
@@ -29,24 +29,32 @@ pub struct Candidate {
 }
 
 /// Marks the operator's own pending revision as failed. The plan asks for a new one only if that is no longer wanted.
-pub async fn fail_unwanted_pending(ctx: &mut Context<'_>) -> Result<(), Error> {
+pub async fn fail_unwanted_pending(ctx: &mut Context<'_>, desired: &Desired) -> Result<(), Error> {
     if let Some(latest) = ctx.storage.history().last()
         && latest.status.is_in_progress()
         && ctx.status.current().manifest_digest(latest.revision).is_some()
     {
+        // Without the chart, nothing could take the revision's place.
+        desired.loaded_chart()?;
         ctx.storage.set_status(latest.revision, ReleaseStatus::Failed).await?;
     }
     Ok(())
 }
 
 /// The dependency or rollout that a new revision must wait for, if there is one.
-pub fn wait_for_turn(ctx: &Context<'_>) -> Option<Wait> {
+pub fn wait_for_turn(ctx: &Context<'_>, desired: &Desired) -> Option<Wait> {
     let slot = match ctx.shared.rollout.queued(ctx.options.ownership.owner_id()) {
-        Some(queued) => queued,
+        // A queued release leaves the rollout if it is pinned meanwhile, or the new version is withdrawn.
+        Some(queued) if is_rollout(ctx, desired) => queued,
+        Some(_) => RolloutSlot::None,
         None if ctx.status.current().rollout_slot() == Some(ctx.options.watch.digest) => RolloutSlot::Held,
         None => RolloutSlot::None,
     };
     plan::wait_before_render(ctx.request.unready_dependency.as_ref(), slot)
+}
+
+pub fn is_rollout(ctx: &Context<'_>, desired: &Desired) -> bool {
+    plan::is_rollout(&ctx.storage.history(), desired.inputs.watch, ctx.options.settings.chart_version.as_ref())
 }
 
 /// Renders the chart with the generated values that the plan asks for.
@@ -94,6 +102,7 @@ pub async fn prepare(
 
     let mut operation = records::new_operation(ctx, record, rendered.objects).await?;
     operation.absent.extend(rendered.absent);
+    prune::note_moved_crds(&mut operation, desired, ctx.status.current(), &ctx.renderer.catalog());
     if let Some(unavailable) = rendered.missed_api
         && operation.drops_objects()
     {
@@ -127,12 +136,14 @@ pub fn new_state(
     let progress = Progress { preexisting: preexisting.unwrap_or_default(), ..Progress::start(new.reason.as_str()) };
     RevisionState {
         inputs: desired.inputs,
+        chart: desired.chart.id().cloned().map(Box::new),
         operation: new.operation,
         salt: Digest::random(),
         dependencies: candidate.rendered.dependencies.clone(),
         used_values_from: !options.settings.values_from.is_empty(),
         baseline: Baseline::new(options.drift_config_digest),
         unpruned: Vec::new(),
+        moved_crds: Vec::new(),
         rendered_as: None,
         progress: Some(Box::new(progress)),
         failure: candidate.latest.as_ref().and_then(|latest| carried_failure(latest, desired, trigger)),

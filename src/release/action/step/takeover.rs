@@ -44,7 +44,7 @@ pub async fn claim_copy(
             let operation = if record.is_install() { Operation::Install } else { Operation::Upgrade };
             let state = record.state.get_or_insert_default();
             state.operation = operation;
-            state.inputs = desired.inputs;
+            desired.record_in(state);
         }
         record.content_mut().namespace.clone_from(&desired.location.namespace);
         ctx.storage.store(&mut record).await?;

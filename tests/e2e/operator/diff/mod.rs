@@ -1,6 +1,7 @@
 //! `diff` must foretell what the operator does. Each test runs `diff`, lets the operator act, and compares the two.
 
 mod effects;
+mod fleet;
 mod output;
 
 use std::collections::BTreeSet;

@@ -1,9 +1,12 @@
 //! Decides which objects a prune removes, and which a rollback spares. These functions are pure.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
+
+use helm_chart::HelmVersion;
 
 use crate::cluster::{Catalog, ObjectId, ObjectRef};
 use crate::manifest::{self, Document, Object};
+use crate::release::desired::Desired;
 use crate::release::operation::{LiveRevisions, PendingOperation};
 use crate::release::ownership::DeletePolicy;
 use crate::resource::Status;
@@ -29,6 +32,7 @@ pub fn unwanted_objects(
     status: &Status,
     catalog: &Catalog,
     release_namespace: &str,
+    helm: HelmVersion,
 ) -> Vec<ObjectRef> {
     // An object that the chart has turned into a hook is still wanted.
     let hooks = manifest::resolve_stored(hooks, catalog, release_namespace);
@@ -37,7 +41,7 @@ pub fn unwanted_objects(
     let earlier = operation.earlier.objects().map(|object| object.reference.clone());
     let mut unwanted: Vec<ObjectRef> =
         earlier.chain(status.external_objects(catalog)).filter(|object| seen.insert(object.id)).collect();
-    sort_for_deletion(&mut unwanted, |object| object);
+    sort_for_deletion(&mut unwanted, helm, |object| object);
     unwanted
 }
 
@@ -52,8 +56,20 @@ pub fn disposition(operation: &PendingOperation, watch: &Watch, object: &ObjectR
         }
     }
     // A chart may have moved a CRD from its templates to `crds/`.
-    let stays = !watch.prune || is_preexisting || watch.chart.crds.includes(object);
+    let is_moved = operation.state.moved_crds.contains(&object.id)
+        || watch.chart.bundled().is_some_and(|chart| chart.crds.includes(object));
+    let stays = !watch.prune || is_preexisting || is_moved;
     Disposition::Remove(if stays { DeletePolicy::Leave } else { DeletePolicy::Delete })
+}
+
+/// Stores in the new revision which CRDs its chart has moved to `crds/`, if that chart may be gone by the prune.
+pub fn note_moved_crds(operation: &mut PendingOperation, desired: &Desired, status: &Status, catalog: &Catalog) {
+    let (Some(_), Ok(chart)) = (desired.chart.id(), desired.chart.loaded()) else { return };
+    let external = status.external_objects(catalog);
+    let known = operation.earlier.objects().map(|object| &object.reference).chain(&external);
+    let moved: BTreeSet<ObjectId> =
+        known.filter(|object| chart.crds.includes(object)).map(|object| object.id).collect();
+    operation.state.moved_crds = moved.into_iter().collect();
 }
 
 /// The revisions whose records must stay, so that `left` can be pruned later. A retry has the same objects as the try
@@ -73,10 +89,10 @@ pub fn revisions_holding(earlier: &LiveRevisions, mut left: HashSet<ObjectId>) -
 }
 
 /// Sorts into Helm's uninstall order.
-pub fn sort_for_deletion<T>(items: &mut [T], reference: impl Fn(&T) -> &ObjectRef) {
+pub fn sort_for_deletion<T>(items: &mut [T], helm: HelmVersion, reference: impl Fn(&T) -> &ObjectRef) {
     items.sort_by_cached_key(|item| {
         let kind = &reference(item).resource.kind;
-        (helm_chart::uninstall_order(kind), kind.clone())
+        (helm.uninstall_order(kind), kind.clone())
     });
 }
 

@@ -7,7 +7,8 @@ use std::path::Path;
 use helm_chart::{Chart, Dependency, yaml};
 use serde_json::Value;
 
-use super::{Error, Fetcher, Found, Wanted, open};
+use super::Error;
+use crate::repository::{Found, Locator, Wanted, check_version};
 
 /// Contents by path within a chart's folder.
 pub type Files = BTreeMap<String, Vec<u8>>;
@@ -25,40 +26,27 @@ pub struct Vendored {
     pub fetched: Files,
 }
 
-impl Found {
-    /// The chart's name, once it is known to be safe as the name of a folder and in a comment.
-    pub fn folder_name(&self) -> Result<&str, Error> {
-        folder_name(self.chart.name())
-    }
-}
-
-impl Fetcher {
+impl Vendored {
     /// Reaches the network only for what is missing.
-    pub async fn vendor(&mut self, found: &Found) -> Result<Vendored, Error> {
+    pub async fn new(found: &Found) -> Result<Self, Error> {
         let mut own = Files::new();
         flatten(&found.chart, "", &mut own)?;
         let mut fetched = Files::new();
-        let added = self.add_missing(found, "", &mut fetched, 0).await?;
+        let added = Self::add_missing(found, "", &mut fetched, 0).await?;
         let mut chart = load_files(own.iter().chain(&fetched))?;
         // A .helmignore has done its work by now. In a folder it would apply again, and to subcharts too.
         if file_count(&chart) < file_count(&found.chart) + added && own.remove(".helmignore").is_some() {
             chart = load_files(own.iter().chain(&fetched))?;
         }
-        Ok(Vendored { chart, own, fetched })
+        Ok(Self { chart, own, fetched })
     }
 
     /// Returns how many files the added charts hold.
-    async fn add_missing(
-        &mut self,
-        found: &Found,
-        prefix: &str,
-        files: &mut Files,
-        depth: usize,
-    ) -> Result<usize, Error> {
+    async fn add_missing(found: &Found, prefix: &str, files: &mut Files, depth: usize) -> Result<usize, Error> {
         let missing = found.chart.missing_dependencies();
         let mut added = BTreeMap::new();
         for dependency in found.chart.dependencies().iter().filter(|it| missing.contains(&it.name.as_str())) {
-            let result = Box::pin(self.add(found, dependency, prefix, files, depth)).await;
+            let result = Box::pin(Self::add(found, dependency, prefix, files, depth)).await;
             let (chart, name) = (found.chart.name().to_owned(), dependency.name.clone());
             let (path, count) = result.map_err(|source| Error::Dependency { chart, name, source: source.into() })?;
             // Two aliases may name one chart.
@@ -69,14 +57,13 @@ impl Fetcher {
 
     /// Returns where the dependency went, and how many files it holds.
     async fn add(
-        &mut self,
         parent: &Found,
         dependency: &Dependency,
         prefix: &str,
         files: &mut Files,
         depth: usize,
     ) -> Result<(String, usize), Error> {
-        let wanted = wanted(&parent.chart, dependency);
+        let wanted = wanted(&parent.chart, dependency)?;
         if let Some(relative) = dependency.repository.strip_prefix("file://") {
             // A downloaded chart must not be able to copy the user's folders into the project.
             let base = parent.folder.as_ref().ok_or(Error::NotVendored("an archive cannot refer to a folder"))?;
@@ -85,19 +72,29 @@ impl Fetcher {
             }
             let folder = base.join(relative);
             let local = Found { chart: Chart::load(&folder)?, folder: Some(folder) };
-            wanted.check(&local.chart, relative)?;
-            let path = format!("{prefix}charts/{}/", local.folder_name()?);
+            if !dependency.version.is_empty() {
+                check_version(&local.chart, &wanted, relative)?;
+            }
+            let path = format!("{prefix}charts/{}/", folder_name(local.chart.name())?);
             flatten(&local.chart, &path, files)?;
-            let count = file_count(&local.chart) + self.add_missing(&local, &path, files, depth + 1).await?;
+            let count = file_count(&local.chart) + Self::add_missing(&local, &path, files, depth + 1).await?;
             return Ok((path, count));
         }
         if dependency.repository.is_empty() {
             return Err(Error::NotVendored("it names no repository"));
         }
-        let archive = self.fetch_from(&dependency.repository, &dependency.name, &wanted).await?;
-        let chart = open(&archive, &dependency.name)?;
+        // A bare path would be taken for a folder of versions, which only `file://` may name here.
+        if !dependency.repository.contains("://")
+            && !dependency.repository.starts_with('@')
+            && !dependency.repository.starts_with("alias:")
+        {
+            return Err(Error::NotVendored("its repository is not a URL"));
+        }
+        let locator = Locator::default();
+        let package = locator.fetch(&dependency.repository, &dependency.name, &wanted).await?;
+        let chart = locator.open(&package).await?;
         let path = format!("{prefix}charts/{}.tgz", folder_name(&format!("{}-{}", chart.name(), chart.version()))?);
-        files.insert(path.clone(), archive);
+        files.insert(path.clone(), package.archive().unwrap_or_default().to_vec());
         Ok((path, file_count(&chart)))
     }
 }
@@ -120,7 +117,7 @@ pub fn load_files<'a>(files: impl IntoIterator<Item = (&'a String, &'a Vec<u8>)>
 }
 
 /// The version in the lock file, as long as the declaration still allows it.
-fn wanted(chart: &Chart, dependency: &Dependency) -> Wanted {
+fn wanted(chart: &Chart, dependency: &Dependency) -> Result<Wanted, Error> {
     let lock = chart.files().find(|(name, _)| matches!(*name, "Chart.lock" | "requirements.lock"));
     let lock = lock.and_then(|(_, bytes)| yaml::parse(&String::from_utf8_lossy(bytes)).ok()).unwrap_or(Value::Null);
     let entries =
@@ -128,7 +125,7 @@ fn wanted(chart: &Chart, dependency: &Dependency) -> Wanted {
     let allowed =
         |version: &&str| dependency.version.is_empty() || helm_chart::version_matches(&dependency.version, version);
     let locked = entries.filter_map(|entry| entry["version"].as_str()).find(allowed);
-    Wanted::new(locked.or(Some(&dependency.version)))
+    Ok(Wanted::or_newest(locked.or(Some(&dependency.version)))?)
 }
 
 fn flatten(chart: &Chart, prefix: &str, files: &mut Files) -> Result<(), Error> {
@@ -149,7 +146,8 @@ fn file_count(chart: &Chart) -> usize {
     chart.files().count() + chart.subcharts().map(file_count).sum::<usize>()
 }
 
-fn folder_name(name: &str) -> Result<&str, Error> {
+/// The name, once it is known to be safe as that of a folder and in a comment.
+pub fn folder_name(name: &str) -> Result<&str, Error> {
     // Helm passes over a subchart whose folder starts with a dot or an underscore.
     let is_odd = |c: char| c.is_control() || (c.is_whitespace() && c != ' ') || "/\\".contains(c);
     if name.is_empty() || name.starts_with(['.', '_']) || name.contains(is_odd) {

@@ -1,0 +1,134 @@
+//! Brings the schema of a CRD's `spec` up to date, and keeps what its author has added. These functions are pure.
+//!
+//! Nothing records what was generated. So a key, a type or a description counts as generated only if one of the charts at hand,
+//! the *bases*, would give the very same. All else is the author's.
+
+use serde_json::Value;
+
+const KEEPS_UNKNOWN: &str = "x-kubernetes-preserve-unknown-fields";
+const INT_OR_STRING: &str = "x-kubernetes-int-or-string";
+/// The keywords that say which types a key takes.
+const TYPE_KEYWORDS: [&str; 4] = ["type", "items", INT_OR_STRING, KEEPS_UNKNOWN];
+
+/// `path` names the schema in `risks`, which gets each change that could refuse an existing resource.
+pub fn merge(old: &Value, new: &Value, bases: &[&Value], path: &str, risks: &mut Vec<String>) -> Value {
+    let Some(mut merged) = old.as_object().cloned() else { return old.clone() };
+    let (old_type, new_type) = (type_of(old), type_of(new));
+    let is_wider = accepts_all_of(new_type, old_type);
+    let is_authors_type = is_wider && !bases.iter().any(|base| type_of(base) == old_type);
+    if old_type != new_type && !is_authors_type {
+        if !is_wider {
+            risks.push(format!("{path} takes {old_type} now, and would take only {new_type}"));
+        }
+        merged.retain(|keyword, _| !TYPE_KEYWORDS.contains(&keyword.as_str()));
+        merged
+            .extend(TYPE_KEYWORDS.iter().filter_map(|&keyword| Some((keyword.to_owned(), new.get(keyword)?.clone()))));
+        if new[KEEPS_UNKNOWN] != true {
+            merged.remove("properties");
+        }
+    }
+    let is_generated = |description| bases.iter().any(|base| base.get("description") == Some(description));
+    if let Some(description) = new.get("description").filter(|_| old.get("description").is_none_or(is_generated)) {
+        merged.insert("description".into(), description.clone());
+    }
+
+    // An object that prunes unknown keys hides values from the kind's users on purpose, so it gets and loses none.
+    let is_open = merged.get(KEEPS_UNKNOWN) == Some(&Value::Bool(true))
+        && merged.get("type").is_none_or(|name| name == "object")
+        && !merged.contains_key("additionalProperties");
+    let mut keys = merged.get("properties").and_then(Value::as_object).cloned().unwrap_or_default();
+    let has = |schema: &Value, name: &str| schema["properties"].get(name).is_some();
+    let is_dropped = |name: &str| !has(new, name) && bases.iter().any(|base| has(base, name));
+    keys.retain(|name, key| !(is_open && is_dropped(name) && looks_generated(key)));
+    for (name, new_key) in new["properties"].as_object().into_iter().flatten() {
+        let bases: Vec<_> = bases.iter().filter_map(|base| base["properties"].get(name)).collect();
+        match keys.get_mut(name) {
+            Some(key) => *key = merge(key, new_key, &bases, &format!("{path}.{name}"), risks),
+            None if is_open => drop(keys.insert(name.clone(), new_key.clone())),
+            None => {}
+        }
+    }
+    if keys.is_empty() {
+        merged
+            .retain(|keyword, value| keyword != "properties" || value.as_object().is_some_and(|keys| keys.is_empty()));
+    } else {
+        merged.insert("properties".into(), keys.into());
+    }
+    merged.into()
+}
+
+fn type_of(schema: &Value) -> &str {
+    match schema["type"].as_str() {
+        _ if schema[INT_OR_STRING] == true => "integer or string",
+        Some(name) => name,
+        None => "anything",
+    }
+}
+
+fn accepts_all_of(wider: &str, narrower: &str) -> bool {
+    matches!((wider, narrower), ("anything", _) | ("number", "integer") | ("integer or string", "integer" | "string"))
+}
+
+/// Whether a key has nothing in it that only an author would write.
+fn looks_generated(schema: &Value) -> bool {
+    let is_plain = |(keyword, value): (&String, &Value)| match keyword.as_str() {
+        "properties" => value.as_object().is_some_and(|keys| keys.values().all(looks_generated)),
+        "items" => looks_generated(value),
+        keyword => matches!(keyword, "description" | "nullable") || TYPE_KEYWORDS.contains(&keyword),
+    };
+    schema["nullable"] == true && schema.as_object().is_some_and(|keywords| keywords.iter().all(is_plain))
+}
+
+#[cfg(test)]
+mod tests {
+    use helm_chart::yaml;
+
+    use super::*;
+
+    /// Reads YAML in which `OPEN` stands for what a generated key with no type has.
+    fn schema(text: &str) -> Value {
+        yaml::parse(&text.replace("OPEN", &format!("nullable: true, {KEEPS_UNKNOWN}: true"))).unwrap()
+    }
+
+    #[test]
+    fn what_the_chart_says_is_brought_up_to_date_and_the_rest_stays() {
+        // The columns are the CRD, the old chart, the new chart, the result, and whether that needs --force.
+        let cases = [
+            ("{OPEN}", "{OPEN}", "{OPEN, properties: {a: {OPEN}}}", "{OPEN, properties: {a: {OPEN}}}", false),
+            ("{OPEN, properties: {a: {OPEN}}}", "{properties: {a: {}}}", "{OPEN}", "{OPEN}", false),
+            (
+                "{OPEN, properties: {a: {OPEN, enum: [1]}}}",
+                "{properties: {a: {}}}",
+                "{OPEN}",
+                "{OPEN, properties: {a: {OPEN, enum: [1]}}}",
+                false,
+            ),
+            ("{OPEN, properties: {own: {OPEN}}}", "{}", "{OPEN}", "{OPEN, properties: {own: {OPEN}}}", false),
+            ("{type: object}", "{OPEN}", "{OPEN, properties: {image: {OPEN}}}", "{type: object}", false),
+            ("{type: integer, minimum: 1}", "{OPEN}", "{OPEN}", "{type: integer, minimum: 1}", false),
+            ("{type: integer, nullable: true}", "{type: integer}", "{OPEN}", "{OPEN}", false),
+            ("{type: integer}", "{type: integer}", "{type: number}", "{type: number}", false),
+            ("{type: string}", "{type: string}", "{type: integer}", "{type: integer}", true),
+            ("{OPEN, properties: {a: {OPEN}}}", "{OPEN}", "{type: string}", "{type: string, nullable: true}", true),
+            (
+                "{OPEN, description: Old}",
+                "{description: Old}",
+                "{OPEN, description: New}",
+                "{OPEN, description: New}",
+                false,
+            ),
+            (
+                "{OPEN, description: Own}",
+                "{description: Old}",
+                "{OPEN, description: New}",
+                "{OPEN, description: Own}",
+                false,
+            ),
+        ];
+        for (old, base, new, expected, is_risky) in cases {
+            let mut risks = Vec::new();
+            let merged = merge(&schema(old), &schema(new), &[&schema(base), &schema(new)], "spec", &mut risks);
+            assert_eq!((merged, !risks.is_empty()), (schema(expected), is_risky), "{old} to {new}");
+        }
+    }
+}
