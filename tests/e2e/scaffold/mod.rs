@@ -5,10 +5,10 @@ mod bundle;
 mod commands;
 mod crd;
 mod deploy;
+mod guides;
 mod layout;
 mod rbac;
 mod sources;
-mod tutorial;
 mod update;
 
 use std::collections::BTreeMap;

@@ -1,4 +1,4 @@
-//! docs/tutorial.md, run as one shell session.
+//! The pages of the docs that walk through a task, each run as one shell session.
 
 use std::fs;
 
@@ -12,13 +12,22 @@ fn blocks<'a>(markdown: &'a str, language: &str) -> Vec<&'a str> {
 }
 
 #[test]
-fn the_commands_work_and_print_what_the_tutorial_shows() {
-    let tutorial = fs::read_to_string(repository("docs/tutorial.md")).unwrap();
-    let script = format!("trap 'jobs -p | xargs kill 2>/dev/null || true' EXIT\n{}", blocks(&tutorial, "sh").concat());
+fn the_tutorial_works() {
+    assert_prints_what_it_shows("docs/tutorial.md");
+}
+
+#[test]
+fn the_guide_to_upgrading_works() {
+    assert_prints_what_it_shows("docs/upgrading.md");
+}
+
+fn assert_prints_what_it_shows(path: &str) {
+    let page = fs::read_to_string(repository(path)).unwrap();
+    let script = format!("trap 'jobs -p | xargs kill 2>/dev/null || true' EXIT\n{}", blocks(&page, "sh").concat());
     let home = Project::empty("home");
     let printed = Cluster::shared().command("bash").args(["-euo", "pipefail", "-c", &script]).dir(&home.dir).run();
 
-    let shown = blocks(&tutorial, "text");
+    let shown = blocks(&page, "text");
     assert!(!shown.is_empty());
     let mut rest = printed.as_str();
     for line in shown.iter().flat_map(|block| block.lines()) {
