@@ -8,7 +8,7 @@ TARGET_DIR := $(abspath $(or $(CARGO_TARGET_DIR),target))
 # Setting HELM_OPERATOR uses that binary and builds none.
 ifndef HELM_OPERATOR
 HELM_OPERATOR := $(TARGET_DIR)/release/helm-operator
-check run rootfs bundle dist bench bench-inputs: build
+check run rootfs bundle dist bench bench-inputs bench-preview: build
 endif
 
 ##@ Develop helm-operator
@@ -48,6 +48,10 @@ bench: tools ## Measure under load. PEER=path adds another binary; ARGS goes to 
 .PHONY: bench-inputs
 bench-inputs: tools ## Measure each kind of input at its usual size and at ten times that.
 	PATH='$(CURDIR)/.tools/bin':"$$PATH" bench/inputs.py '$(HELM_OPERATOR)' $(ARGS)
+
+.PHONY: bench-preview
+bench-preview: tools ## Measure `diff --all` on 1,000 resources.
+	PATH='$(CURDIR)/.tools/bin':"$$PATH" bench/preview.py '$(HELM_OPERATOR)' $(ARGS)
 
 .PHONY: lint
 lint: ## Check the format of all code, lint it, and check the dependencies against deny.toml.
