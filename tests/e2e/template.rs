@@ -1,5 +1,6 @@
 //! The flags of `template`, against those of `helm template`. The `helm-chart` crate tests the rendering itself.
 
+use std::collections::BTreeSet;
 use std::fs;
 
 use tempfile::TempDir;
@@ -61,7 +62,6 @@ fn every_flag_does_what_it_does_in_helm() {
         "web chart --set port=http",
         "web chart --set port=http --skip-schema-validation",
         "web chart --set-literal text=[",
-        "web chart --set-literal text=[ --debug -s templates/facts.yaml",
     ] {
         for (helm, version) in HELMS {
             let ours = template(helm_operator(), &folder, arguments).args(["--helm-version", version]).output();
@@ -69,6 +69,17 @@ fn every_flag_does_what_it_does_in_helm() {
             assert_eq!((ours.code, ours.stdout), (theirs.code, theirs.stdout), "{helm} {arguments}: {}", ours.stderr);
         }
     }
+}
+
+#[test]
+fn debug_prints_the_templates_of_an_invalid_output() {
+    let folder = project();
+    // Helm prints them in another order each time.
+    let templates = |program| {
+        let printed = template(program, &folder, "web chart --set-literal text=[ --debug").output();
+        (printed.code, BTreeSet::from_iter(printed.stdout.split("---\n").map(|text| text.trim().to_owned())))
+    };
+    assert_eq!(templates(helm_operator()), templates(Cmd::new("helm")));
 }
 
 #[test]

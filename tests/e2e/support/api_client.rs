@@ -1,4 +1,4 @@
-//! Reads from the API server without `kubectl`, whose start-up would be most of the cost of polling.
+//! Talks to the API server without `kubectl`, whose start-up would be most of the cost of polling and of setting up.
 
 use std::fs;
 use std::io::{self, Read, Write};
@@ -39,18 +39,50 @@ impl ApiClient {
     /// Returns `None` for a 404.
     #[track_caller]
     pub fn get(&self, path: &str) -> Option<Value> {
+        self.send("GET", path, "Accept: application/json", "").map(parse)
+    }
+
+    /// Creates an object in the collection at `path`, and returns the reply.
+    #[track_caller]
+    pub fn create(&self, path: &str, object: &Value) -> Value {
+        let created = self.send("POST", path, "Content-Type: application/json", &object.to_string());
+        parse(created.unwrap_or_else(|| panic!("{path} does not exist")))
+    }
+
+    #[track_caller]
+    pub fn patch(&self, path: &str, merge_patch: &str) {
+        let path = format!("{path}?fieldManager=kubectl-patch");
+        let patched = self.send("PATCH", &path, "Content-Type: application/merge-patch+json", merge_patch);
+        assert!(patched.is_some(), "{path} does not exist");
+    }
+
+    /// Whether the discovery that kubectl and the operator read has this kind yet.
+    pub fn is_discoverable(&self, group: &str, kind: &str) -> bool {
+        let aggregated = "Accept: application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList";
+        let groups = parse(self.send("GET", "/apis", aggregated, "").unwrap());
+        let found = groups["items"].as_array().unwrap().iter().find(|item| item["metadata"]["name"] == group);
+        let resources = found.and_then(|group| group["versions"][0]["resources"].as_array());
+        resources.into_iter().flatten().any(|resource| resource["responseKind"]["kind"] == kind)
+    }
+
+    #[track_caller]
+    fn send(&self, method: &str, path: &str, header: &str, body: &str) -> Option<String> {
+        let headers = format!("Authorization: Bearer {}\r\n{header}\r\nContent-Length: {}", self.token, body.len());
         let mut server = self.connect().unwrap();
+        server.write_all(format!("{method} {path} HTTP/1.0\r\n{headers}\r\n\r\n{body}").as_bytes()).unwrap();
         let mut reply = String::new();
-        server
-            .write_all(format!("GET {path} HTTP/1.0\r\nAuthorization: Bearer {}\r\n\r\n", self.token).as_bytes())
-            .unwrap();
         server.read_to_string(&mut reply).unwrap();
         match reply.split(' ').nth(1) {
             Some("404") => None,
-            Some("200") => Some(serde_json::from_str(reply.split_once("\r\n\r\n").unwrap().1).unwrap()),
-            _ => panic!("GET {path}: {reply}"),
+            Some("200" | "201") => Some(reply.split_once("\r\n\r\n").unwrap().1.to_owned()),
+            _ => panic!("{method} {path}: {reply}"),
         }
     }
+}
+
+#[track_caller]
+fn parse(reply: String) -> Value {
+    serde_json::from_str(&reply).unwrap()
 }
 
 /// The path of `kind/name`, for the kinds that tests poll most.

@@ -84,18 +84,21 @@ impl Cluster {
     /// A kubeconfig with the rights of an existing service account.
     #[track_caller]
     pub fn service_account_kubeconfig(&self, namespace: &str, name: &str) -> PathBuf {
-        let token = self.kubectl(&format!("create token {name} -n {namespace}")).run();
+        let account = format!("/api/v1/namespaces/{namespace}/serviceaccounts/{name}");
+        let mut request = ApiClient::admin(self).create(&format!("{account}/token"), &json!({"spec": {}}));
+        let mut config = helm_chart::yaml::parse(&fs::read_to_string(self.kubeconfig()).unwrap()).unwrap();
+        config["users"][0]["user"]["token"] = request["status"]["token"].take();
         let path = self.dir.join(format!("{namespace}.{name}.kubeconfig"));
-        fs::copy(self.kubeconfig(), &path).unwrap();
-        self.kubectl(&format!("config set-credentials local --token {token}")).env("KUBECONFIG", &path).run();
+        fs::write(&path, helm_chart::yaml::to_string(&config)).unwrap();
         path
     }
 
-    /// Every request so far by `operator` or a service account, as `audit.k8s.io/v1` events.
-    pub fn audit_log(&self) -> Vec<Value> {
+    /// Every request so far by this user, as `audit.k8s.io/v1` events. Those of the admin are not logged.
+    pub fn audit_log(&self, user: &str) -> Vec<Value> {
         let log = fs::read_to_string(self.dir.join("audit.log")).unwrap();
-        // The last line may be half written.
-        log.lines().filter_map(|line| serde_json::from_str(line).ok()).collect()
+        // Parsing the lines of all other tests would be slow, and the last line may be half written.
+        let events = log.lines().filter(|line| line.contains(user)).filter_map(|line| serde_json::from_str(line).ok());
+        events.filter(|event: &Value| event["user"]["username"] == user).collect()
     }
 
     /// A command that runs as the cluster's admin.
@@ -115,7 +118,10 @@ impl Cluster {
     /// Applies CRDs, given as YAML or JSON, and waits until they are served.
     #[track_caller]
     pub fn install_crds(&self, manifest: impl Display) {
-        let names = self.kubectl("apply --server-side -o name -f -").stdin(manifest.to_string()).run();
+        let names = self
+            .kubectl("apply --server-side --force-conflicts --validate=false -o name -f -")
+            .stdin(manifest.to_string())
+            .run();
         // `kubectl wait` fails, rather than waits, while a new CRD has no conditions at all.
         wait_for("the CRDs are established", || {
             let waited = self.kubectl("wait --for=condition=Established").words(&names).output();
@@ -132,7 +138,7 @@ impl Cluster {
 
     #[track_caller]
     pub fn namespace_named(&self, name: &str) -> Namespace<'_> {
-        self.kubectl("create namespace").arg(name).run();
+        ApiClient::admin(self).create("/api/v1/namespaces", &json!({"metadata": {"name": name}}));
         Namespace { cluster: self, name: name.to_owned() }
     }
 
@@ -214,11 +220,15 @@ impl Namespace<'_> {
     /// Applies YAML or JSON.
     #[track_caller]
     pub fn apply(&self, manifest: impl Display) {
-        self.kubectl("apply -f -").stdin(manifest.to_string()).run();
+        // Reading the server's OpenAPI would be most of kubectl's work.
+        self.kubectl("apply --validate=false --openapi-patch=false -f -").stdin(manifest.to_string()).run();
     }
 
     #[track_caller]
     pub fn patch(&self, object: &str, merge_patch: impl Display) {
+        if let Some(path) = api_client::path(&self.name, object) {
+            return ApiClient::admin(self.cluster).patch(&path, &merge_patch.to_string());
+        }
         self.kubectl("patch --type=merge").args([object, "-p", &merge_patch.to_string()]).run();
     }
 

@@ -55,6 +55,8 @@ impl Cmd {
     pub fn new(program: impl AsRef<OsStr>) -> Self {
         let mut command = Command::new(program);
         command.env("PATH", search_path()).env("KUBECONFIG", "/nonexistent/kubeconfig");
+        // The control plane, kubectl and Helm take most of the tests' time, and much of that is garbage collection.
+        command.env("GOGC", "400");
         // The last three would carry the variables of `make test` into the Makefiles under test.
         for name in ["KUBERNETES_SERVICE_HOST", "WATCH_NAMESPACE", "HELM_NAMESPACE", "MAKEFLAGS", "MAKELEVEL", "ARGS"] {
             command.env_remove(name);

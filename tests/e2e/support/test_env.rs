@@ -10,7 +10,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use super::{AuditedRequest, Cluster, Cmd, Namespace, Process, eventually, wait_for};
+use super::{ApiClient, AuditedRequest, Cluster, Cmd, Namespace, Process, eventually, wait_for};
 
 const CR_VERBS: [&str; 7] = ["create", "delete", "get", "list", "patch", "update", "watch"];
 
@@ -45,7 +45,8 @@ impl<'a> TestEnv<'a> {
 
     pub fn in_namespace(namespace: Namespace<'a>, templates: &[&str]) -> Self {
         let cluster = namespace.cluster;
-        namespace.kubectl("create serviceaccount operator").run();
+        let accounts = format!("/api/v1/namespaces/{}/serviceaccounts", namespace.name);
+        ApiClient::admin(cluster).create(&accounts, &json!({"metadata": {"name": "operator"}}));
         let kubeconfig = cluster.service_account_kubeconfig(&namespace.name, "operator");
         let group = format!("{}.example.com", namespace.name);
         let env = Self { namespace, group, kubeconfig, dir: TempDir::new().unwrap(), serial: AtomicU32::new(0) };
@@ -84,24 +85,30 @@ impl<'a> TestEnv<'a> {
     fn bind_role(&self, kind: &str, account: &str, rules: Vec<Value>) {
         let api = "rbac.authorization.k8s.io";
         let name = format!("{}-grant-{}", self.name, self.serial.fetch_add(1, Ordering::Relaxed));
-        let question = format!(
-            "auth can-i {} {}",
-            rules[0]["verbs"][0].as_str().unwrap(),
-            rules[0]["resources"][0].as_str().unwrap()
-        );
+        let [group, resource, verb] = ["apiGroups", "resources", "verbs"].map(|key| rules[0][key][0].clone());
         let role = json!({"apiVersion": format!("{api}/v1"), "kind": kind, "metadata": {"name": name}, "rules": rules});
         let binding = json!({
             "apiVersion": format!("{api}/v1"), "kind": format!("{kind}Binding"), "metadata": {"name": name},
             "roleRef": {"apiGroup": api, "kind": kind, "name": name},
             "subjects": [{"kind": "ServiceAccount", "name": account, "namespace": self.name}],
         });
-        self.apply(json!({"apiVersion": "v1", "kind": "List", "items": [role, binding]}));
-        let user = format!("--as=system:serviceaccount:{}:{account}", self.name);
-        eventually("the role takes effect", || self.kubectl(&question).arg(&user).output().code == Some(0));
+        let server = ApiClient::admin(self.cluster);
+        let scope = if kind == "Role" { format!("/namespaces/{}", self.name) } else { String::new() };
+        let roles = format!("/apis/{api}/v1{scope}/{}", kind.to_lowercase());
+        server.create(&format!("{roles}s"), &role);
+        server.create(&format!("{roles}bindings"), &binding);
+        let question = json!({"spec": {
+            "user": format!("system:serviceaccount:{}:{account}", self.name),
+            "resourceAttributes": {"namespace": self.name, "group": group, "resource": resource, "verb": verb},
+        }});
+        let ask = || server.create("/apis/authorization.k8s.io/v1/subjectaccessreviews", &question);
+        eventually("the role takes effect", || ask()["status"]["allowed"] == true);
     }
 
     pub fn install_crd(&self, kind: &str, scope: &str) {
-        self.cluster.install_crds(self.crd(kind, scope));
+        let server = ApiClient::admin(self.cluster);
+        server.create("/apis/apiextensions.k8s.io/v1/customresourcedefinitions", &self.crd(kind, scope));
+        eventually("the kind is served", || server.is_discoverable(&self.group, kind));
     }
 
     pub fn crd(&self, kind: &str, scope: &str) -> Value {
@@ -316,8 +323,8 @@ impl<'a> TestEnv<'a> {
     /// The operator's requests so far, in the order of the audit log. Watches and Leases are left out.
     pub fn requests(&self) -> Vec<AuditedRequest> {
         let user = format!("system:serviceaccount:{}:operator", self.name);
-        let log = self.cluster.audit_log();
-        let own = log.iter().filter(|event| event["user"]["username"] == user).map(AuditedRequest::from_event);
+        let log = self.cluster.audit_log(&user);
+        let own = log.iter().map(AuditedRequest::from_event);
         own.filter(|request| request.verb != "watch" && request.resource != "leases").collect()
     }
 
