@@ -13,6 +13,7 @@ use super::render::Resources;
 use super::{Outcome, runtime};
 use crate::preview::{self, Charts, DryRuns, Forecaster};
 use crate::repository::Wanted;
+use crate::storage::Histories;
 use crate::watches::{Watch, WhatIf};
 
 /// The exit code for a failure. As with `kubectl diff`, 1 means that something would change.
@@ -58,7 +59,8 @@ async fn diff(args: &Args) -> Outcome {
     let watches = args.watches()?;
     let charts = Charts::in_cluster(&watches, &local.cluster.api).await;
     if args.all {
-        let forecaster = Forecaster { local: &local, charts: &charts, inputs: &[] };
+        let forecaster =
+            Forecaster { local: &local, charts: &charts, inputs: &[], histories: Some(Histories::default()) };
         return fleet::diff(
             &forecaster,
             &watches,
@@ -68,7 +70,7 @@ async fn diff(args: &Args) -> Outcome {
         .await;
     }
     let (inputs, proposals) = args.resources.load(&watches, local.cluster.api.default_namespace())?;
-    let forecaster = Forecaster { local: &local, charts: &charts, inputs: &inputs };
+    let forecaster = Forecaster { local: &local, charts: &charts, inputs: &inputs, histories: None };
     let mut differs = false;
     for proposal in &proposals {
         let forecast = forecaster.forecast(proposal, DryRuns::Send).await?;

@@ -21,7 +21,7 @@ use crate::redact::Redactor;
 use crate::release::plan::{self, Move};
 use crate::release::{self, Desired, Objects, ReleaseOptions, Renderer, TargetCluster, history, sources};
 use crate::resource::{Snapshot, Status};
-use crate::storage::{self, Location};
+use crate::storage::{self, Histories, Location};
 use crate::watches::LoadedChart;
 use crate::{json, manifest};
 use actions::Planner;
@@ -75,6 +75,8 @@ pub struct Forecaster<'a> {
     pub charts: &'a Charts,
     /// The Secrets and ConfigMaps among these count as applied already.
     pub inputs: &'a [Input],
+    /// With this, the records in the local cluster are listed once for each namespace, and not for each release.
+    pub histories: Option<Histories>,
 }
 
 impl Forecaster<'_> {
@@ -105,7 +107,7 @@ async fn read_sources(api: &Api, proposal: &Proposal, inputs: &[Input]) -> Resul
 }
 
 async fn predict(
-    &Forecaster { local, charts, .. }: &Forecaster<'_>,
+    Forecaster { local, charts, histories, .. }: &Forecaster<'_>,
     proposal: &Proposal,
     values_from: &Values,
     dry_runs: DryRuns,
@@ -126,7 +128,10 @@ async fn predict(
 
     let target = cluster::target(local, &proposal.namespace, options.location()).await?;
     let api = &target.cluster.api;
-    let history = storage::read_history(api, options.location()).await?;
+    let history = match histories {
+        Some(histories) if Arc::ptr_eq(&target, local) => histories.read(api, options.location()).await?,
+        _ => storage::read_history(api, options.location()).await?,
+    };
     let installed = match proposal.watch.chart.repository() {
         Some(_) => Installed::read(api, options.location(), &history).await?,
         None => Installed::default(),

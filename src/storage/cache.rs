@@ -175,6 +175,11 @@ pub(super) fn records_of(release: &Location) -> Query {
     secrets(Namespaces::One(release.namespace.clone()), format!("owner=helm,name={}", release.name))
 }
 
+/// The metadata of all records in a namespace.
+pub(super) fn records_in(namespace: &str) -> Query {
+    secrets(Namespaces::One(namespace.to_owned()), "owner=helm".into())
+}
+
 /// Keeps one release in the cache, for one custom resource.
 pub struct RecordSubscription {
     cache: Arc<RecordCache>,
