@@ -1,12 +1,14 @@
 //! Pins every hash that the operator stores in a record, a status or an object.
 //!
-//! The expected values are those of format version 1, and must never be updated. If one of these tests fails, the
-//! change would make the operator misread what earlier versions stored: it would upgrade releases whose inputs are the
-//! same, and so rotate their generated passwords. Restore the old input instead, with `#[serde(rename)]` if need be.
+//! The expected values are those of the version that first stored each hash, and must never be updated. If one of these
+//! tests fails, the change would make the operator misread what earlier versions stored: it would upgrade releases whose
+//! inputs are the same, and so rotate their generated passwords. Restore the old input instead, with `#[serde(rename)]` if
+//! need be.
 
 use std::collections::HashSet;
 use std::sync::Arc;
 
+use helm_chart::Values;
 use serde_json::json;
 
 use crate::charts::WantedChart;
@@ -18,7 +20,8 @@ use crate::release::action::step::hooks::RunId;
 use crate::release::deployed::status_digest;
 use crate::release::patch::drift_config_digest;
 use crate::release::{Desired, LookupResult};
-use crate::storage::{Content, HookEvent, Inputs, RevisionState, StoredHook, owner_id};
+use crate::sha256::Sha256;
+use crate::storage::{ChartId, Content, HookEvent, Inputs, RevisionState, StoredHook, owner_id};
 use crate::testing::{location, watch};
 use crate::watches::{Settings, Watch};
 
@@ -51,6 +54,26 @@ fn the_digest_of_a_releases_inputs() {
     let chart = WantedChart::Bundled(watch.chart.bundled().unwrap().clone());
     let desired = Desired::new(&watch, chart, location(), &values_from, &spec);
     assert_eq!(desired.inputs.content.to_string(), "dc46d6e31f9a359240b2a0d4e4430fb1");
+}
+
+#[test]
+fn the_digests_for_helm_4_and_for_a_chart_from_a_repository() {
+    let chart = json!({"name": "app", "repository": "oci://example.com", "version": "^1"});
+    let inputs = [3, 4].map(|helm| {
+        let id = ChartId { version: "1.0.0".into(), digest: Sha256::of(b"chart") };
+        let wanted = WantedChart::FromRepository { id, loaded: Err(String::new()) };
+        let watch = watch(json!({"chart": chart, "helmVersion": helm}));
+        let Inputs { content, watch } =
+            Desired::from_layers(&watch, wanted, location(), Values::new(), Values::new()).inputs;
+        format!("{content} {watch}")
+    });
+    assert_eq!(
+        inputs,
+        [
+            "091425bfe20d832a5c17e7c870cae2e1 63d4aee116dbfbfe2901db93225a8af4",
+            "0a8cd630f3fbc33c0a016011c9b9ac6d 613e507e8a0dd00aa66abe9d5de22f78"
+        ]
+    );
 }
 
 #[test]

@@ -79,55 +79,88 @@ pub enum Refusal {
 }
 
 pub fn choose(chart: &RepositoryChart, offered: Offered, release: Situation) -> Result<Choice, Refusal> {
-    let wanted = release.pin.unwrap_or(&chart.version);
     let required_digest = match release.pin {
         Some(pin) => check_pin(chart, pin)?,
         None => chart.version.digest,
     };
-    let admitted = |candidate: &&Candidate| wanted.admits(&candidate.version);
-    let current = release.installed.current.as_ref().filter(admitted);
-    let follows = chart.update == Update::Automatic && !release.is_deleted;
-    // A release holds on to a version that has failed, whatever the repository does. Giving it up would prune what the
-    // rollback has spared for the next try, and would let the rollout go on with further releases.
-    let is_ahead = |failed: &&Candidate| current.is_none_or(|current| follows && !is_newer(&current.version, failed));
-    let failed = release.installed.failed.as_ref().filter(admitted).filter(is_ahead);
-    let held = failed.or(current);
-    // A new version must not cut short an operation, which may be migrating data.
-    let may_advance = !release.installed.is_in_progress && (follows || current.is_none());
-
-    let version = match (offered.listing.and_then(|listing| listing.pick(wanted)), held) {
-        (Some(best), None) => best.version.as_str(),
-        (Some(best), Some(_)) if wanted.exact() == Some(&best.version) => &best.version,
-        (Some(best), Some(held)) if may_advance && is_newer(&best.version, held) => &best.version,
-        (_, Some(held)) => &held.version,
-        (None, None) => wanted.exact().ok_or(Refusal::NoVersion)?,
-    };
+    let admitted = Admitted::of(chart, release);
+    let version = admitted.pick_version(offered.listing)?;
 
     let entry = offered.listing.and_then(|listing| listing.entry(version));
     let listed = entry.and_then(|entry| entry.digest);
-    let of_version = [current, failed].into_iter().flatten().filter(|known| known.version == version);
-    let recorded: Vec<Sha256> = of_version.filter_map(|known| known.digest).collect();
+    let recorded = admitted.digests_of(version);
     let is_editable = chart.address.is_editable();
     let digest = required_digest.or(match (is_editable, recorded.last().copied()) {
         (true, Some(recorded)) if release.installed.is_in_progress => Some(recorded),
         (true, recorded) => listed.or(recorded),
         (false, _) => recorded.first().or(offered.first_loaded.get(version)).copied().or(listed),
     });
-    let wanted = Candidate { version: version.to_owned(), digest };
-    let may_stay = |held: &&Candidate| **held != wanted && required_digest.is_none();
+
     let is_installed = digest.is_some_and(|digest| recorded.contains(&digest));
     let is_followed_later = is_editable && required_digest.is_none();
     let mismatch = match listed.filter(|listed| Some(*listed) != digest) {
         Some(listed) if !is_followed_later => Some(Mismatch::RewrittenTo(listed)),
         _ => (is_installed && offered.listing.is_some() && entry.is_none()).then_some(Mismatch::Withdrawn),
     };
+    let wanted = Candidate { version: version.to_owned(), digest };
+    let may_stay = |held: &&Candidate| **held != wanted && required_digest.is_none();
     Ok(Choice {
         is_installed,
-        fallback: held.filter(may_stay).and_then(Candidate::id),
+        fallback: admitted.held().filter(may_stay).and_then(Candidate::id),
         latest: offered.listing.and_then(|listing| latest(chart, listing, release.installed)),
         mismatch,
         wanted,
     })
+}
+
+/// The versions in a release's records that its pin, or else `version`, still admits.
+struct Admitted<'a> {
+    wanted: &'a Wanted,
+    current: Option<&'a Candidate>,
+    /// A release holds on to a version that has failed, whatever the repository does. Giving it up would prune what the
+    /// rollback has spared for the next try, and would let the rollout go on with further releases.
+    failed: Option<&'a Candidate>,
+    /// Whether the release moves when a newer version is listed.
+    may_advance: bool,
+}
+
+impl<'a> Admitted<'a> {
+    fn of(chart: &'a RepositoryChart, release: Situation<'a>) -> Self {
+        let wanted = release.pin.unwrap_or(&chart.version);
+        let is_admitted = |candidate: &&Candidate| wanted.admits(&candidate.version);
+        let current = release.installed.current.as_ref().filter(is_admitted);
+        let follows = chart.update == Update::Automatic && !release.is_deleted;
+        let is_ahead =
+            |failed: &&Candidate| current.is_none_or(|current| follows && !is_newer(&current.version, failed));
+        Self {
+            wanted,
+            current,
+            failed: release.installed.failed.as_ref().filter(is_admitted).filter(is_ahead),
+            // A new version must not cut short an operation, which may be migrating data.
+            may_advance: !release.installed.is_in_progress && (follows || current.is_none()),
+        }
+    }
+
+    /// What the release keeps unless something newer replaces it.
+    fn held(&self) -> Option<&'a Candidate> {
+        self.failed.or(self.current)
+    }
+
+    fn pick_version(&self, listing: Option<&'a Listing>) -> Result<&'a str, Refusal> {
+        Ok(match (listing.and_then(|listing| listing.pick(self.wanted)), self.held()) {
+            (Some(best), None) => &best.version,
+            (Some(best), Some(_)) if self.wanted.exact() == Some(&best.version) => &best.version,
+            (Some(best), Some(held)) if self.may_advance && is_newer(&best.version, held) => &best.version,
+            (_, Some(held)) => &held.version,
+            (None, None) => self.wanted.exact().ok_or(Refusal::NoVersion)?,
+        })
+    }
+
+    /// That of the current revision comes first.
+    fn digests_of(&self, version: &str) -> Vec<Sha256> {
+        let of_version = [self.current, self.failed].into_iter().flatten().filter(|known| known.version == version);
+        of_version.filter_map(|known| known.digest).collect()
+    }
 }
 
 /// Returns the digest that the pinned version must have, if the pin or the watch names one.
