@@ -16,8 +16,9 @@ import tempfile
 import time
 from pathlib import Path
 
-from cluster import Cluster, run
 from inputs import GROUP, install_kind, operator, wait_for_outcome
+
+from cluster import Cluster, run
 
 ROOT = Path(__file__).resolve().parents[1]
 
