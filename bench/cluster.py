@@ -9,6 +9,7 @@ import re
 import socket
 import ssl
 import subprocess
+import tempfile
 import threading
 import time
 from collections import Counter
@@ -138,3 +139,15 @@ class Cluster:
                         entry["verb"],
                         (target.get("resource", ""), target.get("namespace", ""), target.get("name", "")),
                     )
+
+
+@contextlib.contextmanager
+def control_plane(prefix: str) -> Iterator[Cluster]:
+    """A throwaway control plane with no controllers, so that the benchmark has the CPU to itself."""
+    script = Path(__file__).resolve().parents[1] / "scripts/control-plane"
+    with tempfile.TemporaryDirectory(prefix=prefix) as folder:
+        try:
+            run(script, "up", folder, NO_CONTROLLERS="1")
+            yield Cluster(Path(folder))
+        finally:
+            run(script, "down", folder)

@@ -12,13 +12,11 @@ import json
 import os
 import subprocess
 import sys
-import tempfile
 import time
 from collections.abc import Callable, Iterator
-from pathlib import Path
 from typing import NamedTuple
 
-from cluster import Cluster, Failed, Json, run, usage
+from cluster import Cluster, Failed, Json, control_plane, run, usage
 
 GROUP = "inputs.example.com"
 PATIENCE = 600  # seconds
@@ -149,12 +147,7 @@ def main() -> int:
     parser.add_argument("--only", choices=INPUTS, action="append", help="measure only this input")
     split = sys.argv.index("--") if "--" in sys.argv else len(sys.argv)
     args = parser.parse_args(sys.argv[1:split])
-    control_plane = Path(__file__).resolve().parents[1] / "scripts/control-plane"
-    with contextlib.ExitStack() as cleanup:
-        folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="inputs-")))
-        cleanup.callback(run, control_plane, "down", folder)
-        run(control_plane, "up", folder, NO_CONTROLLERS="1")
-        cluster = Cluster(folder)
+    with control_plane("inputs-") as cluster:
         install_kind(cluster)
         for name in args.only or INPUTS:
             for count in (INPUTS[name].usual, 10 * INPUTS[name].usual):

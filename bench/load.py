@@ -22,23 +22,19 @@ import json
 import signal
 import subprocess
 import sys
-import tempfile
 from pathlib import Path
 
 from trial import COLUMNS, Trial
 
-from cluster import Cluster, Failed, Json, run
+from cluster import Failed, Json, control_plane
 
 
 def judge(binary: str, args: argparse.Namespace) -> Json:
     result: Json = {"binary": binary, "count": args.count, "phases": {}, "error": None}
-    control_plane, phase, trial = Path(__file__).resolve().parents[1] / "scripts/control-plane", "set-up", None
+    phase, trial = "set-up", None
     with contextlib.ExitStack() as cleanup:
-        folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="load-")))
-        cleanup.callback(run, control_plane, "down", folder)
         try:
-            run(control_plane, "up", folder, NO_CONTROLLERS="1")
-            trial = Trial(binary, args, Cluster(folder))
+            trial = Trial(binary, args, cleanup.enter_context(control_plane("load-")))
             cleanup.callback(trial.kill)
             trial.prepare()
             rounds = [f"again {number}" for number in range(2, args.rounds + 1)]

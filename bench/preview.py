@@ -6,19 +6,17 @@ provides the programs.
 """
 
 import argparse
-import contextlib
 import json
 import os
 import resource
 import subprocess
 import sys
-import tempfile
 import time
 from pathlib import Path
 
 from inputs import GROUP, install_kind, operator, wait_for_outcome
 
-from cluster import Cluster, run
+from cluster import Cluster, control_plane, run
 
 ROOT = Path(__file__).resolve().parents[1]
 
@@ -61,12 +59,7 @@ def main() -> int:
     parser.add_argument("binary", type=os.path.abspath)
     parser.add_argument("--count", type=int, default=1000, help="the number of resources")
     args = parser.parse_args()
-    control_plane = ROOT / "scripts/control-plane"
-    with contextlib.ExitStack() as cleanup:
-        folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="preview-")))
-        cleanup.callback(run, control_plane, "down", folder)
-        run(control_plane, "up", folder, NO_CONTROLLERS="1")
-        cluster = Cluster(folder)
+    with control_plane("preview-") as cluster:
         install_kind(cluster)
         publish(cluster)
         install(args.binary, cluster, args.count)
