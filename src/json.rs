@@ -90,6 +90,18 @@ pub fn whole_floats_to_integers(value: &mut Value) {
     }
 }
 
+/// Removes the keys whose values are null, at any depth.
+pub fn remove_nulls(value: &mut Value) {
+    match value {
+        Value::Array(items) => items.iter_mut().for_each(remove_nulls),
+        Value::Object(fields) => {
+            fields.retain(|_, value| !value.is_null());
+            fields.values_mut().for_each(remove_nulls);
+        }
+        _ => {}
+    }
+}
+
 /// The first few places where two versions of an object differ. It names fields and never their values.
 pub fn differences(from: &Value, to: &Value) -> String {
     fn collect(patch: &Value, path: &str, found: &mut Vec<String>) {

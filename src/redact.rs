@@ -204,19 +204,38 @@ impl Redactor {
         result
     }
 
+    /// The tree with every registered value masked, in its keys and numbers too.
+    pub fn tree(&self, value: Value) -> Value {
+        match value {
+            Value::String(text) => self.text(&text).into(),
+            Value::Number(number) if self.text(&number.to_string()).contains(MASK) => MASK.into(),
+            Value::Array(items) => items.into_iter().map(|item| self.tree(item)).collect(),
+            Value::Object(fields) => {
+                fields.into_iter().map(|(key, value)| (self.text(&key), self.tree(value))).collect()
+            }
+            other => other,
+        }
+    }
+
     /// The manifest with each Secret's values masked, there and wherever else they were put.
     pub fn manifest(&self, manifest: &str) -> String {
         let mut result = String::with_capacity(manifest.len());
+        // `toYaml` and patches break a long line at a space, and write a quote twice. Only the parsed text shows such a value.
+        let may_be_rewritten = self.secrets.iter().any(|it| it.contains([' ', '\'']) && !it.contains(['\n', '\\']));
         for document in manifest::split_documents(manifest) {
-            let objects =
-                if document.contains("Secret") { manifest::objects(document).unwrap_or_default() } else { Vec::new() };
-            if !objects.iter().any(|object| Raw(object).at(&["kind"]).text() == "Secret") {
-                result.push_str(&self.text(document));
+            let must_parse = may_be_rewritten || document.contains("Secret");
+            let objects = if must_parse { manifest::objects(document).unwrap_or_default() } else { Vec::new() };
+            let masked = self.text(document);
+            let is_rewritten = |object: &String| self.text(object).matches(MASK).count() > masked.matches(MASK).count();
+            let is_secret = |object: &String| Raw(object).at(&["kind"]).text() == "Secret";
+            if !objects.iter().any(|object| is_secret(object) || (may_be_rewritten && is_rewritten(object))) {
+                result.push_str(&masked);
                 continue;
             }
             for object in objects {
                 let mut tree = Raw(&object).parse().unwrap_or_default();
                 mask_secret(&mut tree);
+                let tree = self.tree(tree);
                 let source = manifest::source_of(document).unwrap_or_default();
                 result
                     .push_str(&self.text(&format!("---\n# Source: {source}\n{}\n", yaml::to_string(&tree).trim_end())));
@@ -248,6 +267,18 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+
+    #[test]
+    fn a_value_that_yaml_has_folded_or_quoted_is_masked() {
+        for secret in ["correct horse battery staple", "'hunter22"] {
+            let mut redactor = Redactor::default();
+            redactor.register_all(&secret.into());
+            let text = format!("{}: {secret}", "a".repeat(70));
+            let object = serde_json::json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "a"}, "a": format!("{text}'")});
+            let masked = redactor.manifest(&format!("---\n{}", yaml::to_string(&object)));
+            assert!(masked.contains(MASK) && !masked.contains("staple") && !masked.contains("hunter22"), "{masked}");
+        }
+    }
 
     #[test]
     fn a_value_is_hidden_in_every_form_and_place() {

@@ -23,7 +23,7 @@ use crate::release::{Desired, LookupResult};
 use crate::sha256::Sha256;
 use crate::storage::{ChartId, Content, HookEvent, Inputs, RevisionState, StoredHook, owner_id};
 use crate::testing::{location, watch};
-use crate::watches::{Settings, Watch};
+use crate::watches::{ResourceValues, Settings, Watch};
 
 fn watch_with_values() -> Arc<Watch> {
     watch(json!({"values": {"z": 1, "a": {"b": true}}, "overrideValues": {"image.tag": "v2"}}))
@@ -52,7 +52,7 @@ fn the_digest_of_a_releases_inputs() {
     let values_from = serde_json::from_str(r#"{"password": "p", "zeta": 0}"#).unwrap();
     let watch = watch_with_values();
     let chart = WantedChart::Bundled(watch.chart.bundled().unwrap().clone());
-    let desired = Desired::new(&watch, chart, location(), &values_from, &spec);
+    let desired = Desired::new(&watch, chart, location(), ResourceValues { values_from, spec, mapped: Values::new() });
     assert_eq!(desired.inputs.content.to_string(), "dc46d6e31f9a359240b2a0d4e4430fb1");
 }
 
@@ -63,8 +63,7 @@ fn the_digests_for_helm_4_and_for_a_chart_from_a_repository() {
         let id = ChartId { version: "1.0.0".into(), digest: Sha256::of(b"chart") };
         let wanted = WantedChart::FromRepository { id, loaded: Err(String::new()) };
         let watch = watch(json!({"chart": chart, "helmVersion": helm}));
-        let Inputs { content, watch } =
-            Desired::from_layers(&watch, wanted, location(), Values::new(), Values::new()).inputs;
+        let Inputs { content, watch } = Desired::new(&watch, wanted, location(), ResourceValues::default()).inputs;
         format!("{content} {watch}")
     });
     assert_eq!(
@@ -181,6 +180,6 @@ fn the_digest_of_what_a_lookup_returned() {
         json!({"name": "map", "namespace": "shop", "uid": "1", "resourceVersion": "7", "labels": {"b": "2"}});
     let object = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": {"a": "1"}});
     let mut result = LookupResult::default();
-    result.add(&ApiResource::well_known("v1", "ConfigMap"), &object);
+    result.add(&watch(json!({})), &ApiResource::well_known("v1", "ConfigMap"), &object);
     assert_eq!(result.digest(&HashSet::new()).to_string(), "679f7876becf65e128b99902f8c45c6d");
 }

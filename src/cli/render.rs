@@ -96,11 +96,11 @@ async fn render(args: &Args) -> Outcome {
         let values_from = proposal.values_from(&inputs, &mut Default::default())?;
         let chart = proposal.chart(&charts).await?;
         output += &if args.values {
-            values(proposal, &chart, &values_from)
+            values(proposal, &chart, &values_from)?
         } else {
             let helm = proposal.watch.helm_version;
             let capabilities = Capabilities::offline(helm, args.kube_version.as_deref(), &args.api_versions)?;
-            manifests(&proposal.render(&chart, &values_from, &capabilities)?)
+            manifests(&proposal.render(&chart, &values_from, &capabilities)?.0)
         };
     }
     print!("{output}");
@@ -114,7 +114,7 @@ fn manifests(rendered: &Rendered) -> String {
     crds.chain([rendered.manifest.clone()]).chain(hooks).collect()
 }
 
-fn values(proposal: &Proposal, chart: &WantedChart, values_from: &Values) -> String {
+fn values(proposal: &Proposal, chart: &WantedChart, values_from: &Values) -> Result<String, preview::Error> {
     /// Longer lines push their comment out, rather than every other line's.
     const COLUMN: usize = 48;
     let line = |line: preview::Line| match line.layer {
@@ -124,9 +124,6 @@ fn values(proposal: &Proposal, chart: &WantedChart, values_from: &Values) -> Str
         }
         None => line.text + "\n",
     };
-    format!(
-        "---\n# {}\n{}",
-        proposal.title,
-        preview::origins(proposal, chart, values_from).into_iter().map(line).collect::<String>()
-    )
+    let lines: String = preview::origins(proposal, chart, values_from)?.into_iter().map(line).collect();
+    Ok(format!("---\n# {}\n{lines}", proposal.title))
 }

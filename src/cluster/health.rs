@@ -62,7 +62,7 @@ impl HealthStatus {
         Self { health, message: message.into(), cause_at: 0 }
     }
 
-    fn of_object(health: Health, kind: &str, name: &str, cause: &str) -> Self {
+    pub(super) fn of_object(health: Health, kind: &str, name: &str, cause: &str) -> Self {
         let subject = format!("{kind} {name}: ");
         let cause_at = u32::try_from(subject.len()).unwrap_or(u32::MAX);
         Self { health, message: json::shorten(subject + cause, MAX_MESSAGE).into(), cause_at }

@@ -8,6 +8,7 @@ pub mod credentials;
 mod discovery;
 mod error;
 pub mod event;
+pub mod expressions;
 #[cfg(test)]
 pub mod fake;
 mod fence;

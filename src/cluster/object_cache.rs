@@ -4,15 +4,18 @@
 
 #[cfg(test)]
 mod tests;
+mod tracker;
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
+use super::expressions::{self, ObjectExpressions, OutputResult};
 use super::summary::{Completion, Fingerprint, RawObject, Summary};
 use super::watcher::{SharedWatches, WatchHandle, WatchHandler, WatchState};
 use super::{Api, ApiResource, Namespaces, ObjectId, ObjectRef, Query, WatchScope};
 use crate::digest::Digest;
 use crate::sync::lock;
+use tracker::Tracker;
 
 pub trait OnChange: Send + Sync {
     fn on_change(&self, change: Change);
@@ -120,7 +123,7 @@ struct Slot {
     list_id: u32,
     /// Whether the watch has reported the entry's version. If so, a reply with a lower one was only slow to arrive.
     is_from_watch: bool,
-    subscribers: Vec<Subscriber>,
+    trackers: Vec<Tracker>,
 }
 
 impl Slot {
@@ -146,9 +149,24 @@ impl Slot {
     }
 
     fn notify(&self, change: Change) {
-        for subscriber in &self.subscribers {
-            subscriber.on_change(change);
+        for tracker in &self.trackers {
+            tracker.subscriber.on_change(change);
         }
+    }
+
+    /// Tells each release whose expressions give a new result, other than the one that has `requested` the object.
+    fn evaluate(&mut self, resource: &ApiResource, object: &RawObject, requested: Option<&Subscriber>) {
+        for tracker in &mut self.trackers {
+            if tracker.evaluate(resource, object, self.entry.resource_version)
+                && requested.is_none_or(|subscriber| !Arc::ptr_eq(subscriber, &tracker.subscriber))
+            {
+                tracker.subscriber.on_change(Change::Progress);
+            }
+        }
+    }
+
+    fn tracker(&self, subscriber: &Subscriber) -> Option<&Tracker> {
+        self.trackers.iter().find(|tracker| Arc::ptr_eq(&tracker.subscriber, subscriber))
     }
 }
 
@@ -204,13 +222,20 @@ pub struct TrackedObjects {
     cache: Arc<ObjectCache>,
     subscriber: Subscriber,
     role: Role,
+    expressions: Option<Arc<ObjectExpressions>>,
     /// Sorted by id, each with its watch.
     objects: Vec<(ObjectId, Option<Arc<WatchHandle>>)>,
 }
 
 impl TrackedObjects {
     pub fn new(cache: Arc<ObjectCache>, subscriber: Subscriber, role: Role) -> Self {
-        Self { cache, subscriber, role, objects: Vec::new() }
+        Self { cache, subscriber, role, expressions: None, objects: Vec::new() }
+    }
+
+    /// Has a watch's expressions evaluated on each version of the objects that are tracked from now on.
+    pub fn evaluating(mut self, expressions: Option<Arc<ObjectExpressions>>) -> Self {
+        self.expressions = expressions;
+        self
     }
 
     /// Gives the object an entry in the cache. `namespace` is the one in its metadata.
@@ -230,14 +255,15 @@ impl TrackedObjects {
             watch_key,
             list_id: 0,
             is_from_watch: false,
-            subscribers: Vec::with_capacity(1),
+            trackers: Vec::with_capacity(1),
         };
         let slot = slots.entry(id).or_insert_with(new_slot);
         slot.watch_key = watch_key;
         match self.position(id) {
             Ok(at) => self.objects[at].1 = watch,
             Err(at) => {
-                slot.subscribers.push(self.subscriber.clone());
+                let expressions = self.expressions.clone().filter(|expressions| expressions.covers(resource));
+                slot.trackers.push(Tracker::new(self.subscriber.clone(), expressions));
                 self.objects.insert(at, (id, watch));
             }
         }
@@ -247,8 +273,8 @@ impl TrackedObjects {
         let mut slots = lock(self.cache.slots(self.role));
         for (id, _) in self.objects.extract_if(.., |(id, _)| !keep(*id)) {
             let Some(slot) = slots.get_mut(&id) else { continue };
-            slot.subscribers.retain(|subscriber| !Arc::ptr_eq(subscriber, &self.subscriber));
-            if slot.subscribers.is_empty() {
+            slot.trackers.retain(|tracker| !Arc::ptr_eq(&tracker.subscriber, &self.subscriber));
+            if slot.trackers.is_empty() {
                 slots.remove(&id);
             }
         }
@@ -273,7 +299,18 @@ impl TrackedObjects {
 
     /// The last that was seen of the object, which may be out of date.
     pub fn last_seen(&self, id: ObjectId) -> CacheEntry {
-        lock(self.cache.slots(self.role)).get(&id).map(|slot| slot.entry.clone()).unwrap_or_default()
+        let view = |slot: &Slot| match slot.tracker(&self.subscriber) {
+            Some(tracker) => tracker.view(&slot.entry),
+            None => slot.entry.clone(),
+        };
+        lock(self.cache.slots(self.role)).get(&id).map(view).unwrap_or_default()
+    }
+
+    /// What the watch's outputs gave when these objects were last seen.
+    pub fn outputs(&self, ids: impl Iterator<Item = ObjectId>) -> Vec<OutputResult> {
+        let slots = lock(self.cache.slots(self.role));
+        let existing = ids.filter_map(|id| slots.get(&id)).filter(|slot| !slot.entry.object.is_gone());
+        existing.filter_map(|slot| slot.tracker(&self.subscriber)).flat_map(Tracker::outputs).cloned().collect()
     }
 
     /// Like `last_seen`, but `Unknown` unless a live watch keeps the entry current.
@@ -287,8 +324,9 @@ impl TrackedObjects {
         let summary = summarize(reply, &object.resource, self.role);
         if let Some(slot) = lock(self.cache.slots(self.role)).get_mut(&object.id) {
             slot.cache_reply(reply.metadata.version(), summary.clone());
+            slot.evaluate(&object.resource, reply, Some(&self.subscriber));
         }
-        summary
+        expressions::judged(summary, self.expressions.as_deref(), &object.resource, reply)
     }
 
     /// Caches a 404, unless the entry has changed since it had `resource_version`, when the request was sent.
@@ -373,6 +411,7 @@ impl WatchHandler for ObjectHandler {
             slot.list_id = self.list_id;
             let summary = summarize(object, &self.resource, self.role);
             slot.update_and_notify(object.metadata.version(), CachedObject::Present(summary));
+            slot.evaluate(&self.resource, object, None);
         });
     }
 

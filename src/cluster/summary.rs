@@ -161,8 +161,8 @@ pub struct RawObject<'a> {
 impl<'a> RawObject<'a> {
     pub fn parse(object: &'a [u8]) -> serde_json::Result<Self> {
         check_decoded_size(object)?;
-        let mut fields: BTreeMap<String, &RawValue> = serde_json::from_slice(object)?;
-        let metadata = serde_json::from_str(fields.remove("metadata").map_or("{}", RawValue::get))?;
+        let fields: BTreeMap<String, &RawValue> = serde_json::from_slice(object)?;
+        let metadata = serde_json::from_str(fields.get("metadata").map_or("{}", |raw| raw.get()))?;
         Ok(Self { metadata, fields })
     }
 
@@ -185,16 +185,16 @@ impl<'a> RawObject<'a> {
         Completion::of(resource, self.field("status"))
     }
 
-    fn field(&self, name: &str) -> &str {
+    /// The JSON of a top-level field.
+    pub fn field(&self, name: &str) -> &str {
         self.fields.get(name).map_or("null", |raw| raw.get())
     }
 
     fn fingerprint(&self) -> Fingerprint {
         let mut hasher = Hasher::new();
         // Items of a list come without their apiVersion and kind.
-        for (name, value) in
-            self.fields.iter().filter(|(name, _)| !["apiVersion", "kind", "status"].contains(&name.as_str()))
-        {
+        let left_out = ["apiVersion", "kind", "metadata", "status"];
+        for (name, value) in self.fields.iter().filter(|(name, _)| !left_out.contains(&name.as_str())) {
             hasher.part(name);
             hasher.part(value.get());
         }

@@ -7,7 +7,9 @@ use super::report::{Lifecycle, MAX_MESSAGE, Report, go_operator_reason};
 use crate::cluster::health::Health;
 use crate::json;
 use crate::release::{DriftReport, ErrorClass, Outcome, WaitReason};
-use crate::resource::{ConditionType, Conditions, DRIFTED, Explanation, Readiness, ReadyReason, Status, Synced};
+use crate::resource::{
+    ConditionType, Conditions, DRIFTED, Explanation, Readiness, ReadyReason, Status, Synced, Tested,
+};
 use crate::storage::Failure;
 use crate::watches::{PREFIX, Settings};
 
@@ -107,16 +109,22 @@ fn ready_from_objects(drift: &DriftReport) -> Ready {
     }
     let health = drift.health.health;
     let message = drift.health.message();
-    match health {
-        Health::Healthy => Ready::new(
+    match (health, &drift.required_tests) {
+        (Health::Healthy, Some(Tested::Unknown(why))) => {
+            Ready::new(Readiness::Reconciling, Health::Progressing, ReadyReason::WaitingForTests, why)
+        }
+        (Health::Healthy, Some(Tested::Failed(why))) => {
+            Ready::new(Readiness::Stalled, Health::Degraded, ReadyReason::TestsFailed, why)
+        }
+        (Health::Healthy, _) => Ready::new(
             Readiness::Ready,
             health,
             ReadyReason::Healthy,
             format!("revision {} is deployed and healthy", drift.revision),
         ),
-        Health::Progressing => Ready::new(Readiness::Reconciling, health, ReadyReason::Progressing, message),
-        Health::Suspended => Ready::new(Readiness::Paused, health, ReadyReason::Suspended, message),
-        Health::Degraded => Ready::new(Readiness::Stalled, health, ReadyReason::Degraded, message),
+        (Health::Progressing, _) => Ready::new(Readiness::Reconciling, health, ReadyReason::Progressing, message),
+        (Health::Suspended, _) => Ready::new(Readiness::Paused, health, ReadyReason::Suspended, message),
+        (Health::Degraded, _) => Ready::new(Readiness::Stalled, health, ReadyReason::Degraded, message),
     }
 }
 

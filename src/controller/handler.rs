@@ -139,7 +139,8 @@ fn new_state(
     let mut state = ResourceState::new(Arc::new(Enqueuer { queue: controller.queue.clone(), key: key.clone() }));
     // At start-up every release subscribes before the records are listed, so that one list serves them all.
     if origin == Origin::FirstList && location.cluster.is_none() {
-        state.release = Some(ReleaseCache::new(manager.local.clone(), location, state.subscriber.clone()));
+        state.release =
+            Some(ReleaseCache::new(controller.watch(), manager.local.clone(), location, state.subscriber.clone()));
     }
     state
 }

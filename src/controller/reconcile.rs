@@ -80,7 +80,7 @@ impl Reconciler<'_> {
             Settings::new(self.controller.watch(), &metadata.namespace, &metadata.name, &metadata.annotations);
         tracing::Span::current().record("release", settings.release_name.as_str());
         let mut events = Recorder::new(&self.manager.local.cluster.api, &status.resource);
-        self.warn_once(&settings, edit_digest(metadata).short(), &events).await;
+        self.warn_once(&settings, edit_digest(self.controller.watch(), metadata).short(), &events).await;
 
         let lifecycle = Lifecycle::of(resource, status.current());
         let before = status.current().clone();

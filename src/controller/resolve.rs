@@ -95,7 +95,7 @@ impl<'a> Resolver<'a> {
     ) -> Result<Resolved, ResolveError> {
         let values = self.read_values_from(redactor).await?;
         let chart = self.find_chart(resource, cache).await?;
-        let desired = values.finish(self.controller.watch(), chart, &cache.location, &resource.spec).await?;
+        let desired = values.finish(self.controller.watch(), chart, &cache.location, resource).await?;
         let unready_dependency = if resource.is_deleted() {
             None
         } else {
@@ -142,7 +142,8 @@ impl<'a> Resolver<'a> {
         };
         // The old cache is dropped before the new one subscribes, because the two may share an entry for their records.
         slot.take_if(|cache| cache.location != location || !Arc::ptr_eq(&cache.target, &target));
-        Ok(slot.get_or_insert_with(|| ReleaseCache::new(target, location, self.subscriber.clone())))
+        let watch = self.controller.watch();
+        Ok(slot.get_or_insert_with(|| ReleaseCache::new(watch, target, location, self.subscriber.clone())))
     }
 
     async fn connect_remote(

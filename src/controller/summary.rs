@@ -57,7 +57,7 @@ impl ResourceSummary {
         Self {
             uid_hash: uid_hash(metadata),
             resource_version: metadata.version(),
-            edit_hash: edit_digest(metadata).short(),
+            edit_hash: edit_digest(watch, metadata).short(),
             status_hash: Digest::of_json(&(&resource.status, &metadata.finalizers)).short(),
             created_at: metadata.creation_timestamp.map_or(0, jiff::Timestamp::as_second),
             is_deleted: resource.is_deleted(),
@@ -91,10 +91,12 @@ pub fn uid_hash(metadata: &Metadata) -> u64 {
     Digest::of([&metadata.uid]).short()
 }
 
-/// Changes when the user edits the spec or one of the operator's annotations, or deletes the resource.
-pub fn edit_digest(metadata: &Metadata) -> Digest {
+/// Changes when the user edits the spec, one of the operator's annotations or what a mapping reads, or deletes the
+/// resource.
+pub fn edit_digest(watch: &Watch, metadata: &Metadata) -> Digest {
     let annotations: Vec<_> = metadata.annotations.iter().filter(|(name, _)| Settings::reads(name)).collect();
-    Digest::of_json(&(&metadata.uid, metadata.generation, metadata.deletion_timestamp, annotations))
+    let mapped = watch.metadata_for_mappings(metadata);
+    Digest::of_json(&(&metadata.uid, metadata.generation, metadata.deletion_timestamp, annotations, mapped))
 }
 
 impl StateLabel {

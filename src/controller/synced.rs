@@ -10,12 +10,13 @@ use crate::charts::{ChartSource, Installed, Situation, WantedChart};
 use crate::cluster::health::Health;
 use crate::digest::Digest;
 use crate::memory::MIB;
+use crate::release::outputs::{self, Outputs};
 use crate::release::plan::{self, Action, Observed, Trigger, Wanted};
 use crate::release::{Desired, ReleaseCache, deployed, patch};
 use crate::repository::Wanted as WantedVersion;
 use crate::resource::{ConditionType, Snapshot};
 use crate::storage::{ChartId, Inputs, Location, RevisionMeta, RevisionState};
-use crate::watches::{Settings, Watch, WatchedChart};
+use crate::watches::{Settings, TestPolicy, Watch, WatchedChart};
 
 /// The spec is parsed here on the shared thread and outside the memory budget. A larger one goes without the fast path.
 const MAX_SPEC: usize = 2 * MIB;
@@ -31,6 +32,9 @@ pub struct SyncedState {
     health_hash: u64,
     /// Covers `latestChartVersion` and the condition `ChartWarning`.
     chart_hash: u64,
+    outputs_hash: u64,
+    /// The short form of `status.release.outputs`, or 0.
+    outputs_digest: u64,
     pin: Option<Box<WantedVersion>>,
     /// The resource's own reconcile period, if it has one.
     pub period: Option<Duration>,
@@ -50,7 +54,11 @@ impl SyncedState {
             && status.is_true(ConditionType::Deployed)
             && resource.has_finalizer()
             && !resource.is_deleted();
-        if !(needs_only_caches && has_plain_settings && is_current && is_synced) {
+        let is_tested = match watch.tests {
+            TestPolicy::Skip => status.condition(ConditionType::Tested).is_none(),
+            TestPolicy::Report | TestPolicy::Require => status.is_true(ConditionType::Tested),
+        };
+        if !(needs_only_caches && has_plain_settings && is_current && is_synced && is_tested) {
             return None;
         }
         if resource.spec.memory_needed() > MAX_SPEC {
@@ -65,15 +73,18 @@ impl SyncedState {
                 WantedChart::FromRepository { id, loaded: Err(String::new()) }
             }
         };
+        let (spec, metadata) = (resource.spec.values().ok()?, watch.metadata_for_mappings(&resource.metadata));
+        let values = Desired::resource_values(watch, &chart, Values::new(), spec, &metadata).ok()?;
         Some(Self {
-            inputs: Desired::from_layers(watch, chart, location.clone(), Values::new(), resource.spec.values().ok()?)
-                .inputs,
+            inputs: Desired::new(watch, chart, location.clone(), values).inputs,
             revision,
             manifest_digest: status.manifest_digest(revision)?,
             status_digest: status.status_digest()?,
             drift_config_digest: patch::drift_config_digest(watch, &resource.metadata.uid, settings),
             health_hash: health_hash(status.health()?, &status.condition(ConditionType::Ready)?.message),
             chart_hash: chart_hash(status.latest_chart_version(), status.chart_warning()),
+            outputs_hash: outputs::hash(status.outputs()),
+            outputs_digest: status.outputs_digest().map_or(0, |digest| digest.short()),
             pin: settings.chart_version.clone().map(Box::new),
             period: settings.reconcile_period,
         })
@@ -94,7 +105,9 @@ impl SyncedState {
         }
         let state = history.last()?.state.as_deref()?;
         let health = cache.health_if_unchanged(state, self.drift_config_digest)?;
+        let outputs_digest = Outputs::of(watch, &cache.objects, state).digest(self.outputs_hash);
         let is_status_current = health_hash(health.health, health.message()) == self.health_hash
+            && outputs_digest.map_or(0, |digest| digest.short()) == self.outputs_digest
             && deployed::status_digest(watch, &[], self.manifest_digest, state) == self.status_digest;
         is_status_current.then_some(state)
     }

@@ -11,13 +11,16 @@ use crate::json::{self, Raw};
 use crate::memory::{self, KIB, Reservation, Share};
 use crate::redact::Redactor;
 use crate::release::{Desired, Error, sources};
-use crate::resource::Spec;
+use crate::resource::Snapshot;
 use crate::storage::Location;
 use crate::sync::offload_if;
 use crate::watches::{SourceKind, ValuesSource, Watch};
 
 /// A Secret or ConfigMap that is smaller than this is parsed in less time than a change of threads takes.
 const MAX_INLINE_SOURCE: usize = 8 * KIB;
+
+/// While a kind's API checks them, the values are also held merged, as variables of CEL, and as its results.
+const API_COPIES: usize = 3;
 
 pub struct ValuesMerger<'a> {
     memory: &'a Share,
@@ -68,12 +71,18 @@ impl<'a> ValuesMerger<'a> {
         watch: &Arc<Watch>,
         chart: WantedChart,
         location: &Location,
-        spec: &Spec,
+        resource: &Snapshot,
     ) -> Result<Desired, Error> {
-        let Self { values_from, mut reserved, .. } = self;
-        reserved.grow_by(spec.memory_needed()).context("read", "the spec")?;
-        let (watch, location, spec) = (watch.clone(), location.clone(), spec.clone());
-        let merge = move || spec.values().map(|spec| Desired::from_layers(&watch, chart, location, values_from, spec));
+        let Self { memory, values_from, mut reserved } = self;
+        reserved.grow_by(resource.spec.memory_needed()).context("read", "the spec")?;
+        let copies = if watch.api.is_some() { API_COPIES } else { 0 };
+        let _copies = memory.reserve(copies * reserved.bytes()).context("check", "the spec")?;
+        let (watch, location, spec) = (watch.clone(), location.clone(), resource.spec.clone());
+        let metadata = watch.metadata_for_mappings(&resource.metadata);
+        let merge = move || -> Result<Desired, Error> {
+            let values = Desired::resource_values(&watch, &chart, values_from, spec.values()?, &metadata)?;
+            Ok(Desired::new(&watch, chart, location, values))
+        };
         let desired = offload_if(memory::is_slow(reserved.bytes()), merge).await?;
         Ok(desired.holding(reserved))
     }

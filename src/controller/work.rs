@@ -17,13 +17,15 @@ use crate::digest::Digest;
 use crate::redact::Redactor;
 use crate::release::action::drift::{OnMissing, correct_drift};
 use crate::release::action::orphan::prepare_to_orphan;
+use crate::release::action::run_tests::run_tests;
+use crate::release::action::show_outputs::show_outputs;
 use crate::release::plan::{self, Trigger};
 use crate::release::{
     self, Context, Desired, Error, ErrorClass, Lookups, Outcome, ReleaseOptions, Request, Wait, WaitReason, history,
 };
 use crate::resource::{ChartStatus, ReadyReason, Recorder, ReleaseEvent, StatusWriter};
-use crate::storage::ChartId;
-use crate::watches::Settings;
+use crate::storage::{ChartId, Inputs};
+use crate::watches::{Settings, TestPolicy};
 
 /// Borrows what one reconcile needs to work on the release.
 pub struct ReleaseReconciler<'a> {
@@ -41,7 +43,7 @@ impl ReleaseReconciler<'_> {
     pub async fn run(self, state: &mut ResourceState, mut request: Request) -> (Report, Digest) {
         let Self { manager, controller, key, settings, lifecycle, status, events } = self;
         let resource = status.resource.observed();
-        let edit = edit_digest(&resource.metadata);
+        let edit = edit_digest(controller.watch(), &resource.metadata);
         let uid = resource.metadata.uid.clone();
         if lifecycle == Lifecycle::Deleted
             && plan::can_skip_remote_cluster(resource.installed_location().as_ref(), settings)
@@ -147,6 +149,7 @@ async fn work(
     let wanted = desired.map(|desired| desired.inputs);
     if lifecycle != Lifecycle::Deleted {
         look_after_deployed(ctx, &mut report, desired, lifecycle).await;
+        show_outputs_and_test(ctx, &mut report, wanted).await;
         let history = ctx.storage.history();
         report.failure = history::last_failure(&history).filter(|failure| Some(failure.inputs) == wanted).cloned();
     }
@@ -204,14 +207,26 @@ async fn look_after_deployed(
             Err(error) if desired.is_some() && report.result.is_ok() => {
                 report.result = Err(ReportedError::new(&error, lifecycle, &ctx.events.redactor));
             }
-            Err(_) if ctx.request.memory.shortfall().is_some() => {}
             // The status keeps the reason why the wanted revision is not deployed, which is what the user must fix.
-            Err(error) => {
-                tracing::warn!(error = ctx.events.redactor.text(&error.to_string()), "Cannot correct drift");
-                report.has_hidden_error = true;
-            }
+            Err(error) => log_and_retry(ctx, report, "Cannot correct drift", &error),
         }
         return;
+    }
+}
+
+/// Both are about the deployed revision, so they stay as they are while an operation is in progress.
+async fn show_outputs_and_test(ctx: &mut Context<'_>, report: &mut Report, wanted: Option<Inputs>) {
+    if report.drift.is_some()
+        && let Err(error) = Box::pin(show_outputs(ctx, wanted)).await
+    {
+        log_and_retry(ctx, report, "Cannot show the outputs", &error);
+    }
+    if ctx.options.watch.tests == TestPolicy::Skip {
+        ctx.status.set_tested(None);
+    } else if let Some(drift) = &mut report.drift
+        && let Err(error) = run_tests(ctx, drift).await
+    {
+        log_and_retry(ctx, report, "Cannot run the tests", &error);
     }
 }
 
@@ -227,11 +242,15 @@ async fn remove_owner_refs_if_asked(
     }
     match Box::pin(prepare_to_orphan(ctx)).await {
         Ok(()) => *orphaned_for = Some(edit_hash),
-        Err(_) if ctx.request.memory.shortfall().is_some() => {}
-        Err(error) => {
-            tracing::warn!(error = ctx.events.redactor.text(&error.to_string()), "Cannot remove ownerReferences");
-            report.has_hidden_error = true;
-        }
+        Err(error) => log_and_retry(ctx, report, "Cannot remove ownerReferences", &error),
+    }
+}
+
+/// For an error that the status does not show.
+fn log_and_retry(ctx: &Context<'_>, report: &mut Report, what: &str, error: &Error) {
+    if ctx.request.memory.shortfall().is_none() {
+        tracing::warn!(error = ctx.events.redactor.text(&error.to_string()), "{what}");
+        report.has_hidden_error = true;
     }
 }
 

@@ -138,7 +138,8 @@ async fn predict(
     };
     let chart = charts.wanted(&proposal.watch, &proposal.settings, &installed).await?;
     forecast.chart = chart.loaded().ok().cloned();
-    let desired = Desired::new(&proposal.watch, chart, options.location().clone(), values_from, &proposal.spec);
+    let values = proposal.values(&chart, values_from)?;
+    let desired = Desired::new(&proposal.watch, chart, options.location().clone(), values);
     let renderer = Renderer::new(&options, &target, api.clone(), Instant::now());
     let mut untracked = TrackedObjects::new(target.cluster.object_cache.clone(), Arc::new(()), Role::Managed);
     let objects = Objects::new(&options, &target.cluster, api.clone(), &mut untracked);

@@ -1,11 +1,12 @@
 //! Each value of a release, with the layer that it came from.
 
-use helm_chart::{Chart, Values};
+use helm_chart::Values;
 use serde_json::Value;
 
-use super::Proposal;
+use super::{Error, Proposal};
 use crate::charts::WantedChart;
 use crate::release::Desired;
+use crate::watches::all_defaults;
 use crate::{json, scaffold};
 
 /// One line of YAML: a key, with its value and that value's layer unless more keys follow beneath it.
@@ -15,33 +16,18 @@ pub struct Line {
 }
 
 /// The merged values as YAML. A list is one value, since layers replace it whole.
-pub fn origins(proposal: &Proposal, chart: &WantedChart, values_from: &Values) -> Vec<Line> {
-    let layers = Desired::layers(&proposal.watch, values_from, &proposal.spec);
+pub fn origins(proposal: &Proposal, chart: &WantedChart, values_from: &Values) -> Result<Vec<Line>, Error> {
+    let of_resource = proposal.values(chart, values_from).map_err(|error| proposal.error(error))?;
+    let layers = Desired::layers(&proposal.watch, &of_resource);
     let layers: Vec<_> = layers.into_iter().map(|(name, values)| (name, Value::Object(values.clone()))).collect();
-    let mut merged = chart.loaded().map(|chart| defaults(&chart.helm)).unwrap_or_default();
+    let mut merged = chart.loaded().map(|chart| all_defaults(&chart.helm)).unwrap_or_default();
     let defaults = Value::Object(merged.clone());
-    json::overlay(&mut merged, &proposal.desired(chart, values_from).values);
+    json::overlay(&mut merged, &proposal.desired(chart, of_resource).values);
 
     let mut lines = Vec::new();
     let layers: Vec<_> = layers.iter().map(|(name, values)| (*name, values)).collect();
     describe(&merged, &defaults, &layers, 0, &mut lines);
-    lines
-}
-
-/// The chart's values, over those of its subcharts.
-fn defaults(chart: &Chart) -> Values {
-    let mut values = Values::new();
-    for subchart in chart.subcharts() {
-        let declared = chart.dependencies().iter().filter(|dependency| dependency.name == subchart.name());
-        let mut keys: Vec<_> =
-            declared.map(|it| if it.alias.is_empty() { it.name.as_str() } else { &it.alias }).collect();
-        if keys.is_empty() {
-            keys.push(subchart.name());
-        }
-        values.extend(keys.into_iter().map(|key| (key.to_owned(), defaults(subchart).into())));
-    }
-    json::overlay(&mut values, chart.values());
-    values
+    Ok(lines)
 }
 
 fn describe(merged: &Values, defaults: &Value, layers: &[(&'static str, &Value)], depth: usize, lines: &mut Vec<Line>) {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use helm_chart::{Capabilities, Offline, Rendered, Values};
 use kube::core::SelectorExt;
+use serde_json::Value;
 
 use super::input::{Input, find};
 use super::{Charts, Error};
@@ -14,11 +15,11 @@ use crate::json;
 use crate::json::Raw;
 use crate::manifest::{self, Document};
 use crate::memory::Share;
+use crate::postrender::Matches;
 use crate::redact::Redactor;
 use crate::release::{self, Desired, sources};
 use crate::resource::Snapshot;
-use crate::storage::is_test_only;
-use crate::watches::{CrdPolicy, PREFIX, Settings, SourceKind, Watch};
+use crate::watches::{CrdPolicy, PREFIX, ResourceValues, Settings, SourceKind, Watch};
 
 /// The kinds of Kubernetes itself that have no namespace. This list stands in for discovery when there is no cluster.
 const CLUSTER_SCOPED: &str = "APIService CSIDriver ClusterRole ClusterRoleBinding CustomResourceDefinition FlowSchema \
@@ -34,6 +35,8 @@ pub struct Proposal {
     pub name: String,
     pub settings: Settings,
     pub spec: Values,
+    /// What mappings read of its metadata.
+    pub(super) metadata: Value,
     /// Whether the selector of any watch matches it. The operator ignores it otherwise.
     pub is_selected: bool,
     /// The resource itself, if it was read from the cluster and not from a file.
@@ -55,7 +58,7 @@ impl Proposal {
             let map = serde_json::from_value::<Option<BTreeMap<String, String>>>(object["metadata"][field].clone());
             map.map(Option::unwrap_or_default).map_err(|_| malformed())
         };
-        let snapshot = Snapshot::parse(&json::bytes(object)).map_err(|_| malformed())?;
+        let mut snapshot = Snapshot::parse(&json::bytes(object)).map_err(|_| malformed())?;
         let name = snapshot.metadata.name.clone();
         let namespace = snapshot.metadata.namespace.as_str();
         if name.is_empty() || !ObjectRef::is_segment(&name) || !ObjectRef::is_segment(namespace) {
@@ -70,11 +73,14 @@ impl Proposal {
             is_selected: serving.is_some(),
             watch: watch.clone(),
             spec: Values::new(),
+            metadata: Value::Null,
             live: None,
             namespace: if namespace.is_empty() { default_namespace } else { namespace }.to_owned(),
             name,
         };
         proposal.spec = snapshot.spec.values().map_err(|error| proposal.error(error))?;
+        snapshot.metadata.namespace.clone_from(&proposal.namespace);
+        proposal.metadata = watch.metadata_for_mappings(&snapshot.metadata);
         match proposal.settings.error.take() {
             Some(error) => Err(proposal.error(error)),
             None => Ok(Some(proposal)),
@@ -119,21 +125,33 @@ impl Proposal {
         charts.wanted(&self.watch, &self.settings, &Installed::default()).await.map_err(|error| self.error(error))
     }
 
-    pub fn desired(&self, chart: &WantedChart, values_from: &Values) -> Desired {
-        Desired::new(&self.watch, chart.clone(), self.settings.location(&self.namespace), values_from, &self.spec)
+    /// What the resource gives the chart.
+    pub fn values(&self, chart: &WantedChart, values_from: &Values) -> Result<ResourceValues, release::Error> {
+        Ok(Desired::resource_values(&self.watch, chart, values_from.clone(), self.spec.clone(), &self.metadata)?)
     }
 
-    /// Renders the first install with no cluster. Like the operator, it leaves out test hooks and applies the policy.
+    pub fn desired(&self, chart: &WantedChart, values: ResourceValues) -> Desired {
+        Desired::new(&self.watch, chart.clone(), self.settings.location(&self.namespace), values)
+    }
+
+    /// Renders the first install with no cluster. Like the operator, it applies the patches and the policy, and leaves out
+    /// the hooks that never run. It also returns which patches and images have matched.
     pub fn render(
         &self,
         chart: &WantedChart,
         values_from: &Values,
         capabilities: &Capabilities,
-    ) -> Result<Rendered, Error> {
-        let desired = self.desired(chart, values_from);
+    ) -> Result<(Rendered, Matches), Error> {
+        let desired = self.desired(chart, self.values(chart, values_from).map_err(|error| self.error(error))?);
         let mut rendered =
             desired.render(&desired.first_release(), capabilities, &Offline).map_err(|error| self.error(error))?;
-        rendered.hooks.retain(|hook| !is_test_only(&hook.events));
+        let mut matches = Matches::default();
+        if let Some(changes) = &self.watch.post_renderer {
+            let Rendered { manifest, hooks, .. } = &mut rendered;
+            let result = changes.run(manifest, hooks, &desired.location.namespace, &Share::default());
+            matches = release::Error::from_post_render(result).map_err(|error| self.error(error))?;
+        }
+        rendered.hooks.retain(|hook| self.watch.tests.runs(&hook.events));
         if self.watch.crds == CrdPolicy::Skip {
             rendered.crds.clear();
         }
@@ -153,7 +171,7 @@ impl Proposal {
             self.check_policy(document, is_namespaced(document), &desired.location.namespace)
                 .map_err(|error| self.error(error))?;
         }
-        Ok(rendered)
+        Ok((rendered, matches))
     }
 
     fn check_policy(

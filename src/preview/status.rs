@@ -7,6 +7,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::cluster;
+use crate::cluster::expressions::{ObjectExpressions, judged};
 use crate::cluster::health::Health;
 use crate::cluster::summary::{RawObject, Summary};
 use crate::cluster::{ApiContext, ApiResource, Cluster, ObjectRef, Write};
@@ -42,6 +43,11 @@ pub struct Detail {
     pub row: Row,
     pub release: Option<String>,
     pub last_error: Option<String>,
+    /// The message of the condition `Tested`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tests: Option<String>,
+    #[serde(skip_serializing_if = "json::Object::is_empty")]
+    pub outputs: json::Object,
     pub objects: Vec<ObjectRow>,
     pub history: Vec<Revision>,
     /// Why the objects and history are missing.
@@ -114,6 +120,8 @@ pub async fn detail(
         row: Row::of(resource, snapshot),
         release: snapshot.installed_location().map(|location| location.to_string()),
         last_error: error.map(|error| error.message.clone()),
+        tests: status.condition(ConditionType::Tested).map(|tested| tested.message.clone()),
+        outputs: status.outputs().clone(),
         objects: Vec::new(),
         history: Vec::new(),
         unreadable: None,
@@ -148,11 +156,12 @@ async fn add_release(
         orphan: metadata.annotation(&format!("{PREFIX}orphan")).eq_ignore_ascii_case("true"),
     };
     let ignore_differences = watch.map_or(&[][..], |watch| &watch.ignore_differences);
+    let expressions = watch.and_then(|watch| watch.expressions.as_deref());
     let builder = ObjectBuilder { ignore_differences, ownership: &ownership };
     let objects = IndexedObjects::from(objects);
     for object in objects.iter() {
         let expected = record.state.as_ref().and_then(|state| state.baseline.get(object.id()));
-        let comparison = compare(cluster, &builder, &MergeInput::unchanged(object, &objects)).await;
+        let comparison = compare(cluster, expressions, &builder, &MergeInput::unchanged(object, &objects)).await;
         detail.objects.push(object_row(object, comparison, expected));
     }
     Ok(())
@@ -194,12 +203,14 @@ struct Comparison {
 /// `None` if the object does not exist. A difference is confirmed by a dry run, if the user may ask for one.
 async fn compare(
     cluster: &Cluster,
+    expressions: Option<&ObjectExpressions>,
     builder: &ObjectBuilder<'_>,
     input: &MergeInput,
 ) -> Result<Option<Comparison>, Error> {
     let object = &input.object.reference;
     let Some(body) = cluster.api.get(object).await.context("read", object)? else { return Ok(None) };
-    let summary = RawObject::parse(&body).context("decode", object)?.summary(&object.resource);
+    let raw = RawObject::parse(&body).context("decode", object)?;
+    let summary = judged(raw.summary(&object.resource), expressions, &object.resource, &raw);
     let live: Value = serde_json::from_slice(&body).context("decode", object)?;
     let schema = cluster.schema(&object.resource).await;
     let mut wanted = builder.merged(input, &live, &schema);

@@ -52,10 +52,11 @@ impl DriftState {
 }
 
 impl ReleaseCache {
-    pub fn new(target: Arc<TargetCluster>, location: Location, subscriber: Subscriber) -> Self {
+    pub fn new(watch: &Watch, target: Arc<TargetCluster>, location: Location, subscriber: Subscriber) -> Self {
         Self {
             records: target.records.subscribe(&location, subscriber.clone()),
-            objects: TrackedObjects::new(target.cluster.object_cache.clone(), subscriber.clone(), Role::Managed),
+            objects: TrackedObjects::new(target.cluster.object_cache.clone(), subscriber.clone(), Role::Managed)
+                .evaluating(watch.expressions.clone()),
             target,
             location,
             subscriber,

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use helm_chart::{Capabilities, Host, Release, Rendered, Request, Values};
+use serde_json::Value;
 
 use super::error::Error;
 use crate::charts::WantedChart;
@@ -10,7 +11,7 @@ use crate::digest::Digest;
 use crate::json;
 use crate::memory::Reservation;
 use crate::storage::{Inputs, Location, RevisionState};
-use crate::watches::{LoadedChart, Watch, digest_for};
+use crate::watches::{ApiViolation, LoadedChart, ResourceValues, Watch, digest_for};
 
 #[derive(Clone)]
 pub struct Desired {
@@ -24,24 +25,32 @@ pub struct Desired {
 }
 
 impl Desired {
-    /// `values_from` holds the values of the annotation `values-from`, already merged in their order.
-    pub fn new(watch: &Watch, chart: WantedChart, location: Location, values_from: &Values, spec: &Values) -> Self {
-        Self::from_layers(watch, chart, location, values_from.clone(), spec.clone())
-    }
-
-    /// Like `new`, without a copy of any value of the resource.
-    pub fn from_layers(
+    /// What a resource gives the chart. `values_from` holds the values of the annotation `values-from`, already merged
+    /// in their order, and `metadata` is from `Watch::metadata_for_mappings`.
+    pub fn resource_values(
         watch: &Watch,
-        chart: WantedChart,
-        location: Location,
+        chart: &WantedChart,
         values_from: Values,
         spec: Values,
-    ) -> Self {
-        let mut values = values_from;
-        helm_chart::merge_values(&mut values, spec);
-        for (_, layer) in Self::layers(watch, &Values::new(), &Values::new()) {
-            json::overlay(&mut values, layer);
+        metadata: &Value,
+    ) -> Result<ResourceValues, ApiViolation> {
+        let Some(api) = &watch.api else { return Ok(ResourceValues { values_from, spec, mapped: Values::new() }) };
+        let values = api.values(values_from, spec, metadata)?;
+        // Nothing is rendered without the chart, and this runs again when it has arrived.
+        if let Ok(chart) = chart.loaded() {
+            api.check_types(&values, &watch.default_values, &chart.helm)?;
         }
+        Ok(values)
+    }
+
+    /// Merges the layers in the order of `layers`, without a copy of any value of the resource.
+    pub fn new(watch: &Watch, chart: WantedChart, location: Location, of_resource: ResourceValues) -> Self {
+        let mut values = watch.default_values.clone();
+        for layer in [of_resource.values_from, of_resource.spec, of_resource.mapped] {
+            helm_chart::merge_values(&mut values, layer);
+        }
+        json::overlay(&mut values, &watch.values);
+        json::overlay(&mut values, &watch.overrides.values);
         let (of_chart, of_watch) = match &chart {
             WantedChart::Bundled(chart) => (chart.helm.digest(), watch.digest),
             WantedChart::FromRepository { id, .. } => {
@@ -77,10 +86,12 @@ impl Desired {
     }
 
     /// The layers above the chart's own values, weakest first.
-    pub fn layers<'a>(watch: &'a Watch, values_from: &'a Values, spec: &'a Values) -> [(&'static str, &'a Values); 4] {
+    pub fn layers<'a>(watch: &'a Watch, of_resource: &'a ResourceValues) -> [(&'static str, &'a Values); 6] {
         [
-            ("values-from", values_from),
-            ("spec", spec),
+            ("defaultValues", &watch.default_values),
+            ("values-from", &of_resource.values_from),
+            ("spec", &of_resource.spec),
+            ("api.mappings", &of_resource.mapped),
             ("values", &watch.values),
             ("overrideValues", &watch.overrides.values),
         ]

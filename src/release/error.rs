@@ -3,12 +3,13 @@
 use std::time::Duration;
 
 use super::limits::OverLimit;
-use crate::cluster::{ApiError, ObjectRef, RequestError, Unavailable};
+use crate::cluster::{ApiContext, ApiError, ObjectRef, RequestError, Unavailable};
 use crate::manifest::{Document, InvalidManifest};
 use crate::memory::Shortage;
+use crate::postrender::{self, PatchFailed};
 use crate::resource::{InvalidSpec, ReadyReason};
 use crate::storage::{self, FailureCause, Location, TooLarge};
-use crate::watches::{AnnotationError, PREFIX, Violation};
+use crate::watches::{AnnotationError, ApiViolation, PREFIX, Violation};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -30,12 +31,16 @@ pub enum Error {
     Annotation(#[from] AnnotationError),
     #[error(transparent)]
     Spec(#[from] InvalidSpec),
+    #[error(transparent)]
+    KindApi(#[from] ApiViolation),
     #[error("{what} cannot be used: {why}")]
     Source { what: String, why: String },
     #[error("{0}")]
     ChartUnavailable(String),
     #[error(transparent)]
     Render(#[from] helm_chart::Error),
+    #[error(transparent)]
+    Patch(#[from] PatchFailed),
     #[error(transparent)]
     Manifest(#[from] InvalidManifest),
     #[error(transparent)]
@@ -116,6 +121,15 @@ impl Error {
         Self::Unserved { api_version: document.api_version.clone(), kind: document.kind.clone() }
     }
 
+    /// The result of a post-renderer, with its errors as those of a render.
+    pub fn from_post_render<T>(result: Result<T, postrender::Error>) -> Result<T, Self> {
+        match result {
+            Ok(done) => Ok(done),
+            Err(postrender::Error::Patch(failed)) => Err(failed.into()),
+            Err(postrender::Error::Memory(shortage)) => Ok(Err(shortage).context("patch", "the manifest")?),
+        }
+    }
+
     /// The failed request, if that is what this error is.
     pub fn request(&self) -> Option<&RequestError> {
         match self {
@@ -165,6 +179,8 @@ impl Error {
             | Self::Unhealthy { .. } => ErrorClass::NeedsClusterChange,
             Self::Annotation(_)
             | Self::Spec(_)
+            | Self::KindApi(_)
+            | Self::Patch(_)
             | Self::Source { .. }
             | Self::Render(_)
             | Self::Manifest(_)
@@ -180,8 +196,8 @@ impl Error {
     pub fn reason(&self) -> Option<ReadyReason> {
         Some(match self {
             Self::Annotation(_) => ReadyReason::AnnotationRefused,
-            Self::Spec(_) | Self::Source { .. } => ReadyReason::InvalidInput,
-            Self::Render(_) | Self::Manifest(_) => ReadyReason::RenderFailed,
+            Self::Spec(_) | Self::KindApi(_) | Self::Source { .. } => ReadyReason::InvalidInput,
+            Self::Render(_) | Self::Patch(_) | Self::Manifest(_) => ReadyReason::RenderFailed,
             Self::Policy { .. } => ReadyReason::PolicyRefused,
             Self::ReleaseNameInUse { .. } | Self::OwnershipConflict { .. } => ReadyReason::OwnershipConflict,
             Self::Moved { .. } => ReadyReason::LocationChanged,

@@ -8,6 +8,7 @@ use serde_json::Value;
 
 use super::error::Error;
 use super::target::TargetCluster;
+use crate::cluster::expressions::judged;
 use crate::cluster::health::Health;
 use crate::cluster::summary::RawObject;
 use crate::cluster::{
@@ -73,7 +74,7 @@ impl LookupResult {
         }
     }
 
-    pub fn add(&mut self, resource: &ApiResource, object: &Value) {
+    pub fn add(&mut self, watch: &Watch, resource: &ApiResource, object: &Value) {
         // Release records change with every revision.
         if object["type"] == "helm.sh/release.v1" {
             return;
@@ -82,8 +83,10 @@ impl LookupResult {
         let [namespace, name] = ["namespace", "name"].map(|key| json::text(&metadata[key]));
         let fields: Vec<_> = object.as_object().into_iter().flatten().filter(|(key, _)| *key != "metadata").collect();
         let stable_metadata = ["name", "uid", "labels", "annotations"].map(|key| &metadata[key]);
-        let is_healthy = RawObject::parse(&json::bytes(object))
-            .is_ok_and(|object| object.summary(resource).health.health == Health::Healthy);
+        let is_healthy = RawObject::parse(&json::bytes(object)).is_ok_and(|object| {
+            judged(object.summary(resource), watch.expressions.as_deref(), resource, &object).health.health
+                == Health::Healthy
+        });
         self.0.push(Found {
             id: ObjectId::new(resource.group(), &resource.kind, namespace, name),
             digest: Digest::of_json(&(fields, stable_metadata)),
@@ -199,10 +202,10 @@ impl LookupClient {
     async fn get(&self, object: ObjectRef) -> Result<Answer, ApiError> {
         let mut answer = self.nothing_found();
         let Some(body) = self.api.get(&object).await? else { return Ok(answer) };
-        let bytes = memory_to_digest(&body);
+        let (bytes, watch) = (memory_to_digest(&body), self.watch.clone());
         let digest = move || {
             let tree: Value = serde_json::from_slice(&body)?;
-            answer.result.add(&object.resource, &tree);
+            answer.result.add(&watch, &object.resource, &tree);
             Ok(Answer { json: json::string(&tree), ..answer })
         };
         self.memory().run(bytes, digest).await?
@@ -227,7 +230,7 @@ impl LookupClient {
             fields.insert("kind".into(), kind.as_str().into());
             json::map_at(&mut item, &["metadata"]).remove("managedFields");
             answer.memory.grow_by(2 * size_of::<Found>())?;
-            answer.result.add(&query.resource, &item);
+            answer.result.add(&self.watch, &query.resource, &item);
             if wanted == Wanted::Everything {
                 list.push(std::mem::replace(&mut separator, ",").as_bytes())?;
                 list.push(&json::bytes(&item))?;

@@ -24,6 +24,7 @@ mod objects;
 mod operation;
 mod options;
 mod outcome;
+pub mod outputs;
 mod ownership;
 pub mod patch;
 pub mod plan;

@@ -6,7 +6,7 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use crate::cluster::health::HealthStatus;
-use crate::resource::ReadyReason;
+use crate::resource::{ReadyReason, Tested};
 use crate::storage::{Failure, Inputs};
 
 /// Where a reconcile has left a release.
@@ -103,6 +103,8 @@ pub struct DriftReport {
     pub drift: Vec<String>,
     /// Why one of those differences could not be repaired.
     pub repair_failure: Option<String>,
-    /// When the next repair that is backing off may be tried.
+    /// What the tests have shown, if `Ready` depends on them.
+    pub required_tests: Option<Tested>,
+    /// When the next repair that is backing off may be tried, or a running test is read again.
     pub requeue_at: Option<Instant>,
 }

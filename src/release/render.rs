@@ -22,7 +22,7 @@ use crate::cluster::{Api, ApiContext, Catalog, ObjectId, Unavailable};
 use crate::manifest::{self, Document, Object, Parser};
 use crate::memory::Share;
 use crate::redact::Redactor;
-use crate::storage::{Content, Operation, Record, RecordedLookup, RenderDependencies, RevisionState, is_test_only};
+use crate::storage::{Content, Operation, Record, RecordedLookup, RenderDependencies, RevisionState};
 use secrets::{register_failed_render, register_looked_up};
 use templates::Output;
 
@@ -188,7 +188,7 @@ impl<'a> Renderer<'a> {
         crds: &[Document],
     ) -> Result<(Vec<Object>, Vec<Object>), Error> {
         let mut hooks = Vec::new();
-        for hook in content.hooks.iter().filter(|hook| !is_test_only(&hook.events)) {
+        for hook in content.hooks.iter().filter(|hook| self.options.watch.tests.runs(&hook.events)) {
             hooks.extend(self.parse(&hook.manifest, &hook.path).await?);
         }
         let defined: Vec<_> =

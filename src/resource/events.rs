@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 
 use super::CustomResource;
-use super::status::Explanation;
+use super::status::{Explanation, Tested};
 use crate::clock;
 use crate::cluster::event::{Event, EventType};
 use crate::cluster::{Api, ObjectRef};
@@ -46,6 +46,10 @@ pub enum ReleaseEvent<'a> {
     ServerWarning(&'a str),
     ChartWarning(&'a Explanation),
     DriftRepaired(&'a [String]),
+    /// The messages are redacted already.
+    OutputsFailed(&'a [String]),
+    /// The message is redacted already.
+    TestsEnded(&'a Tested),
     PostDeleteHookFailed(String),
     Uninstalled {
         release: &'a Location,
@@ -104,6 +108,7 @@ impl ReleaseEvent<'_> {
             Self::Deployed { .. }
             | Self::Adopted { .. }
             | Self::DriftRepaired(_)
+            | Self::TestsEnded(Tested::Passed(_))
             | Self::Uninstalled { .. }
             | Self::Orphaned { .. } => EventType::Normal,
             Self::InvalidAnnotation(_)
@@ -112,6 +117,8 @@ impl ReleaseEvent<'_> {
             | Self::RecordNotTrusted(_)
             | Self::PruneFailed(_)
             | Self::ServerWarning(_)
+            | Self::OutputsFailed(_)
+            | Self::TestsEnded(_)
             | Self::ChartWarning(_)
             | Self::PostDeleteHookFailed(_)
             | Self::ReconcileFailed(_) => EventType::Warning,
@@ -144,6 +151,8 @@ impl ReleaseEvent<'_> {
             Self::DriftRepaired(repairs) => {
                 ("DriftRepaired", format!("Repaired drift: {}", redactor.text(&repairs.join("; "))))
             }
+            Self::OutputsFailed(failures) => ("OutputFailed", failures.join("; ")),
+            Self::TestsEnded(tested) => return tested.why(),
             Self::PostDeleteHookFailed(error) => ("UninstallFailed", redactor.text(error)),
             Self::Uninstalled { release, .. } => {
                 ("Uninstalled", format!("Uninstalled release {release}: the resource was deleted"))
@@ -169,11 +178,13 @@ impl ReleaseEvent<'_> {
                 tracing::info!(repaired, "Reconciled release")
             }
             Self::ServerWarning(warning) => tracing::warn!(warning = redactor.text(warning), "The API server warns"),
+            Self::TestsEnded(tested) => tracing::info!(result = tested.why().message, "Tested release"),
             Self::Uninstalled { .. } => tracing::info!("Uninstalled release"),
             Self::Orphaned { .. } => tracing::info!("Orphaned release"),
             Self::ReconcileFailed(why) => tracing::error!(error = why.message, "Failed to reconcile release"),
             Self::OverrideInUse { .. }
             | Self::ChartWarning(_)
+            | Self::OutputsFailed(_)
             | Self::RecordNotTrusted(_)
             | Self::PruneFailed(_)
             | Self::PostDeleteHookFailed(_) => {}

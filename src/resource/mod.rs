@@ -7,8 +7,8 @@ mod status;
 
 pub use custom_resource::CustomResource;
 pub use events::{Recorder, ReleaseEvent};
-pub use snapshot::{InvalidSpec, RawResource, Snapshot, Spec};
+pub use snapshot::{InvalidSpec, RawResource, Snapshot};
 pub use status::{
     ChartStatus, ConditionType, Conditions, DRIFTED, Deployed, DeployedRelease, Explanation, ExternalObject,
-    MAX_EXTERNAL_BYTES, Readiness, ReadyReason, Status, StatusFallback, StatusWriter, Synced,
+    MAX_EXTERNAL_BYTES, Readiness, ReadyReason, Status, StatusFallback, StatusWriter, Synced, Tested,
 };

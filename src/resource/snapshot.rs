@@ -19,13 +19,14 @@ const LEGACY_FINALIZER: &str = "uninstall-helm-release";
 /// No field of a status of this length can be over its limit.
 const SMALL_STATUS: usize = 8 * KIB;
 /// The memory that each field of the status may take.
-const STATUS_LIMITS: [(&str, usize); 7] = [
+const STATUS_LIMITS: [(&str, usize); 8] = [
     ("conditions", 4 * MIB),
     ("deployedRelease", 4 * MIB),
     ("health", MIB),
     ("lastHandledReconcileAt", MIB),
     ("latestChartVersion", MIB),
     ("observedGeneration", MIB),
+    ("outputs", 4 * MIB),
     ("release", 16 * MIB),
 ];
 

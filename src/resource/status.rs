@@ -16,7 +16,7 @@ use serde::{Deserialize, Serialize};
 
 pub use parts::{
     ChartStatus, Condition, ConditionType, Conditions, DRIFTED, Deployed, DeployedRelease, Explanation, ExternalObject,
-    Readiness, Synced,
+    Readiness, Synced, Tested,
 };
 pub use reason::ReadyReason;
 pub use size::MAX_EXTERNAL_BYTES;
@@ -50,6 +50,8 @@ pub struct Status {
     latest_chart_version: Option<String>,
     #[serde(deserialize_with = "lenient::or_default", skip_serializing_if = "Option::is_none")]
     release: Option<ReleaseRef>,
+    #[serde(deserialize_with = "lenient::or_default", skip_serializing_if = "json::Object::is_empty")]
+    outputs: json::Object,
 }
 
 /// `status.release`: what the operator must still know if the release's records are deleted or forged.
@@ -75,6 +77,9 @@ struct ReleaseRef {
     /// A digest of what `deployedRelease` was built from, so that the record is read only when that changes.
     #[serde(rename = "described", deserialize_with = "lenient::or_default", skip_serializing_if = "Option::is_none")]
     status_digest: Option<Digest>,
+    /// A digest of `status.outputs` and of what they were masked from.
+    #[serde(rename = "outputs", deserialize_with = "lenient::or_default", skip_serializing_if = "Option::is_none")]
+    outputs_digest: Option<Digest>,
     /// The resource's generation that is deployed. It is set only while `Synced` cannot show that, in a rollout's queue.
     #[serde(deserialize_with = "lenient::or_default", skip_serializing_if = "Option::is_none")]
     generation: Option<i64>,
@@ -173,6 +178,14 @@ impl Status {
 
     pub fn status_digest(&self) -> Option<Digest> {
         self.release.as_ref()?.status_digest
+    }
+
+    pub fn outputs(&self) -> &json::Object {
+        &self.outputs
+    }
+
+    pub fn outputs_digest(&self) -> Option<Digest> {
+        self.release.as_ref()?.outputs_digest
     }
 
     /// Replaces the condition of the same type, so that conditions keep the order in which they first appeared.
@@ -288,6 +301,9 @@ impl StatusWriter {
         let generation = self.generation();
         self.status.set_readiness(generation, Readiness::Reconciling, Health::Progressing, &why);
         self.status.set(Condition::false_because(ConditionType::Synced, &why.into()).at_generation(Some(generation)));
+        if self.status.condition(ConditionType::Tested).is_some() {
+            self.set_tested(Some(&Tested::Unknown("the release is changing".into())));
+        }
     }
 
     /// Adds the finalizer, and saves the record's digest and its external objects. This must come before the record or
@@ -340,6 +356,19 @@ impl StatusWriter {
         self.release_mut().status_digest = deployed.status_digest;
     }
 
+    pub fn set_outputs(&mut self, outputs: json::Object, digest: Option<Digest>) {
+        self.status.outputs = outputs;
+        self.release_mut().outputs_digest = digest;
+    }
+
+    /// `None` removes the condition.
+    pub fn set_tested(&mut self, tested: Option<&Tested>) {
+        match tested {
+            Some(tested) => self.status.set(tested.condition().at_generation(Some(self.generation()))),
+            None => self.status.set_or_remove(ConditionType::Tested, None, None),
+        }
+    }
+
     pub fn set_chart(&mut self, chart: &ChartStatus) {
         self.status.latest_chart_version.clone_from(&chart.latest_version);
         self.status.set_or_remove(ConditionType::ChartWarning, chart.warning.as_ref(), None);
@@ -354,6 +383,8 @@ impl StatusWriter {
     pub fn set_uninstalled(&mut self) {
         self.status.deployed_release = None;
         self.status.release = None;
+        self.status.outputs.clear();
+        self.set_tested(None);
         self.status
             .set(Condition::false_because(ConditionType::Deployed, &Explanation::new("UninstallSuccessful", "")));
         for stale in [ConditionType::ReleaseFailed, ConditionType::Irreconcilable, ConditionType::Synced] {

@@ -145,7 +145,7 @@ impl Findings {
         if rendered.is_none() && helm == HelmVersion::V3 && render_as(HelmVersion::V4).is_some() {
             self.problem(file, "its chart needs Helm 4, so add `helmVersion: 4` to the watch");
         }
-        Some((proposal.watch.clone(), rendered?))
+        Some((proposal.watch.clone(), rendered?.0))
     }
 
     fn or_report<T>(&mut self, result: Result<T, preview::Error>) -> Option<T> {

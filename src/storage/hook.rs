@@ -36,7 +36,7 @@ pub struct LastRun {
     pub phase: String,
 }
 
-/// The values of `helm.sh/hook` that the operator runs. It never runs `test`.
+/// The values of `helm.sh/hook`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum HookEvent {
@@ -48,6 +48,7 @@ pub enum HookEvent {
     PostRollback,
     PreDelete,
     PostDelete,
+    Test,
 }
 
 /// The values of `helm.sh/hook-delete-policy`.
@@ -61,6 +62,10 @@ pub enum HookDeletePolicy {
 impl StoredHook {
     pub fn runs_on(&self, event: HookEvent) -> bool {
         self.events.iter().any(|name| name == event.as_str())
+    }
+
+    pub fn is_only_a_test(&self) -> bool {
+        self.events.iter().all(|name| name == HookEvent::Test.as_str())
     }
 
     pub fn has_policy(&self, policy: HookDeletePolicy) -> bool {
@@ -91,11 +96,6 @@ fn output_log_policies(manifest: &str) -> Vec<String> {
     list.split(',').map(|policy| policy.trim().to_lowercase()).collect()
 }
 
-/// Whether only `helm test` runs a hook with these events.
-pub fn is_test_only(events: &[String]) -> bool {
-    events.iter().all(|event| event == "test")
-}
-
 impl HookEvent {
     pub fn as_str(self) -> &'static str {
         match self {
@@ -107,6 +107,7 @@ impl HookEvent {
             Self::PostRollback => "post-rollback",
             Self::PreDelete => "pre-delete",
             Self::PostDelete => "post-delete",
+            Self::Test => "test",
         }
     }
 }

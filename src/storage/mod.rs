@@ -28,12 +28,12 @@ pub use chart::{ChartInfo, RecordedChart};
 pub use dependencies::{Awaited, LookupKey, RecordedLookup, RenderDependencies};
 pub use draw::Draw;
 pub use histories::Histories;
-pub use hook::{HookDeletePolicy, HookEvent, LastRun, StoredHook, is_test_only};
+pub use hook::{HookDeletePolicy, HookEvent, LastRun, StoredHook};
 pub use location::Location;
 pub use meta::{RecordOwner, ReleaseStatus, RevisionMeta, owner_id, owner_id_of};
 pub use record::{Content, Record, TooLarge};
 pub use state::{ChartId, Failure, FailureCause, HookRun, HookState, Inputs, Operation, Progress, RevisionState, Step};
-pub use state::{MAX_FAILURE_MESSAGE, StateTooLarge, check_state_fits};
+pub use state::{MAX_FAILURE_MESSAGE, StateTooLarge, TestRun, TestState, check_state_fits};
 
 use crate::cluster::summary::Metadata;
 use crate::cluster::{Api, ApiContext, ApiError, ObjectRef, Preconditions, Propagation, RequestError, Write};

@@ -161,6 +161,12 @@ impl Record {
         &self.content
     }
 
+    /// The hooks that may have left objects. Tests count only once the operator has run them.
+    pub fn hooks_that_ran(&self) -> impl Iterator<Item = &StoredHook> {
+        let was_tested = self.state.as_ref().is_some_and(|state| state.tests.is_some());
+        self.content().hooks.iter().filter(move |hook| was_tested || !hook.is_only_a_test())
+    }
+
     pub fn content_mut(&mut self) -> &mut Content {
         self.packed = None;
         Arc::make_mut(&mut self.content)

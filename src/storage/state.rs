@@ -63,6 +63,27 @@ pub struct RevisionState {
     /// The last failure. It is copied to the rollback and to the next try, so the latest record always has it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub failure: Option<Box<Failure>>,
+    /// `None` until the operator begins to test the deployed revision.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tests: Option<Box<TestRun>>,
+}
+
+/// The last run of a revision's test hooks.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct TestRun {
+    /// A digest of the `reconcile-at` token that the resource had. Another token asks for another run.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub request: Option<Digest>,
+    pub state: TestState,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum TestState {
+    Running(Progress),
+    /// With the number of test hooks.
+    Passed(usize),
+    Failed(String),
 }
 
 /// One version of a chart in a repository.
@@ -87,7 +108,7 @@ pub struct RenderedAs {
 pub struct Inputs {
     /// The digest of the chart, the merged values, and the release's name and namespace.
     pub content: Digest,
-    /// The digest of what does not come from the resource: the chart, `values`, `overrideValues`, `crds` and `helmVersion`.
+    /// The digest of what does not come from the resource: the chart, and the keys of the watch that affect a render.
     pub watch: Digest,
 }
 
@@ -271,6 +292,14 @@ struct Versioned<S> {
 }
 
 impl RevisionState {
+    /// The hooks that the revision is running, those of its operation or its tests.
+    pub fn running_hooks(&self) -> Option<&Progress> {
+        match self.tests.as_deref() {
+            Some(TestRun { state: TestState::Running(progress), .. }) if self.progress.is_none() => Some(progress),
+            _ => self.progress.as_deref(),
+        }
+    }
+
     /// `None` if Helm or the Go operator wrote the record last, or its format is newer. Such a record is adopted.
     pub fn read(metadata: &Metadata) -> Option<Self> {
         Self::read_with_size(metadata).map(|(state, _)| state)

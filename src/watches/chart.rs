@@ -5,10 +5,11 @@ use std::fmt;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use helm_chart::{Chart, CrdFile, HelmVersion};
+use helm_chart::{Chart, CrdFile, HelmVersion, Values};
 
 use super::{CrdPolicy, RepositoryChart};
 use crate::cluster::{ApiResource, Catalog, ObjectRef};
+use crate::json;
 use crate::manifest::{self, Document};
 
 /// The key `chart`.
@@ -65,6 +66,24 @@ pub(super) fn explain_load_error(chart: &Chart, error: &helm_chart::Error) -> St
     } else {
         error.report()
     }
+}
+
+/// The keys of a chart's values under which those of `subchart` stand: its aliases, or else its name.
+pub fn keys_of_subchart<'a>(chart: &'a Chart, subchart: &'a Chart) -> Vec<&'a str> {
+    let declared = chart.dependencies().iter().filter(|dependency| dependency.name == subchart.name());
+    let keys: Vec<_> = declared.map(|it| if it.alias.is_empty() { it.name.as_str() } else { &it.alias }).collect();
+    if keys.is_empty() { vec![subchart.name()] } else { keys }
+}
+
+/// The chart's values, over those of its subcharts.
+pub fn all_defaults(chart: &Chart) -> Values {
+    let mut values = Values::new();
+    for subchart in chart.subcharts() {
+        let keys = keys_of_subchart(chart, subchart).into_iter();
+        values.extend(keys.map(|key| (key.to_owned(), all_defaults(subchart).into())));
+    }
+    json::overlay(&mut values, chart.values());
+    values
 }
 
 pub struct LoadedChart {

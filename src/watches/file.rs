@@ -1,62 +1,22 @@
 //! Reads watches.yaml.
 
-use std::fmt::Display;
-use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
-use std::time::Duration;
 
-use helm_chart::{HelmVersion, Source, Values, yaml};
-use kube::core::Selector;
-use serde::de::DeserializeOwned;
+use helm_chart::{HelmVersion, yaml};
 use serde_json::Value;
 
-use super::chart::explain_load_error;
-use super::{
-    Grant, IgnoreRule, LoadedChart, RepositoryChart, Update, Watch, WatchedChart, digest_for, nearest, overrides,
-    parse_duration, selector,
-};
-use crate::cluster::{is_dns_label, is_dns_subdomain};
-use crate::json::{self, Object};
+use super::Watch;
+use super::entry::Entry;
+use crate::json::Object;
 use crate::repository::Wanted;
-
-/// Every key that is read. Any other gets a warning.
-pub(super) const KEYS: &[&str] = &[
-    "group",
-    "version",
-    "kind",
-    "chart",
-    "helmVersion",
-    "watchDependentResources",
-    "reconcilePeriod",
-    "selector",
-    "dryRunOption",
-    "overrideValues",
-    "values",
-    "maxHistory",
-    "timeout",
-    "wait",
-    "crds",
-    "selfHeal",
-    "prune",
-    "maxConcurrentUpgrades",
-    "ignoreDifferences",
-    "syncWaves",
-    "statusManifest",
-    "targetNamespace",
-    "createNamespace",
-    "serviceAccountName",
-    "policy",
-    "allow",
-];
 
 /// Something wrong with the file, and where.
 #[derive(Debug, thiserror::Error)]
 #[error("{}{}: {cause}", path.display(), line.map(|line| format!(":{line}")).unwrap_or_default())]
 pub struct Problem {
-    path: PathBuf,
-    line: Option<usize>,
-    cause: String,
+    pub(super) path: PathBuf,
+    pub(super) line: Option<usize>,
+    pub(super) cause: String,
 }
 
 /// Every problem that stops the file from loading.
@@ -96,10 +56,15 @@ fn all_or_none((loaded, problems): (Loaded, Vec<Problem>)) -> Result<Loaded, Pro
     if problems.is_empty() { Ok(loaded) } else { Err(Problems(problems)) }
 }
 
-fn read(path: &Path) -> Result<String, Problems> {
+pub(super) fn read(path: &Path) -> Result<String, Problems> {
     let unreadable = |cause: String| Problems(vec![Problem { path: path.into(), line: None, cause }]);
     let bytes = std::fs::read(path).map_err(|error| unreadable(format!("cannot read it: {error}")))?;
     yaml::decode(&bytes).map_err(|error| unreadable(error.to_string()))
+}
+
+/// The line of the value that `steps` lead to, or else of the nearest one on the way there.
+pub(super) fn line_near(text: &str, steps: &[&str]) -> Option<usize> {
+    (1..=steps.len()).rev().find_map(|length| yaml::line_of(text, &steps[..length]))
 }
 
 fn parse(path: &Path, text: &str, what_if: &WhatIf) -> Result<(Loaded, Vec<Problem>), Problems> {
@@ -130,7 +95,7 @@ fn parse(path: &Path, text: &str, what_if: &WhatIf) -> Result<(Loaded, Vec<Probl
         let entry = Entry { path, text, index: index.to_string(), fields: fields.as_object().unwrap_or(&empty) };
         loaded.warnings.extend(entry.unknown_keys());
         let same = |a: &Watch, b: &Watch| (&a.group, &a.version, &a.kind) == (&b.group, &b.version, &b.kind);
-        match entry.watch(what_if) {
+        match entry.watch(what_if, &mut loaded.warnings) {
             Ok(watch) if loaded.watches.iter().any(|earlier| same(earlier, &watch)) => {
                 problems.push(
                     entry.problem("kind", format!("duplicate GVK: {}, Kind={}", watch.api_version(), watch.kind)),
@@ -143,171 +108,10 @@ fn parse(path: &Path, text: &str, what_if: &WhatIf) -> Result<(Loaded, Vec<Probl
     Ok((loaded, problems))
 }
 
-struct Entry<'a> {
-    path: &'a Path,
-    text: &'a str,
-    index: String,
-    fields: &'a Object,
-}
-
-impl Entry<'_> {
-    fn watch(&self, what_if: &WhatIf) -> Result<Watch, Problem> {
-        let version = self.required("version")?;
-        let kind = self.required("kind")?;
-        let helm_version = what_if.helm_version.map_or_else(|| self.helm_version(), Ok)?;
-        let chart = self.chart(helm_version, what_if)?;
-        let allow: Vec<Grant> = self.get("allow")?.unwrap_or_default();
-        if allow.contains(&Grant::ChartVersion) && chart.repository().is_none() {
-            return Err(self.problem("allow", "chart-version needs `chart` to be a map with a repository of versions"));
-        }
-        let mut values = Value::Object(self.get("values")?.unwrap_or_default());
-        overrides::expand_strings(&mut values);
-        let values: Values = std::mem::take(json::map_at(&mut values, &[]));
-        let overrides = overrides::expand(&self.get("overrideValues")?.unwrap_or_default())
-            .map_err(|error| self.problem_at("overrideValues", Some(&error.key), &error))?;
-        let crds = self.get("crds")?.unwrap_or_default();
-        let keys = json::bytes(&(&values, &overrides.values, crds));
-        let digest = match &chart {
-            WatchedChart::Bundled { chart, .. } => digest_for(helm_version, &[&chart.helm.digest(), &keys]),
-            WatchedChart::Repository(chart) => digest_for(helm_version, &[chart.name.as_bytes(), &keys]),
-        };
-        // The Go operator has this key, so it is accepted. It has no effect, because `lookup` always asks the cluster.
-        self.text("dryRunOption")?;
-        Ok(Watch {
-            group: self.text("group")?.unwrap_or_default(),
-            version,
-            kind,
-            line: yaml::line_of(self.text, &[&self.index]).unwrap_or(1),
-            chart,
-            helm_version,
-            watch_dependents: self.get("watchDependentResources")?.unwrap_or(true),
-            reconcile_period: self.duration("reconcilePeriod")?,
-            selector: self.selector()?,
-            values,
-            overrides,
-            max_history: self.get("maxHistory")?.map_or(3, NonZeroUsize::get),
-            timeout: self.duration("timeout")?.unwrap_or(Duration::from_secs(300)),
-            wait: self.get("wait")?.unwrap_or(false),
-            crds,
-            self_heal: self.get("selfHeal")?.unwrap_or(true),
-            prune: self.get("prune")?.unwrap_or(true),
-            max_concurrent_upgrades: self.get("maxConcurrentUpgrades")?.map(NonZeroUsize::get),
-            ignore_differences: self.ignored()?,
-            sync_waves: self.get("syncWaves")?.unwrap_or(false),
-            status_manifest: self.get("statusManifest")?.unwrap_or_default(),
-            target_namespace: self.name("targetNamespace", is_dns_label)?,
-            create_namespace: self.get("createNamespace")?.unwrap_or(false),
-            service_account: self.name("serviceAccountName", is_dns_subdomain)?,
-            policy: self.get("policy")?,
-            allow,
-            digest,
-        })
-    }
-
-    fn helm_version(&self) -> Result<HelmVersion, Problem> {
-        let parse = |text: String| text.parse().map_err(|error| self.problem("helmVersion", error));
-        Ok(self.text("helmVersion")?.map(parse).transpose()?.unwrap_or_default())
-    }
-
-    fn chart(&self, helm: HelmVersion, what_if: &WhatIf) -> Result<WatchedChart, Problem> {
-        if let Some(Value::Object(fields)) = self.value("chart") {
-            let mut chart =
-                RepositoryChart::parse(fields).map_err(|error| self.problem_at("chart", Some(&error.key), &error))?;
-            if let Some(version) = &what_if.chart_version {
-                chart.version = version.clone();
-                chart.update = Update::Automatic;
-            }
-            return Ok(WatchedChart::Repository(Arc::new(chart)));
-        }
-        let path = PathBuf::from(self.required("chart")?);
-        let chart = Source::read(&path).and_then(|files| files.for_helm(helm).load_compressed());
-        let chart = chart.map_err(|error| self.problem("chart", error.report()))?;
-        chart.check().map_err(|error| self.problem("chart", explain_load_error(&chart, &error)))?;
-        Ok(WatchedChart::Bundled { path, chart: Arc::new(LoadedChart::new(chart)) })
-    }
-
-    /// Keys match in any case, as they do in Go's JSON decoder.
-    fn field(&self, key: &str) -> Option<(&String, &Value)> {
-        self.fields.iter().rfind(|(name, value)| name.eq_ignore_ascii_case(key) && !value.is_null())
-    }
-
-    fn value(&self, key: &str) -> Option<&Value> {
-        debug_assert!(KEYS.contains(&key), "{key} is missing from KEYS");
-        self.field(key).map(|(_, value)| value)
-    }
-
-    fn get<T: DeserializeOwned>(&self, key: &str) -> Result<Option<T>, Problem> {
-        self.value(key).map(|value| T::deserialize(value).map_err(|error| self.problem(key, error))).transpose()
-    }
-
-    fn text(&self, key: &str) -> Result<Option<String>, Problem> {
-        let text = |value| overrides::scalar(value).ok_or_else(|| self.problem(key, "it must be text"));
-        Ok(self.value(key).map(text).transpose()?.filter(|text| !text.is_empty()))
-    }
-
-    fn required(&self, key: &str) -> Result<String, Problem> {
-        self.text(key)?
-            .ok_or_else(|| self.problem(key, "it must not be empty; each watch needs a version, a kind and a chart"))
-    }
-
-    fn name(&self, key: &str, is_valid: fn(&str) -> bool) -> Result<Option<String>, Problem> {
-        match self.text(key)? {
-            Some(name) if !is_valid(&name) => Err(self.problem(key, format!("{name:?} is not a valid name"))),
-            name => Ok(name),
-        }
-    }
-
-    /// Zero means the default.
-    fn duration(&self, key: &str) -> Result<Option<Duration>, Problem> {
-        let parse = |text: String| {
-            parse_duration(&text)
-                .ok_or_else(|| self.problem(key, format!("{text} is not a duration such as 30s or 1h5m")))
-        };
-        Ok(self.text(key)?.map(parse).transpose()?.filter(|duration| !duration.is_zero()))
-    }
-
-    fn ignored(&self) -> Result<Vec<IgnoreRule>, Problem> {
-        let ignored: Vec<IgnoreRule> = self.get("ignoreDifferences")?.unwrap_or_default();
-        match ignored.iter().flat_map(|entry| &entry.json_pointers).find(|pointer| !pointer.starts_with('/')) {
-            Some(pointer) => {
-                Err(self
-                    .problem("ignoreDifferences", format!("{pointer:?} is not a JSON pointer such as /spec/replicas")))
-            }
-            None => Ok(ignored),
-        }
-    }
-
-    fn selector(&self) -> Result<Selector, Problem> {
-        let Some(written) = self.value("selector") else { return Ok(Selector::default()) };
-        selector::parse(written).map_err(|error| self.problem("selector", error))
-    }
-
-    fn unknown_keys(&self) -> Vec<Problem> {
-        let unknown = self.fields.keys().filter(|name| !KEYS.iter().any(|key| name.eq_ignore_ascii_case(key)));
-        let advice = |name: &str| {
-            if super::repository::KEYS.contains(&name) {
-                return "it belongs in a map under `chart`".to_owned();
-            }
-            format!("did you mean {}?", nearest(name, KEYS.iter().copied()))
-        };
-        unknown.map(|name| self.problem(name, format!("unknown key, ignored; {}", advice(name)))).collect()
-    }
-
-    fn problem(&self, key: &str, cause: impl Display) -> Problem {
-        self.problem_at(key, None, cause)
-    }
-
-    fn problem_at(&self, key: &str, inner: Option<&str>, cause: impl Display) -> Problem {
-        let written = self.field(key).map_or(key, |(name, _)| name);
-        let steps: Vec<&str> = [&self.index, written].into_iter().chain(inner).collect();
-        let line = (1..=steps.len()).rev().find_map(|length| yaml::line_of(self.text, &steps[..length]));
-        Problem { path: self.path.into(), line, cause: format!("{key}: {cause}") }
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::json;
 
     const HEAD: &str =
         concat!("- version: v1\n  kind: A\n  chart: ", env!("CARGO_MANIFEST_DIR"), "/helm-charts/nginx\n");
@@ -331,6 +135,28 @@ mod tests {
             ("  helmVersion: 5", ":4: helmVersion: \"5\" is not a major version of Helm"),
             ("  allow: [chart-version]", ":4: allow: chart-version needs `chart` to be a map"),
             ("  maxHistory: 0", ":4: maxHistory: "),
+            ("  tests: true", ":4: tests: "),
+            ("  api:\n    mappings:\n      a: spec.a\n      b: spec.b +", ":7: api: mappings: b: it is not valid CEL"),
+            ("  api:\n    mappings: {a: small}", ":5: api: mappings: a: there is no variable small"),
+            ("  api:\n    mappings: {a: {b: spec.b}}", ":5: api: mappings: a: it must be a CEL expression in quotes"),
+            ("  api:\n    expose:\n    - a\n    - b[0]", ":7: api: expose: [1]: \"b[0]\" cannot name items"),
+            ("  api: {exposed: [a]}", ":4: api: exposed: unknown key; did you mean expose?"),
+            ("  api: {schema: none.yaml}", ":4: api: schema: none.yaml: cannot read it"),
+            ("  outputs:\n    a: {kind: Secret, expression: data}", ":5: outputs: a: kind: an output cannot read"),
+            ("  outputs:\n    a.b: {kind: Pod, expression: spec}", ":5: outputs: a.b: a name starts with a letter"),
+            ("  outputs:\n    a:\n      kind: Pod\n      expression: f(1)", ":7: outputs: a: expression: there is no"),
+            (
+                "  healthCheckExprs:\n  - {apiVersion: v1, kind: Pod}",
+                ":5: healthCheckExprs: [0]: current: it is required",
+            ),
+            ("  patches:\n  - patch: '[]'", ":5: patches: [0]: patch: it needs a target"),
+            ("  patches:\n  - {target: {name: (}, patch: '[]'}", ":5: patches: [0]: target: name: \"(\" is neither"),
+            ("  patches:\n  - {target: {}, patch: [{op: set}]}", ":5: patches: [0]: patch: it is not a list of JSON"),
+            ("  images: [{name: a, newTag: 1.10}]", ":4: images: [0]: newTag: it must be text; put it in quotes"),
+            ("  images: [{name: a}]", ":4: images: [0]: it needs either image"),
+            ("  imageMirrors: {docker.io: 'https://example.com'}", ":4: imageMirrors: docker.io: both sides start"),
+            ("  commonMetadata: {labels: {a: b c}}", ":4: commonMetadata: labels: a: \"b c\" is not a valid value"),
+            ("  commonMetadata: {annotations: {helm.sh/hook: test}}", "helm.sh/hook: Helm or the operator sets it"),
             ("- kind: B", ":4: version: it must not be empty"),
             (HEAD, ":5: kind: duplicate GVK"),
             ("  a: b: c", ":4: "),

@@ -1,26 +1,38 @@
 //! watches.yaml and a resource's annotations, validated into the settings of one release.
 
+mod api;
 mod chart;
+mod entry;
 mod file;
+mod invalid;
+mod object_expressions;
 mod overrides;
 mod policy;
+mod post_renderer;
 mod repository;
 mod selector;
 mod settings;
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use helm_chart::{HelmVersion, Values};
 use kube::core::Selector;
 use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 
-pub use chart::{ChartCrds, LoadedChart, WatchedChart};
+pub use api::{ApiViolation, KindApi, ResourceValues, ValuePath};
+pub use chart::{ChartCrds, LoadedChart, WatchedChart, all_defaults, keys_of_subchart};
 pub use file::{WhatIf, load, load_each, load_with};
 pub use policy::{Policy, Violation};
 pub use repository::{RepositoryChart, Update};
 pub use settings::{AnnotationError, Dependency, Grant, PREFIX, Settings, SourceKind, ValuesSource};
 
+use crate::cluster::expressions::ObjectExpressions;
+use crate::cluster::summary::Metadata;
 use crate::digest::Digest;
+use crate::pattern;
+use crate::postrender::PostRenderer;
 
 /// One entry of watches.yaml. A bundled chart is loaded with it.
 pub struct Watch {
@@ -34,8 +46,15 @@ pub struct Watch {
     pub watch_dependents: bool,
     pub reconcile_period: Option<Duration>,
     pub selector: Selector,
+    pub default_values: Values,
+    /// `None` if a resource's spec is the chart's values, all of them.
+    pub api: Option<KindApi>,
     pub values: Values,
     pub overrides: Overrides,
+    pub post_renderer: Option<Arc<PostRenderer>>,
+    /// `outputs` and `healthCheckExprs`.
+    pub expressions: Option<Arc<ObjectExpressions>>,
+    pub tests: TestPolicy,
     pub max_history: usize,
     pub timeout: Duration,
     pub wait: bool,
@@ -57,6 +76,19 @@ pub struct Watch {
 }
 
 impl Watch {
+    /// What a mapping sees as `metadata`, or null if none reads that. The other fields change by themselves, and so
+    /// would cause upgrades.
+    pub fn metadata_for_mappings(&self, metadata: &Metadata) -> Value {
+        if !self.api.as_ref().is_some_and(KindApi::reads_metadata) {
+            return Value::Null;
+        }
+        let Metadata { name, namespace, labels, annotations, .. } = metadata;
+        let mut annotations = annotations.clone();
+        // This one is a copy of the resource, which only a client-side apply makes.
+        annotations.remove("kubectl.kubernetes.io/last-applied-configuration");
+        json!({"name": name, "namespace": namespace, "labels": labels, "annotations": annotations})
+    }
+
     pub fn api_version(&self) -> String {
         if self.group.is_empty() { self.version.clone() } else { format!("{}/{}", self.group, self.version) }
     }
@@ -96,6 +128,25 @@ pub enum StatusManifest {
     None,
 }
 
+/// The key `tests`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum TestPolicy {
+    #[default]
+    Skip,
+    /// The chart's test hooks run, and the condition `Tested` has their result.
+    Report,
+    /// As `Report`, and `Ready` waits for them to pass.
+    Require,
+}
+
+impl TestPolicy {
+    /// Whether the operator ever runs a hook with these events.
+    pub fn runs(self, events: &[String]) -> bool {
+        self != Self::Skip || events.iter().any(|event| event != "test")
+    }
+}
+
 /// An entry of `ignoreDifferences`. Its serialised form goes into a stored digest.
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
@@ -113,15 +164,15 @@ pub struct IgnoreRule {
 impl IgnoreRule {
     pub fn covers(&self, group: &str, kind: &str, namespace: &str, name: &str) -> bool {
         let named = |wanted: &str, actual: &str| wanted.is_empty() || wanted == actual;
-        policy::matches(&self.group, group)
-            && policy::matches(&self.kind, kind)
+        pattern::matches(&self.group, group)
+            && pattern::matches(&self.kind, kind)
             && named(&self.namespace, namespace)
             && named(&self.name, name)
     }
 }
 
 /// The known word that `word` is most likely a typo of.
-fn nearest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> &'a str {
+pub fn nearest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> &'a str {
     let similarity = |known: &str| strsim::jaro_winkler(&word.to_lowercase(), &known.to_lowercase());
     known.into_iter().max_by(|a, b| similarity(a).total_cmp(&similarity(b))).unwrap_or_default()
 }

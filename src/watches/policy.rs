@@ -2,6 +2,8 @@
 
 use serde::Deserialize;
 
+use crate::pattern::matches;
+
 #[derive(Debug, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Policy {
@@ -68,14 +70,6 @@ impl Policy {
         let allowed = patterns.iter().any(|pattern| fits(pattern)) && !denials.any(fits);
         if allowed { Ok(()) } else { Err(Violation::Namespace(namespace.into())) }
     }
-}
-
-/// Matches a pattern in which `*` stands for any text.
-pub fn matches(pattern: &str, text: &str) -> bool {
-    let Some((head, tail)) = pattern.split_once('*') else { return pattern == text };
-    let (middle, last) = tail.rsplit_once('*').unwrap_or(("", tail));
-    let rest = text.strip_prefix(head).and_then(|rest| rest.strip_suffix(last));
-    rest.and_then(|rest| middle.split('*').try_fold(rest, |rest, part| Some(rest.split_once(part)?.1))).is_some()
 }
 
 #[cfg(test)]

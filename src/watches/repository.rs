@@ -49,7 +49,7 @@ impl RepositoryChart {
     /// An unknown key is an error, because a mistyped `update` or `allowedVersions` would move releases.
     pub fn parse(fields: &Object) -> Result<Self, InvalidKey> {
         if let Some(key) = fields.keys().find(|key| !KEYS.contains(&key.as_str())) {
-            if super::file::KEYS.contains(&key.as_str()) {
+            if super::entry::KEYS.contains(&key.as_str()) {
                 return Err(invalid(key, "it belongs beside `chart`, not under it"));
             }
             return Err(invalid(key, format!("unknown key; did you mean {}?", nearest(key, KEYS))));

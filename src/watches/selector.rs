@@ -41,6 +41,41 @@ pub fn parse(written: &Value) -> Result<Selector, Error> {
     labels.chain(selector.matchexpressions.into_iter().flatten()).map(expression).collect()
 }
 
+/// Reads a selector as `kubectl -l` takes it, such as `app=web,tier notin (db,cache),!legacy`.
+pub fn parse_text(text: &str) -> Result<Selector, Error> {
+    let mut is_in_parentheses = false;
+    let parts = text.split(|c| {
+        is_in_parentheses = c == '(' || (is_in_parentheses && c != ')');
+        c == ',' && !is_in_parentheses
+    });
+    parts.map(str::trim).filter(|part| !part.is_empty()).map(|part| expression(requirement(part))).collect()
+}
+
+/// What is not valid ends up in the key or a value, which `expression` refuses.
+fn requirement(text: &str) -> Requirement {
+    let with = |key: &str, operator: &str, values: Vec<&str>| Requirement {
+        key: key.trim().into(),
+        operator: operator.into(),
+        values: Some(values.into_iter().map(|value| value.trim().into()).collect()),
+    };
+    for (word, operator) in [(" notin", "NotIn"), (" in", "In")] {
+        if let Some((head, list)) = text.strip_suffix(')').and_then(|text| text.split_once('('))
+            && let Some(key) = head.trim_end().strip_suffix(word)
+        {
+            return with(key, operator, list.split(',').collect());
+        }
+    }
+    for (sign, operator) in [("!=", "NotIn"), ("==", "In"), ("=", "In")] {
+        if let Some((key, value)) = text.split_once(sign) {
+            return with(key, operator, vec![value]);
+        }
+    }
+    match text.strip_prefix('!') {
+        Some(key) => with(key, "DoesNotExist", Vec::new()),
+        None => with(text, "Exists", Vec::new()),
+    }
+}
+
 fn expression(Requirement { key, operator, values }: Requirement) -> Result<Expression, Error> {
     // Any other character could change the meaning of the selector once it is printed for the server.
     let is_safe = |text: &str| text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_./".contains(&byte));
@@ -100,6 +135,15 @@ mod tests {
             let selector = parse(&written).unwrap();
             assert_eq!(selector.to_string(), printed);
             assert_eq!(selector.matches(&labels), matches, "{printed}");
+        }
+    }
+
+    #[test]
+    fn a_selector_can_be_written_as_for_kubectl() {
+        let selector = parse_text("a=1, b == 2,c!=3,d in (4, 5),e notin(6),f,!g").unwrap();
+        assert_eq!(selector.to_string(), "a in (1),b in (2),c notin (3),d in (4,5),e notin (6),f,!g");
+        for invalid in ["a: b", "a in (b", "=b", "a=b=c"] {
+            assert!(parse_text(invalid).is_err(), "{invalid}");
         }
     }
 

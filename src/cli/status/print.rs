@@ -39,6 +39,7 @@ pub fn detail(detail: &Detail) -> String {
     let summary = [
         ("Release:", detail.release.clone()),
         ("Ready:", Some(format!("{}: {}", truth(row.ready), row.message))),
+        ("Tests:", detail.tests.clone()),
         ("Last error:", detail.last_error.clone()),
         ("Cannot read:", detail.unreadable.clone()),
     ];
@@ -63,7 +64,15 @@ pub fn detail(detail: &Detail) -> String {
             object.message.clone(),
         ]
     });
-    let mut sections = vec![columns(summary.collect()), columns(std::iter::once(root).chain(branches).collect())];
+    let mut sections = vec![columns(summary.collect())];
+    if !detail.outputs.is_empty() {
+        let output = |(name, value): (&String, &serde_json::Value)| {
+            [name.clone(), value.as_str().map_or_else(|| value.to_string(), str::to_owned)]
+        };
+        let header = ["OUTPUT", "VALUE"].map(String::from);
+        sections.push(columns(std::iter::once(header).chain(detail.outputs.iter().map(output)).collect()));
+    }
+    sections.push(columns(std::iter::once(root).chain(branches).collect()));
 
     if !detail.history.is_empty() {
         let header = ["REVISION", "AGE", "STATUS", "CHART", "DESCRIPTION"].map(String::from);

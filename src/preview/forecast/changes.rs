@@ -13,6 +13,7 @@ use crate::release::{Change, Error, ObjectRole, Objects, PendingOperation, Relea
 use crate::resource::Status;
 use crate::storage::{Expected, HookEvent, HookState, Step};
 use crate::watches::CrdPolicy;
+use crate::watches::TestPolicy;
 
 pub async fn add(
     options: &ReleaseOptions<'_>,
@@ -194,11 +195,14 @@ impl Changes<'_> {
     fn run_hooks(&mut self, operation: &PendingOperation) {
         let progress = &operation.progress;
         let [pre, post] = operation.state.operation.hook_events();
-        let events: &[_] = match progress.step {
-            Step::PreHooks => &[pre, post],
-            Step::Objects(_) | Step::WaitHealthy(_) | Step::PostHooks => &[post],
-            Step::Finish | Step::Failed => &[],
+        let mut events = match progress.step {
+            Step::PreHooks => vec![pre, post],
+            Step::Objects(_) | Step::WaitHealthy(_) | Step::PostHooks => vec![post],
+            Step::Finish | Step::Failed => vec![],
         };
+        if self.options.watch.tests != TestPolicy::Skip {
+            events.push(HookEvent::Test);
+        }
         for (index, hook) in operation.record.content().hooks.iter().enumerate() {
             for &event in events.iter().filter(|event| hook.runs_on(**event)) {
                 let mut runs = progress.hooks.iter().filter(|run| run.event == event && run.index == index);

@@ -32,6 +32,7 @@ use crate::release::repair_backoff::RepairBackoff;
 use crate::release::{deployed, history};
 use crate::resource::ReleaseEvent;
 use crate::storage::{Baseline, Expected, Record, RecordOwner, RevisionMeta, RevisionState};
+use crate::watches::TestPolicy;
 use findings::{Finding, Tally};
 
 /// What to do about an object that is missing.
@@ -83,7 +84,10 @@ pub async fn correct_drift(ctx: &mut Context<'_>, on_missing: OnMissing) -> Resu
     }
 
     let own: HashSet<ObjectId> = baseline.ids().collect();
-    ctx.objects.cache.retain(|id| own.contains(&id));
+    // Only the cache may see how a test ends, if its Pod is deleted at once.
+    if state.running_hooks().is_none() || ctx.options.watch.tests == TestPolicy::Skip {
+        ctx.objects.cache.retain(|id| own.contains(&id));
+    }
     ctx.drift.claims.retain(|id| own.contains(&id));
     report.health = health(ctx, &baseline, &report.drift);
     Ok(Some(report))

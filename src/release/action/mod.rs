@@ -12,6 +12,8 @@ pub mod orphan;
 pub(super) mod prune_failed;
 pub(super) mod resume;
 pub mod rollback;
+pub mod run_tests;
+pub mod show_outputs;
 pub mod step;
 pub(super) mod uninstall;
 pub(super) mod upgrade;

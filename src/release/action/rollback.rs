@@ -35,6 +35,7 @@ pub fn rollback_record(target: &Record, failed: &Record, drift_config_digest: Di
         baseline: Baseline::new(drift_config_digest),
         progress: Some(Box::new(progress)),
         failure: failed_state.failure,
+        tests: None,
         ..target.state.clone().unwrap_or_default()
     };
     Record::new(target.content().for_revision(failed.revision() + 1), state, Some(failed))

@@ -12,6 +12,8 @@ use crate::release::next_revision::NextContent;
 use crate::release::outcome::Flow;
 use crate::release::plan::{self, NewRevision, RolloutSlot};
 use crate::resource::{ConditionType, ReadyReason};
+use crate::storage::TestState;
+use crate::watches::TestPolicy;
 
 pub async fn upgrade(ctx: &mut Context<'_>, desired: &Desired, new: NewRevision) -> Result<Flow, Error> {
     match try_upgrade(ctx, desired, new).await {
@@ -70,8 +72,15 @@ async fn try_upgrade(ctx: &mut Context<'_>, desired: &Desired, new: NewRevision)
     }
     // A release that is unhealthy already says nothing about the new chart, so its slot is freed after this reconcile.
     let health = worst_health(ctx.objects.cache, &ctx.drift.claims, operation.earlier.deployed_ids());
-    if matches!(slot, RolloutSlot::Held) && health.health == Health::Healthy {
+    if matches!(slot, RolloutSlot::Held) && health.health == Health::Healthy && !has_failed_required_tests(ctx) {
         ctx.status.hold_rollout_slot(ctx.options.watch.digest);
     }
     revision::start(ctx, operation).await
+}
+
+fn has_failed_required_tests(ctx: &Context<'_>) -> bool {
+    let history = ctx.storage.history();
+    let last_run = history::deployed(&history).and_then(|meta| meta.state.as_ref()?.tests.as_deref());
+    ctx.options.watch.tests == TestPolicy::Require
+        && last_run.is_some_and(|run| matches!(run.state, TestState::Failed(_)))
 }

@@ -101,11 +101,18 @@ impl Renderer<'_> {
         let host = ClusterHost::new(self.lookups.clone(), &options.variation);
         let release = Release { revision: options.revision, is_install: options.is_install, ..desired.first_release() };
         let (wanted, chart) = (desired.clone(), desired.loaded_chart()?.clone());
+        let (post_renderer, share) = (self.options.watch.post_renderer.clone(), self.memory().clone());
         let started = Instant::now();
         let (result, mut lookups, drawn) = offload(move || {
             let request =
                 Request { release: &release, values: &wanted.values, capabilities: &capabilities, host: &host };
-            let result = chart.helm.render_release(&request).map_err(Error::from);
+            let result = chart.helm.render_release(&request).map_err(Error::from).and_then(|mut rendered| {
+                if let Some(changes) = post_renderer {
+                    let RenderedRelease { manifest, hooks, .. } = &mut rendered;
+                    Error::from_post_render(changes.run(manifest, hooks, &release.namespace, &share))?;
+                }
+                Ok(rendered)
+            });
             let (lookups, drawn, memory) = host.finish();
             (result.and_then(|rendered| content_of(rendered, &wanted, &release, &drawn, memory)), lookups, drawn)
         })

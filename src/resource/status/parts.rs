@@ -29,10 +29,11 @@ pub enum ConditionType {
     Synced,
     /// The release does not have what its chart's repository lists, though it may be ready.
     ChartWarning,
+    Tested,
 }
 
 impl ConditionType {
-    const ALL: [Self; 9] = [
+    const ALL: [Self; 10] = [
         Self::Initialized,
         Self::Deployed,
         Self::ReleaseFailed,
@@ -42,6 +43,7 @@ impl ConditionType {
         Self::Stalled,
         Self::Synced,
         Self::ChartWarning,
+        Self::Tested,
     ];
 
     pub(super) fn as_str(self) -> &'static str {
@@ -55,6 +57,7 @@ impl ConditionType {
             Self::Stalled => "Stalled",
             Self::Synced => "Synced",
             Self::ChartWarning => "ChartWarning",
+            Self::Tested => "Tested",
         }
     }
 }
@@ -180,6 +183,33 @@ pub enum Readiness {
 pub enum Synced {
     True,
     False(Explanation),
+}
+
+/// The condition `Tested`, with its message.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Tested {
+    Unknown(String),
+    Passed(String),
+    Failed(String),
+}
+
+impl Tested {
+    pub fn why(&self) -> Explanation {
+        match self {
+            Self::Unknown(message) => Explanation::new(ReadyReason::WaitingForTests.as_str(), message),
+            Self::Passed(message) => Explanation::new("TestsPassed", message),
+            Self::Failed(message) => Explanation::new(ReadyReason::TestsFailed.as_str(), message),
+        }
+    }
+
+    pub(super) fn condition(&self) -> Condition {
+        let status = match self {
+            Self::Unknown(_) => "Unknown",
+            Self::Passed(_) => "True",
+            Self::Failed(_) => "False",
+        };
+        Condition { status: status.into(), ..Condition::true_because(ConditionType::Tested, &self.why()) }
+    }
 }
 
 /// What the status says about the chart's repository. The default is for a bundled chart.

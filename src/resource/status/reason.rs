@@ -33,6 +33,7 @@ reasons! {
     Uninstalled,
     WaitingForHook,
     WaitingForHealth,
+    WaitingForTests,
     WaitingForCRDs,
     WaitingForRollout,
     WaitingForDeletion,
@@ -55,6 +56,7 @@ reasons! {
     InstallError,
     UpgradeError,
     UninstallError,
+    TestsFailed,
     RepairFailed,
     ReconcileError,
 }

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 #[cfg(test)]
 pub use rules::RunId;
+pub use rules::to_clean_up;
 
 use super::{namespace, records};
 use crate::cluster::Write;
@@ -19,7 +20,10 @@ use crate::release::operation::PendingOperation;
 use crate::release::outcome::{Wait, WaitReason};
 use crate::release::ownership::{HookOwner, ObjectRole, hook_release};
 use crate::release::patch::ObjectBuilder;
-use crate::storage::{self, HookDeletePolicy, HookEvent, HookRun, HookState, MAX_FAILURE_MESSAGE, Record, StoredHook};
+use crate::storage::{
+    self, Content, HookDeletePolicy, HookEvent, HookRun, HookState, MAX_FAILURE_MESSAGE, Progress, Record,
+    RevisionState, StoredHook,
+};
 use crate::{clock, json};
 use rules::{HookResult, InTheWay, RUN_ANNOTATION};
 
@@ -30,7 +34,23 @@ const HOOK_POLL: Duration = Duration::from_secs(30);
 struct Attempt<'a> {
     hook: &'a StoredHook,
     id: rules::RunId,
-    operation: &'a PendingOperation,
+    replaces_earlier_runs: bool,
+}
+
+/// Runs the hooks that one revision has for one event.
+pub struct HookRunner<'a> {
+    pub state: &'a RevisionState,
+    pub event: HookEvent,
+    /// Whether the object of any earlier run may be deleted, whatever the hook's delete policy. That is so for tests, and
+    /// while a first install is being mended.
+    pub replaces_earlier_runs: bool,
+}
+
+/// The hooks of an event in the order that they run in, each with its position in the record.
+pub fn in_order(content: &Content, event: HookEvent) -> Vec<(usize, &StoredHook)> {
+    let mut hooks: Vec<_> = content.hooks.iter().enumerate().filter(|(_, hook)| hook.runs_on(event)).collect();
+    hooks.sort_by_key(|(_, hook)| (hook.weight, &hook.name));
+    hooks
 }
 
 /// `None` once all have succeeded.
@@ -40,45 +60,20 @@ pub async fn run_hooks(
     event: HookEvent,
 ) -> Result<Option<Wait>, Error> {
     let content = operation.record.content().clone();
-    let mut hooks: Vec<(usize, &StoredHook)> =
-        content.hooks.iter().enumerate().filter(|(_, hook)| hook.runs_on(event)).collect();
-    hooks.sort_by_key(|(_, hook)| (hook.weight, &hook.name));
+    let hooks = in_order(&content, event);
     // Nothing can be created in a terminating namespace, so a hook there could only block.
     if hooks.is_empty() || namespace::is_terminating(ctx).await? {
         return Ok(None);
     }
-    let positions = rules::positions_of_runs(&operation.progress, event);
-    for &(index, hook) in &hooks {
-        let runs = &mut operation.progress.hooks;
-        let position = positions.get(&index).copied().unwrap_or_else(|| {
-            runs.push(HookRun { event, index, started: clock::now(), state: HookState::Pending, is_renamed: false });
-            runs.len() - 1
-        });
-        match run_hook(ctx, operation, position, hook).await {
-            Ok(None) => {}
-            Ok(Some(wait)) => return Ok(Some(wait)),
-            Err(error) if error.class().is_transient() => return Err(error),
-            Err(error) => {
-                clean_up(ctx, operation, event, &hooks).await?;
-                return Err(error);
-            }
-        }
+    let runner = HookRunner { state: &operation.state, event, replaces_earlier_runs: operation.is_first_install };
+    let result = runner.run_in_order(ctx, &mut operation.progress, &hooks).await;
+    if result.as_ref().map_or_else(|error| !error.class().is_transient(), Option::is_none) {
+        let to_delete = to_clean_up(&mut operation.progress, event, &hooks);
+        // Once a hook's object is deleted, only the record shows how it ended. So the progress is stored first.
+        records::save_progress(&mut ctx.storage, operation).await?;
+        delete_hooks(ctx, &to_delete).await?;
     }
-    clean_up(ctx, operation, event, &hooks).await?;
-    Ok(None)
-}
-
-/// Deletes the objects of the event's hooks that have ended, as their delete policies ask.
-async fn clean_up(
-    ctx: &mut Context<'_>,
-    operation: &mut PendingOperation,
-    event: HookEvent,
-    hooks: &[(usize, &StoredHook)],
-) -> Result<(), Error> {
-    let to_delete = rules::to_clean_up(&mut operation.progress, event, hooks);
-    // Once a hook's object is deleted, only the record shows how it ended. So the progress is stored first.
-    records::save_progress(&mut ctx.storage, operation).await?;
-    delete_hooks(ctx, &to_delete).await
+    result
 }
 
 /// Deletes the objects that an operation which never finished would have deleted once its hooks had ended.
@@ -109,23 +104,45 @@ pub async fn possible_objects(ctx: &Context<'_>, hook: &StoredHook) -> Result<Ve
     Ok(objects)
 }
 
-/// `position` is that of the hook's run in the operation's progress.
-async fn run_hook(
-    ctx: &mut Context<'_>,
-    operation: &mut PendingOperation,
-    position: usize,
-    hook: &StoredHook,
-) -> Result<Option<Wait>, Error> {
-    let mut run = operation.progress.hooks[position].clone();
-    let id = rules::RunId::new(&operation.state, operation.progress.started, run.event, run.index);
+impl HookRunner<'_> {
+    /// `None` once all have succeeded. The caller stores the progress, and deletes what the delete policies ask for.
+    pub async fn run_in_order(
+        &self,
+        ctx: &mut Context<'_>,
+        progress: &mut Progress,
+        hooks: &[(usize, &StoredHook)],
+    ) -> Result<Option<Wait>, Error> {
+        let Self { state, event, replaces_earlier_runs } = *self;
+        let positions = rules::positions_of_runs(progress, event);
+        for &(index, hook) in hooks {
+            let runs = &mut progress.hooks;
+            let position = positions.get(&index).copied().unwrap_or_else(|| {
+                runs.push(HookRun {
+                    event,
+                    index,
+                    started: clock::now(),
+                    state: HookState::Pending,
+                    is_renamed: false,
+                });
+                runs.len() - 1
+            });
+            let id = rules::RunId::new(state, progress.started, event, index);
+            let attempt = Attempt { hook, id, replaces_earlier_runs };
+            if let Some(wait) = run_hook(ctx, &attempt, &mut runs[position]).await? {
+                return Ok(Some(wait));
+            }
+        }
+        Ok(None)
+    }
+}
+
+async fn run_hook(ctx: &mut Context<'_>, attempt: &Attempt<'_>, stored: &mut HookRun) -> Result<Option<Wait>, Error> {
+    let (hook, mut run) = (attempt.hook, stored.clone());
     let result = match &run.state {
         HookState::Succeeded(_) => return Ok(None),
         HookState::Failed(_, why) => HookResult::Failed(why.clone()),
-        HookState::Pending | HookState::Running => {
-            advance_hook(ctx, &Attempt { hook, id, operation }, &mut run).await?
-        }
+        HookState::Pending | HookState::Running => advance_hook(ctx, attempt, &mut run).await?,
     };
-    let stored = &mut operation.progress.hooks[position];
     stored.is_renamed = run.is_renamed;
     let title = format!("the {} hook {} {}", run.event.as_str(), hook.kind, hook.name);
     let why = match (result, ctx.options.time_left(run.started)) {
@@ -246,8 +263,9 @@ async fn clear_name(
             _ => false,
         };
         let in_the_way = InTheWay { metadata, owner, completion: summary.completion, is_awaited };
-        let is_first_install = attempt.operation.is_first_install;
-        if let Some(stopped) = rules::refusal(attempt.hook, &attempt.id, object, is_first_install, &in_the_way) {
+        if let Some(stopped) =
+            rules::refusal(attempt.hook, &attempt.id, object, attempt.replaces_earlier_runs, &in_the_way)
+        {
             return Ok(Some(stopped));
         }
         if let Some(proof) = ownership.may_delete_for_hook(object, metadata, summary.completion) {
@@ -258,7 +276,7 @@ async fn clear_name(
     Ok(is_still_there.then(|| HookResult::Blocked("the one from its last run is still being deleted".into())))
 }
 
-async fn delete_hooks(ctx: &Context<'_>, hooks: &[&StoredHook]) -> Result<(), Error> {
+pub async fn delete_hooks(ctx: &Context<'_>, hooks: &[&StoredHook]) -> Result<(), Error> {
     let mut objects = Vec::new();
     for hook in hooks.iter().rev() {
         objects.extend(possible_objects(ctx, hook).await?.into_iter().filter(|object| !object.document.is_crd()));

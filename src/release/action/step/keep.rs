@@ -76,6 +76,7 @@ fn reset_state(record: &mut Record) {
     // This claim can only make the release look worse, and a Job that has failed must not pass for complete.
     state.baseline.unfinished = unfinished;
     state.progress = None;
+    state.tests = None;
 }
 
 /// Makes `helm get` show the wanted chart and values. The manifest stays, with its generated values.

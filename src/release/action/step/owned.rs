@@ -8,7 +8,7 @@ use crate::release::context::Context;
 use crate::release::error::Error;
 use crate::release::history;
 use crate::release::objects::try_all;
-use crate::storage::{Record, is_test_only};
+use crate::storage::Record;
 
 /// The objects that the status lists, and then those of every live revision, oldest first.
 pub async fn owned_objects(ctx: &mut Context<'_>) -> Result<Vec<Object>, Error> {
@@ -51,7 +51,7 @@ pub async fn remove_owner_refs(ctx: &mut Context<'_>) -> Result<(), Error> {
 /// Removes our ownerReference from the objects that a revision's hooks have left.
 pub async fn remove_hook_owner_refs(ctx: &Context<'_>, record: &Record) -> Result<(), Error> {
     let mut objects = Vec::new();
-    for hook in record.content().hooks.iter().filter(|hook| !is_test_only(&hook.events)) {
+    for hook in record.hooks_that_ran() {
         objects.extend(hooks::possible_objects(ctx, hook).await?);
     }
     remove_from_all(ctx, &objects).await

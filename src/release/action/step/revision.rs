@@ -147,6 +147,7 @@ pub fn new_state(
         rendered_as: None,
         progress: Some(Box::new(progress)),
         failure: candidate.latest.as_ref().and_then(|latest| carried_failure(latest, desired, trigger)),
+        tests: None,
     }
 }
 

@@ -55,7 +55,7 @@ pub async fn claim_copy(
 /// Only the copies in our own namespace are claimed. Any other object is still the original release's.
 async fn claim_objects(ctx: &mut Context<'_>, record: &Record, source: &str) -> Result<(), Error> {
     let mut objects = ctx.renderer.objects_of(record, &mut ctx.events.redactor).await?;
-    for hook in record.content().hooks.iter().filter(|hook| !storage::is_test_only(&hook.events)) {
+    for hook in record.hooks_that_ran() {
         objects.extend(hooks::possible_objects(ctx, hook).await?);
     }
     let namespace = &ctx.options.location().namespace;

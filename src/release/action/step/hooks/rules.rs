@@ -14,7 +14,9 @@ use crate::json;
 use crate::manifest::Object;
 use crate::release::objects::LiveObject;
 use crate::release::ownership::HookOwner;
-use crate::storage::{HookDeletePolicy, HookEvent, HookState, Progress, RevisionMeta, RevisionState, StoredHook};
+use crate::storage::{
+    HookDeletePolicy, HookEvent, HookState, Progress, ReleaseStatus, RevisionMeta, RevisionState, StoredHook,
+};
 
 /// Holds the `RunId` on a hook's object, so that after a crash the hook is waited for and not run again.
 pub const RUN_ANNOTATION: &str = "helm-operator.rs/hook-run";
@@ -112,7 +114,7 @@ pub fn refusal(
     hook: &StoredHook,
     id: &RunId,
     object: &Object,
-    is_first_install: bool,
+    replaces_earlier_runs: bool,
     existing: &InTheWay,
 ) -> Option<HookResult> {
     let fail =
@@ -135,9 +137,9 @@ pub fn refusal(
         HookOwner::Us => {}
     }
     let earlier_run = existing.metadata.annotation(RUN_ANNOTATION);
-    // A generated name stays the same for as long as the inputs do, and while a first install is being mended.
+    // A generated name stays the same for as long as the inputs do.
     let is_earlier_try =
-        earlier_run.starts_with(&id.inputs.to_string()) || (is_first_install && !earlier_run.is_empty());
+        earlier_run.starts_with(&id.inputs.to_string()) || (replaces_earlier_runs && !earlier_run.is_empty());
     // A run that failed or was interrupted did not get to delete its object, as it would have on success.
     let is_unfinished_run = !earlier_run.is_empty() && hook.has_policy(HookDeletePolicy::HookSucceeded);
     if replaces || is_earlier_try || is_unfinished_run {
@@ -185,10 +187,9 @@ pub fn positions_of_runs(progress: &Progress, event: HookEvent) -> HashMap<usize
 
 /// Whether the release with this history is still waiting for the hook that created `object`.
 pub fn is_awaited(history: &[RevisionMeta], object: &Metadata) -> bool {
-    let mut in_progress =
-        history.iter().filter(|meta| meta.status.is_in_progress()).filter_map(|meta| meta.state.as_deref());
-    in_progress.any(|state| {
-        let Some(progress) = &state.progress else { return false };
+    let is_live = |meta: &&RevisionMeta| meta.status.is_in_progress() || meta.status == ReleaseStatus::Deployed;
+    history.iter().filter(is_live).filter_map(|meta| meta.state.as_deref()).any(|state| {
+        let Some(progress) = state.running_hooks() else { return false };
         let mut running = progress.hooks.iter().filter(|run| run.state == HookState::Running);
         running.any(|run| RunId::new(state, progress.started, run.event, run.index).created(object))
     })

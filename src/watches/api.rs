@@ -1,0 +1,193 @@
+//! The key `api`: the fields that a resource's spec may have, and how they become values of the chart.
+
+mod path;
+mod schema;
+mod structure;
+#[cfg(test)]
+mod tests;
+mod types;
+mod validator;
+
+use std::path::{Path, PathBuf};
+
+use helm_chart::{Chart, Values, yaml};
+use serde_json::{Value, json};
+
+pub use path::ValuePath;
+
+use super::file::{self, Problem};
+use super::invalid::{Fields, Invalid, entries, items, text_as};
+use super::object_expressions::source_of;
+use crate::digest::Digest;
+use crate::expression::{EvaluationError, Expression, Variables};
+use crate::json;
+use validator::Validator;
+
+pub struct KindApi {
+    /// No path is below another.
+    pub exposed: Vec<ValuePath>,
+    /// The schema that the author wrote, without the exposed values that it does not mention.
+    pub own_schema: Value,
+    /// `None` if the schema is written in watches.yaml, or there is none.
+    pub schema_file: Option<PathBuf>,
+    pub mappings: Vec<Mapping>,
+    /// The schema of the whole spec.
+    schema: Value,
+    validator: Validator,
+    digest: Digest,
+}
+
+pub struct Mapping {
+    pub path: ValuePath,
+    expression: Expression,
+}
+
+/// Why a resource does not fit its kind's API. No message holds one of its values.
+#[derive(Debug, thiserror::Error)]
+pub enum ApiViolation {
+    #[error("{source_name} cannot set {}: this kind's API has only {known}", fields.join(", "))]
+    Unknown { source_name: &'static str, fields: Vec<String>, known: String },
+    #[error("{}", .0.join("; "))]
+    Invalid(Vec<String>),
+    #[error("the mapping to {path} fails for this resource: {cause}")]
+    Mapping { path: String, cause: EvaluationError },
+}
+
+/// The layers of values that come from one resource.
+#[derive(Clone, Default)]
+pub struct ResourceValues {
+    pub values_from: Values,
+    pub spec: Values,
+    pub mapped: Values,
+}
+
+impl KindApi {
+    /// The path of a schema is relative to `root`.
+    pub fn parse(written: &Value, root: &Path) -> Result<Self, Invalid> {
+        let fields = Fields::new(written, &["expose", "schema", "mappings"])?;
+        let all = fields.optional("expose", |list| items(list, text_as(ValuePath::parse)))?.unwrap_or_default();
+        let mut exposed: Vec<_> = all.iter().filter(|path| !all.iter().any(|it| path.is_below(it))).cloned().collect();
+        exposed.sort();
+        exposed.dedup();
+        let own_schema = fields.optional("schema", |schema| read_schema(schema, root))?;
+        let own_schema = own_schema.unwrap_or_else(|| json!({"type": "object"}));
+        let schema = schema::with_exposed(&own_schema, &exposed, |_| schema::anything())
+            .map_err(|invalid| invalid.at("expose"))?;
+        Ok(Self {
+            schema_file: written["schema"].as_str().map(PathBuf::from),
+            mappings: fields.optional("mappings", mappings)?.unwrap_or_default(),
+            validator: Validator::new(&schema).map_err(|invalid| invalid.at("schema"))?,
+            digest: Digest::of_json(&(&schema, &written["expose"], &written["mappings"])),
+            exposed,
+            own_schema,
+            schema,
+        })
+    }
+
+    pub fn digest(&self) -> Digest {
+        self.digest
+    }
+
+    /// The schema of `spec` for a CRD. `of_value` gives that of an exposed value which the author's schema lacks.
+    pub fn crd_schema(&self, of_value: impl Fn(&ValuePath) -> Value) -> Value {
+        schema::with_exposed(&self.own_schema, &self.exposed, of_value).unwrap_or_else(|_| self.schema.clone())
+    }
+
+    pub fn reads_metadata(&self) -> bool {
+        self.mappings.iter().any(|mapping| mapping.expression.variables().any(|name| name == "metadata"))
+    }
+
+    /// Checks a resource as the API server does with the generated CRD, and returns what it gives the chart.
+    pub fn values(&self, values_from: Values, spec: Values, metadata: &Value) -> Result<ResourceValues, ApiViolation> {
+        let (values_from, mut spec) = (Value::Object(values_from), Value::Object(spec));
+        let unknown = self.exposed_fields().refuse(&values_from, "values-from");
+        unknown.and_then(|()| schema::Closed { schema: &self.schema, exposed: &self.exposed }.refuse(&spec, "spec"))?;
+        schema::apply_defaults(&self.schema, &mut spec);
+
+        let mut whole = values_from.clone();
+        json::overlay(json::map_at(&mut whole, &[]), json::map_at(&mut spec, &[]));
+        schema::match_numbers(&self.schema, &mut whole);
+        self.validator.check(&self.schema, &whole).map_err(ApiViolation::Invalid)?;
+        Ok(ResourceValues {
+            mapped: self.mapped(&whole, metadata)?,
+            values_from: self.exposed_part(&values_from),
+            spec: self.exposed_part(&spec),
+        })
+    }
+
+    /// Refuses an exposed value whose type is not that of its default, unless a schema gives it a type. A template that
+    /// prints a number without quotes would print any YAML that it got as text instead.
+    pub fn check_types(&self, values: &ResourceValues, defaults: &Values, chart: &Chart) -> Result<(), ApiViolation> {
+        let untyped = self.exposed.iter().filter(|path| path.schema_in(&self.own_schema).is_none());
+        let problem = |path: &ValuePath| {
+            let wanted = types::of_default(path, defaults, chart)?;
+            let value = path.get(&values.spec).or_else(|| path.get(&values.values_from))?;
+            let is_refused = !types::fits(value, wanted) && !types::is_declared(path, chart);
+            is_refused.then(|| format!("spec.{path} must be of the type {wanted}"))
+        };
+        let problems: Vec<_> = untyped.filter_map(problem).collect();
+        if problems.is_empty() { Ok(()) } else { Err(ApiViolation::Invalid(problems)) }
+    }
+
+    /// The type that `check_types` demands of an exposed value.
+    pub fn type_of_default(path: &ValuePath, defaults: &Values, chart: &Chart) -> Option<&'static str> {
+        types::of_default(path, defaults, chart).filter(|_| !types::is_declared(path, chart))
+    }
+
+    fn exposed_fields(&self) -> schema::Closed<'_> {
+        schema::Closed { schema: &Value::Null, exposed: &self.exposed }
+    }
+
+    fn exposed_part(&self, fields: &Value) -> Values {
+        let mut values = Values::new();
+        for path in &self.exposed {
+            if let Some(value) = fields.as_object().and_then(|fields| path.get(fields)) {
+                path.set(&mut values, value.clone());
+            }
+        }
+        values
+    }
+
+    fn mapped(&self, spec: &Value, metadata: &Value) -> Result<Values, ApiViolation> {
+        let mut values = Values::new();
+        if self.mappings.is_empty() {
+            return Ok(values);
+        }
+        let variables = Variables::new([("spec", spec), ("metadata", metadata)]);
+        for Mapping { path, expression } in &self.mappings {
+            let failed = |cause| ApiViolation::Mapping { path: path.to_string(), cause };
+            if let Some(value) = expression.evaluate(&variables).map_err(failed)? {
+                path.set(&mut values, value);
+            }
+        }
+        Ok(values)
+    }
+}
+
+/// Sorted, so that a mapping to a value comes after one to the map that holds it.
+fn mappings(written: &Value) -> Result<Vec<Mapping>, Invalid> {
+    let mut mappings = entries(written, |path, source| {
+        if source.is_object() {
+            return Err(Invalid::new("it must be a CEL expression in quotes; write the path of a value with dots"));
+        }
+        Ok(Mapping {
+            path: ValuePath::parse(path).map_err(Invalid::new)?,
+            expression: Expression::compile_with(&source_of(source)?, &["spec", "metadata"]).map_err(Invalid::new)?,
+        })
+    })?;
+    mappings.sort_by(|a, b| a.path.cmp(&b.path));
+    Ok(mappings)
+}
+
+fn read_schema(written: &Value, root: &Path) -> Result<Value, Invalid> {
+    let Value::String(name) = written else { return structure::checked(written) };
+    let path = root.join(name);
+    let text = file::read(&path).map_err(Invalid::new)?;
+    let in_file = |line, cause| Invalid::new(Problem { path: path.clone(), line, cause });
+    let documents = yaml::documents(&text).map_err(|error| in_file(Some(error.line()), error.problem().to_string()))?;
+    let documents: Vec<_> = documents.iter().filter(|document| !document.is_null()).collect();
+    let [schema] = documents[..] else {
+        return Err(in_file(None, "it must hold one YAML document, with the fields under `properties`".into()));
+    };
+    structure::checked(schema).map_err(|invalid| in_file(file::line_near(&text, &invalid.steps()), invalid.to_string()))
+}

@@ -1,0 +1,122 @@
+//! Checks the author's schema, so that a mistake in it stops the start, and not `kubectl apply` of the CRD or a resource.
+//! Kubernetes calls a schema that follows these rules *structural*.
+
+use serde_json::Value;
+
+use super::schema::{self, Closed, KEEPS_UNKNOWN};
+use super::validator::{INT_OR_STRING, RULES, Validator};
+use crate::expression::{CompileError, Expression};
+use crate::json;
+use crate::watches::invalid::{Fields, Invalid, entries, flag, items, map, text};
+
+const TYPES: [&str; 6] = ["string", "integer", "number", "boolean", "object", "array"];
+const COUNTS: [&str; 6] = ["minLength", "maxLength", "minItems", "maxItems", "minProperties", "maxProperties"];
+const NUMBERS: [&str; 3] = ["minimum", "maximum", "multipleOf"];
+const FLAGS: [&str; 6] =
+    ["nullable", "exclusiveMinimum", "exclusiveMaximum", "uniqueItems", KEEPS_UNKNOWN, INT_OR_STRING];
+const TEXTS: [&str; 6] =
+    ["description", "title", "format", "pattern", "x-kubernetes-list-type", "x-kubernetes-map-type"];
+const CHOICES: [&str; 3] = ["allOf", "anyOf", "oneOf"];
+const OTHERS: [&str; 12] = [
+    "type",
+    "properties",
+    "additionalProperties",
+    "items",
+    "required",
+    "enum",
+    "default",
+    "example",
+    "externalDocs",
+    "not",
+    RULES,
+    "x-kubernetes-list-map-keys",
+];
+
+/// The schema of `spec`, which need not say that it is an object.
+pub fn checked(written: &Value) -> Result<Value, Invalid> {
+    let keywords = map(written)?;
+    if !keywords.is_empty() && !keywords.contains_key("properties") && keywords.values().all(Value::is_object) {
+        return Err(Invalid::new("put the fields of spec under `properties`"));
+    }
+    let mut schema = written.clone();
+    json::map_at(&mut schema, &[]).entry("type").or_insert_with(|| "object".into());
+    if schema["type"] != "object" {
+        return Err(Invalid::new("a spec is an object").at("type"));
+    }
+    if let Some(open) = [KEEPS_UNKNOWN, "additionalProperties"].into_iter().find(|it| schema.get(it).is_some()) {
+        return Err(Invalid::new("leave it out: with `api`, a spec has only the fields that are listed").at(open));
+    }
+    check_field(&schema)?;
+    Ok(schema)
+}
+
+fn check_field(schema: &Value) -> Result<(), Invalid> {
+    let fields = check_keywords(schema, check_field)?;
+    let needs_no_type = schema[KEEPS_UNKNOWN] == true || schema[INT_OR_STRING] == true;
+    match fields.optional("type", text)? {
+        Some("array") => drop(fields.required("items", Ok)?),
+        Some(name) if !TYPES.contains(&name) => {
+            return Err(Invalid::new(format!("it must be one of {}", TYPES.join(", "))).at("type"));
+        }
+        None if !needs_no_type => return Err(Invalid::new("it needs a `type`")),
+        _ => {}
+    }
+    if schema.get("properties").is_some() && schema.get("additionalProperties").is_some() {
+        return Err(Invalid::new("a CRD cannot have it beside `properties`").at("additionalProperties"));
+    }
+    fields.optional("default", |default| check_default(schema, default)).map(drop)
+}
+
+/// A schema below `allOf`, `anyOf`, `oneOf` or `not` only adds limits, and needs no type.
+fn check_limits(schema: &Value) -> Result<(), Invalid> {
+    check_keywords(schema, check_limits).map(drop)
+}
+
+fn check_keywords(schema: &Value, check_child: fn(&Value) -> Result<(), Invalid>) -> Result<Fields<'_>, Invalid> {
+    if schema.get("$ref").is_some() {
+        return Err(Invalid::new("a CRD cannot have references; repeat the schema, or use a YAML anchor").at("$ref"));
+    }
+    let fields = Fields::new(schema, &[&COUNTS[..], &NUMBERS, &FLAGS, &TEXTS, &CHOICES, &OTHERS].concat())?;
+    let must = |holds: bool, what: &str| if holds { Ok(()) } else { Err(Invalid::new(what)) };
+    for key in COUNTS {
+        fields.optional(key, |count| must(count.is_u64(), "it must be a whole number"))?;
+    }
+    for key in NUMBERS {
+        fields.optional(key, |number| must(number.is_number(), "it must be a number"))?;
+    }
+    FLAGS.iter().try_for_each(|key| fields.optional(key, flag).map(drop))?;
+    TEXTS.iter().try_for_each(|key| fields.optional(key, text).map(drop))?;
+    CHOICES.iter().try_for_each(|key| fields.optional(key, |list| items(list, check_limits)).map(drop))?;
+    fields.optional("not", check_limits)?;
+    fields
+        .optional("uniqueItems", |it| must(it == false, "a CRD cannot have it; use `x-kubernetes-list-type: set`"))?;
+    fields
+        .optional("pattern", |it| must(regex::Regex::new(json::text(it)).is_ok(), "it is not a regular expression"))?;
+    fields.optional("required", |names| items(names, text))?;
+    let is_of_type = |choice: &Value| schema["type"].as_str().is_none_or(|name| super::types::fits(choice, name));
+    fields
+        .optional("enum", |list| items(list, |it| must(is_of_type(it), "it is not of the field's type; quote text")))?;
+    fields.optional(RULES, |rules| items(rules, check_rule))?;
+    fields.optional("properties", |properties| entries(properties, |_, property| check_child(property)))?;
+    fields.optional("additionalProperties", |values| if values == true { Ok(()) } else { check_child(values) })?;
+    fields.optional("items", check_child)?;
+    Ok(fields)
+}
+
+/// The API server has functions that the operator lacks, so only the syntax is checked.
+fn check_rule(rule: &Value) -> Result<(), Invalid> {
+    let fields =
+        Fields::new(rule, &["rule", "message", "messageExpression", "reason", "fieldPath", "optionalOldSelf"])?;
+    fields.required("rule", |source| match Expression::compile_with(text(source)?, &["self", "oldSelf"]) {
+        Ok(_) | Err(CompileError::UnknownFunction(_)) => Ok(()),
+        Err(error) => Err(Invalid::new(error)),
+    })
+}
+
+fn check_default(schema: &Value, default: &Value) -> Result<(), Invalid> {
+    let mut default = default.clone();
+    Closed { schema, exposed: &[] }.refuse(&default, "it").map_err(Invalid::new)?;
+    schema::apply_defaults(schema, &mut default);
+    schema::match_numbers(schema, &mut default);
+    Validator::new(schema)?.check_as("it", schema, &default).map_err(|problems| Invalid::new(problems.join("; ")))
+}

@@ -1,0 +1,60 @@
+//! The type of an exposed value that no schema describes: that of its default.
+
+use helm_chart::{Chart, Values};
+use serde_json::Value;
+
+use super::path::{ValuePath, value_at};
+use crate::watches::keys_of_subchart;
+
+/// `None` if there is no default, or it is null. `defaults` is the watch's `defaultValues`.
+pub fn of_default(path: &ValuePath, defaults: &Values, chart: &Chart) -> Option<&'static str> {
+    match path.get(defaults).or_else(|| default_in(chart, path.keys()))? {
+        Value::Null => None,
+        Value::Bool(_) => Some("boolean"),
+        whole if fits(whole, "integer") => Some("integer"),
+        Value::Number(_) => Some("number"),
+        Value::String(_) => Some("string"),
+        Value::Array(_) => Some("array"),
+        Value::Object(_) => Some("object"),
+    }
+}
+
+fn default_in<'a>(chart: &'a Chart, keys: &[String]) -> Option<&'a Value> {
+    value_at(chart.values(), keys).or_else(|| default_in(subchart_at(chart, keys.first()?)?, &keys[1..]))
+}
+
+fn subchart_at<'a>(chart: &'a Chart, key: &str) -> Option<&'a Chart> {
+    chart.subcharts().find(|subchart| keys_of_subchart(chart, subchart).contains(&key))
+}
+
+/// Null fits every type, because it removes the default.
+pub fn fits(value: &Value, wanted: &str) -> bool {
+    match value {
+        Value::Null => true,
+        Value::Bool(_) => wanted == "boolean",
+        Value::Number(number) => {
+            wanted == "number" || (wanted == "integer" && number.as_f64().is_some_and(|it| it.fract() == 0.0))
+        }
+        Value::String(_) => wanted == "string",
+        Value::Array(_) => wanted == "array",
+        Value::Object(_) => wanted == "object",
+    }
+}
+
+/// Whether the chart's values.schema.json says what the value may be. Every render checks that schema.
+pub fn is_declared(path: &ValuePath, chart: &Chart) -> bool {
+    is_declared_in(chart, path.keys())
+}
+
+fn is_declared_in(chart: &Chart, keys: &[String]) -> bool {
+    let root: Value = chart.schema().and_then(|bytes| serde_json::from_slice(bytes).ok()).unwrap_or_default();
+    let resolved = |schema| follow_reference(&root, schema);
+    let declared = keys.iter().try_fold(&root, |schema, key| resolved(schema)["properties"].get(key)).map(resolved);
+    let limits_type = |schema: &Value| ["type", "enum", "anyOf", "oneOf"].iter().any(|it| schema.get(it).is_some());
+    let in_subchart = || Some(is_declared_in(subchart_at(chart, keys.first()?)?, &keys[1..]));
+    declared.is_some_and(limits_type) || in_subchart() == Some(true)
+}
+
+fn follow_reference<'a>(root: &'a Value, schema: &'a Value) -> &'a Value {
+    schema["$ref"].as_str().and_then(|reference| root.pointer(reference.strip_prefix('#')?)).unwrap_or(schema)
+}
