@@ -13,6 +13,9 @@ use crate::scaffold::{self, Findings};
 pub struct Args {
     #[arg(long, value_name = "FILE", default_value = "watches.yaml")]
     watches_file: PathBuf,
+    /// Fail on warnings too
+    #[arg(long)]
+    strict: bool,
 }
 
 pub fn run(args: &Args) -> Outcome {
@@ -25,9 +28,13 @@ pub fn run(args: &Args) -> Outcome {
     for problem in &problems {
         eprintln!("{red}Error:{red:#} {}", problem.trim_end());
     }
-    if !problems.is_empty() {
+    if !problems.is_empty() || (args.strict && !warnings.is_empty()) {
         return Ok(ExitCode::FAILURE);
     }
-    println!("The watches, charts, samples, CRDs and RBAC agree.");
+    if warnings.is_empty() {
+        println!("The watches, charts, samples, CRDs and RBAC agree.");
+    } else {
+        println!("Nothing blocks the operator or its samples. With --strict, the warnings fail this check.");
+    }
     Ok(ExitCode::SUCCESS)
 }

@@ -6,11 +6,12 @@ use serde_json::Value;
 use super::changes::Changes;
 use super::names::{self, Api};
 use super::project::Project;
-use super::rbac::{Rules, Verb};
+use super::rbac::{Applied, Rules, Verb};
 use super::vendor::{self, Vendored};
 use super::watches_file::{self, Written};
 use super::{Error, Report, charts, crd, role, templates, text};
 use crate::repository::{Found, Locator, Reference};
+use crate::watches::{KindDesign, TestPolicy};
 
 /// The flags of `create api`.
 pub struct NewApi {
@@ -45,16 +46,27 @@ pub async fn add(changes: &mut Changes, new: &NewApi, report: &mut Report) -> Re
     let mut addition = Addition { changes, report, api: &api, multigroup: project.multigroup };
     let watched = addition.watched()?;
     let (keys, charts) = addition.charts(new, found, watched.as_ref()).await?;
-    addition.crd_and_sample(&charts)?;
-    if watched.is_some() {
+    let design = watched.as_ref().map(|watch| watch.design(addition.changes)).transpose()?.unwrap_or_default();
+    watches_file::ship_schema(addition.changes, &design)?;
+    if addition.crd_and_sample(&design, &charts)? == Crd::Extended && watched.is_some() {
         let note = format!("All versions of {} show the same objects, so its one watch serves this one too.", api.kind);
         addition.report.notes.push(note);
         return Ok(());
     }
-    addition.watch(&keys, charts[0].helm_version())?;
-    addition.manager_rules(&charts, keys.as_str().unwrap_or("its chart"))?;
+    // An author may write the watch first, to get a CRD of its `api` from the start.
+    if watched.is_none() {
+        addition.watch(&keys, charts[0].helm_version())?;
+    }
+    addition.manager_rules(&charts, keys.as_str().unwrap_or("its chart"), design.tests)?;
     addition.user_roles()?;
     addition.argocd_health()
+}
+
+#[derive(PartialEq)]
+enum Crd {
+    New,
+    /// It had other versions.
+    Extended,
 }
 
 struct Addition<'a> {
@@ -65,7 +77,7 @@ struct Addition<'a> {
 }
 
 impl Addition<'_> {
-    /// The watch that another version of this kind has.
+    /// The watch that this kind has already.
     fn watched(&self) -> Result<Option<Written>, Error> {
         let is_ours = |watch: &Value| watch["group"] == self.api.group && watch["kind"] == self.api.kind;
         Ok(watches_file::find(self.changes, is_ours)?.into_iter().next())
@@ -153,15 +165,14 @@ impl Addition<'_> {
         Ok((folder, chart))
     }
 
-    fn crd_and_sample(&mut self, charts: &[Chart]) -> Result<(), Error> {
+    fn crd_and_sample(&mut self, design: &KindDesign, charts: &[Chart]) -> Result<Crd, Error> {
         let api = self.api;
-        let values: Vec<_> = charts.iter().map(crd::Values::of).collect();
         let file = format!("bases/{}_{}.yaml", api.group, api.plural);
         let path = format!("config/crd/{file}");
         let existing = self.document(&path)?;
-        let version = crd::version(api, &values, existing.as_ref());
-        if let Some(crd) = existing {
-            self.check_joins(&crd, &path)?;
+        let version = crd::version(api, design, charts, existing.as_ref());
+        if let Some(crd) = &existing {
+            self.check_joins(crd, &path)?;
             self.append(&path, &["spec", "versions"], &version.yaml)?;
         } else {
             self.changes.create(&path, crd::definition(api, &version))?;
@@ -175,9 +186,10 @@ impl Addition<'_> {
 
         let parts = [api.short_group.clone(), api.version.clone(), api.singular()];
         let file = format!("{}.yaml", parts.join("_").trim_start_matches('_'));
-        self.changes.create(&format!("config/samples/{file}"), crd::sample(api, &values[0]))?;
+        self.changes.create(&format!("config/samples/{file}"), crd::sample(api, design))?;
         self.report.sample = Some(format!("config/samples/{file}"));
-        self.list("config/samples", &file, Some("manifestskustomizesamples"))
+        self.list("config/samples", &file, Some("manifestskustomizesamples"))?;
+        Ok(if existing.is_some() { Crd::Extended } else { Crd::New })
     }
 
     /// Whether this version can be added to a CRD that has others.
@@ -219,9 +231,10 @@ impl Addition<'_> {
     }
 
     /// `chart` is what the comment in the role calls the charts.
-    fn manager_rules(&mut self, charts: &[Chart], chart: &str) -> Result<(), Error> {
+    fn manager_rules(&mut self, charts: &[Chart], chart: &str, tests: TestPolicy) -> Result<(), Error> {
         let api = self.api;
-        let needed = role::needs(charts, &format!("{}-sample", api.singular()), true, self.report);
+        let needed =
+            role::needs(charts, &format!("{}-sample", api.singular()), Applied { crds: true, tests }, self.report);
         let mut own = Rules::default();
         for part in ["", "/status", "/finalizers"] {
             own.add(&api.group, &format!("{}{part}", api.plural), Verb::MANAGE);
@@ -238,14 +251,15 @@ impl Addition<'_> {
     }
 
     fn user_roles(&mut self) -> Result<(), Error> {
-        for (role, purpose, verbs) in [
-            ("admin", "may do anything with", format!("{}, deletecollection", Verb::join(Verb::MANAGE))),
-            ("editor", "create, change and delete", Verb::join(Verb::MANAGE)),
-            ("viewer", "only read", Verb::join(Verb::FOLLOW)),
+        for (role, aggregate_to, purpose, verbs) in [
+            ("admin", "admin", "may do anything with", format!("{}, deletecollection", Verb::join(Verb::MANAGE))),
+            ("editor", "edit", "create, change and delete", Verb::join(Verb::MANAGE)),
+            ("viewer", "view", "only read", Verb::join(Verb::FOLLOW)),
         ] {
             let mut context = templates::api_context(self.api);
             context.insert("purpose", &format!("For people who {purpose} {} resources.", self.api.kind));
             context.insert("name", &format!("{}-{role}-role", self.stem().replace('_', "-")));
+            context.insert("aggregate_to", aggregate_to);
             context.insert("verbs", &verbs);
             let file = format!("{}_{role}_role.yaml", self.stem());
             let content = templates::render(include_str!("templates/user_role.yaml.tera"), &context);

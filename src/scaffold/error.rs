@@ -65,6 +65,8 @@ pub enum Error {
         .0.join("\n  ")
     )]
     NeedsForce(Vec<String>),
+    #[error(transparent)]
+    Watch(#[from] crate::watches::Problem),
 }
 
 impl Error {

@@ -8,6 +8,7 @@ mod changes;
 mod charts;
 mod check;
 mod crd;
+mod dockerfile;
 mod error;
 mod names;
 mod plural;

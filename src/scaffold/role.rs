@@ -1,10 +1,10 @@
 //! The rules in the operator's role that a kind's charts need.
 
 use helm_chart::{Chart, Rendered};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::charts::render_defaults;
-use super::rbac::{Needs, Rules, Verb};
+use super::rbac::{Applied, Needs, Rules, Verb};
 use super::{Report, check};
 use crate::json::{items, text};
 use crate::preview::fleet::Usage;
@@ -13,11 +13,11 @@ use crate::preview::{self, Input};
 pub const FILE: &str = "config/rbac/role.yaml";
 
 /// What all of `charts` can create or look up. What the author should know about that goes into `report`.
-pub fn needs(charts: &[Chart], release_name: &str, installs_crds: bool, report: &mut Report) -> Rules {
+pub fn needs(charts: &[Chart], release_name: &str, applied: Applied, report: &mut Report) -> Rules {
     let mut rules = Rules::default();
     for (index, chart) in charts.iter().enumerate() {
         let rendered = render_defaults(chart, release_name);
-        let needs = Needs::of(chart, rendered.as_ref().ok().cloned().as_slice(), installs_crds);
+        let needs = Needs::of(chart, rendered.as_ref().ok().cloned().as_slice(), applied);
         // Older versions would only repeat the notes about the newest.
         if index == 0 {
             note_doubts(&rendered, &needs, report);
@@ -53,27 +53,58 @@ pub fn note_delegation(added: &Rules, report: &mut Report) {
     }
 }
 
-/// The rules of the roles that are bound.
-pub fn granted(rbac: &[Input]) -> Vec<Value> {
-    let bound = rbac.iter().map(|input| &input.object).filter(|role| is_bound(role, rbac));
-    bound.flat_map(|role| items(&role["rules"])).cloned().collect()
+/// What the roles that are bound to a service account let it do.
+#[derive(Default)]
+pub struct Granted {
+    pub rules: Vec<Value>,
+    /// The bound roles that the project does not define in full.
+    pub elsewhere: Vec<String>,
 }
 
-/// Whether `role` is bound to a service account. That for leader election does not count, because it holds only in the
-/// operator's own namespace.
+impl Granted {
+    pub fn of(rbac: &[Input]) -> Self {
+        let objects = || rbac.iter().map(|input| &input.object);
+        let mut granted = Self::default();
+        for reference in objects().filter(|binding| is_for_releases(binding)).map(|binding| &binding["roleRef"]) {
+            let role = objects().find(|role| is_named_by(role, reference));
+            let selectors = role.map_or(&[][..], |role| items(&role["aggregationRule"]["clusterRoleSelectors"]));
+            let is_part = |part: &&Value| selectors.iter().any(|selector| has_labels(part, &selector["matchLabels"]));
+            let roles = role.into_iter().chain(objects().filter(|it| it["kind"] == "ClusterRole").filter(is_part));
+            granted.rules.extend(roles.flat_map(|role| items(&role["rules"])).cloned());
+            if role.is_none() && reference["name"] == "cluster-admin" {
+                granted.rules.push(json!({"apiGroups": ["*"], "resources": ["*"], "verbs": ["*"]}));
+            } else if (role.is_none() && !text(&reference["name"]).starts_with("system:")) || !selectors.is_empty() {
+                granted.elsewhere.push(text(&reference["name"]).to_owned());
+            }
+        }
+        granted
+    }
+}
+
 pub fn is_bound(role: &Value, rbac: &[Input]) -> bool {
-    let (kind, name) = (&role["kind"], &role["metadata"]["name"]);
-    let binds_it = |binding: &Value| {
-        (&binding["roleRef"]["kind"], &binding["roleRef"]["name"]) == (kind, name)
-            && items(&binding["subjects"]).iter().any(|subject| subject["kind"] == "ServiceAccount")
-    };
-    !text(name).contains("leader-election") && rbac.iter().any(|input| binds_it(&input.object))
+    rbac.iter().any(|input| is_for_releases(&input.object) && is_named_by(role, &input.object["roleRef"]))
+}
+
+/// The RoleBinding for leader election does not count, because it holds only in the operator's own namespace.
+fn is_for_releases(binding: &Value) -> bool {
+    let is_for_election =
+        binding["kind"] == "RoleBinding" && text(&binding["roleRef"]["name"]).contains("leader-election");
+    !is_for_election && items(&binding["subjects"]).iter().any(|subject| subject["kind"] == "ServiceAccount")
+}
+
+fn is_named_by(role: &Value, reference: &Value) -> bool {
+    (&role["kind"], &role["metadata"]["name"]) == (&reference["kind"], &reference["name"])
+}
+
+fn has_labels(object: &Value, labels: &Value) -> bool {
+    labels.as_object().is_some_and(|all| all.iter().all(|(key, value)| object["metadata"]["labels"][key] == *value))
 }
 
 /// The rights that a fleet's changes need and the project in the working directory does not grant. `None` if it has no
 /// role.
 pub fn lacking_rights(usage: &[Usage]) -> Option<Rules> {
-    let granted = Some(granted(&preview::read(check::RBAC.as_ref()).ok()?)).filter(|rules| !rules.is_empty())?;
+    let granted =
+        Some(Granted::of(&preview::read(check::RBAC.as_ref()).ok()?).rules).filter(|rules| !rules.is_empty())?;
     let mut needed = Rules::default();
     // A watch with a service account of its own does not write with the operator's role.
     for Usage { watch, charts, resources } in usage.iter().filter(|usage| usage.watch.service_account.is_none()) {

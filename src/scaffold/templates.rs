@@ -70,6 +70,7 @@ pub fn chart(name: &str) -> impl Iterator<Item = (String, Vec<u8>)> {
     let files = own_files!["helm-charts/nginx/":
         ".helmignore",
         "Chart.yaml",
+        "values.schema.json",
         "values.yaml",
         "templates/NOTES.txt",
         "templates/_helpers.tpl",

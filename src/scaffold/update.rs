@@ -9,7 +9,7 @@ use helm_chart::{Chart, yaml};
 use super::changes::Changes;
 use super::check::{CRDS, RBAC};
 use super::project::Project;
-use super::rbac::Rules;
+use super::rbac::{Applied, Rules};
 use super::watches_file::{self, Written};
 use super::{Error, Report, crd, rewrite, role, text};
 use crate::json;
@@ -39,16 +39,17 @@ pub async fn update_api(root: &Path, update: &Update) -> Result<Report, Error> {
     let mut watches = watches_of_kind(&changes, update)?;
     let (mut charts, mut earlier, mut risks, mut needed) = (Vec::new(), Vec::new(), Vec::new(), Rules::default());
     for watch in &mut watches {
+        let applied = Applied { crds: watch.keys["crds"] != "skip", tests: watch.design(&changes)?.tests };
         let editor = chart::Editor { changes: &mut changes, report: &mut report, watch, risks: &mut risks };
         let edited = editor.apply(&update.chart).await?;
         // A watch with a service account of its own does not write with the operator's role.
         if watch.keys["serviceAccountName"].is_null() {
-            needed.extend(role::needs(&edited.charts, "sample", watch.keys["crds"] != "skip", &mut report));
+            needed.extend(role::needs(&edited.charts, "sample", applied, &mut report));
         }
         charts.extend(edited.charts);
         earlier.extend(edited.earlier);
     }
-    update_crd(&mut changes, &watches[0], &charts, &earlier, &mut risks)?;
+    update_crd(&mut changes, &watches[0], &charts, &earlier, &mut risks, &mut report)?;
     if !risks.is_empty() && !update.force {
         return Err(Error::NeedsForce(risks));
     }
@@ -83,15 +84,28 @@ fn update_crd(
     charts: &[Chart],
     earlier: &[Chart],
     risks: &mut Vec<String>,
+    report: &mut Report,
 ) -> Result<(), Error> {
     let (path, mut text, crd) = find_crd(changes, watch)?;
-    let [charts, earlier] = [charts, earlier].map(|charts| charts.iter().map(crd::Values::of).collect::<Vec<_>>());
-    for spec in crd::updated_specs(&crd, &charts, &earlier) {
+    let design = watch.design(changes)?;
+    for edit in crd::edits(&crd, &design, charts, earlier) {
+        let key = edit.path.last().map_or("", String::as_str);
         let problem =
-            || Error::malformed(&path, "cannot change the schema of `spec`; write it with one key on each line");
-        text = rewrite::set(&text, &spec.path, &spec.schema, "").ok_or_else(problem)?;
-        risks.extend(spec.risks);
+            || Error::malformed(&path, format!("cannot change `{key}`; write the CRD with one key on each line"));
+        if edit.new != edit.old {
+            text = rewrite::set(&text, &edit.path, &edit.new, &edit.after).ok_or_else(problem)?;
+        }
+        let crd::Part::Spec(remarks) = edit.part else { continue };
+        risks.extend(remarks.risks);
+        if !remarks.kept.is_empty() {
+            report.notes.push(format!(
+                "These limits stay, although the chart allows more: {}. To follow the chart, remove them from {path} \
+                 and run this again.",
+                remarks.kept.join(", ")
+            ));
+        }
     }
+    watches_file::ship_schema(changes, &design)?;
     changes.edit(&path, text)
 }
 
@@ -120,7 +134,7 @@ fn update_role(
     report: &mut Report,
 ) -> Result<(), Error> {
     let rbac = preview::read(&changes.root().join(RBAC)).map_err(|error| Error::malformed(RBAC, error))?;
-    let lacking = needed.beyond(&role::granted(&rbac));
+    let lacking = needed.beyond(&role::Granted::of(&rbac).rules);
     if lacking.is_empty() {
         return Ok(());
     }

@@ -4,8 +4,9 @@ use helm_chart::{HelmVersion, yaml};
 use serde_json::Value;
 
 use super::changes::Changes;
-use super::{Error, rewrite};
+use super::{Error, dockerfile, rewrite};
 use crate::json::items;
+use crate::watches::KindDesign;
 
 pub const FILE: &str = "watches.yaml";
 
@@ -23,10 +24,26 @@ pub fn find(changes: &Changes, is_wanted: impl Fn(&Value) -> bool) -> Result<Vec
     Ok(watches.filter(|(_, keys)| is_wanted(keys)).map(|(index, keys)| Written { index, keys }).collect())
 }
 
+/// Adds the file of the kind's schema to the image, where the operator reads it beside watches.yaml.
+pub fn ship_schema(changes: &mut Changes, design: &KindDesign) -> Result<(), Error> {
+    let path = design.api.as_ref().and_then(|api| dockerfile::in_context(api.schema_file.as_ref()?));
+    for (file, edit) in dockerfile::EDITS {
+        if let Some(edited) = changes.read(file)?.zip(path.as_ref()).and_then(|(text, path)| edit(&text, path)) {
+            changes.edit(file, edited)?;
+        }
+    }
+    Ok(())
+}
+
 impl Written {
     /// The path of a bundled chart.
     pub fn chart_path(&self) -> Option<&str> {
         self.keys["chart"].as_str().map(|path| path.trim_start_matches("./").trim_end_matches('/'))
+    }
+
+    pub fn design(&self, changes: &Changes) -> Result<KindDesign, Error> {
+        let text = changes.read(FILE)?.unwrap_or_default();
+        Ok(KindDesign::read(FILE.as_ref(), &text, self.index, changes.root())?)
     }
 
     pub fn helm_version(&self) -> HelmVersion {

@@ -15,8 +15,8 @@ use super::chart::explain_load_error;
 use super::file::{Problem, line_near};
 use super::invalid::Invalid;
 use super::{
-    Grant, IgnoreRule, KindApi, LoadedChart, RepositoryChart, Update, Watch, WatchedChart, WhatIf, digest_for, nearest,
-    object_expressions, overrides, parse_duration, post_renderer, selector,
+    Grant, IgnoreRule, KindApi, KindDesign, LoadedChart, Overrides, RepositoryChart, Update, Watch, WatchedChart,
+    WhatIf, digest_for, nearest, object_expressions, overrides, parse_duration, post_renderer, selector,
 };
 use crate::cluster::expressions::ObjectExpressions;
 use crate::cluster::{is_dns_label, is_dns_subdomain};
@@ -67,7 +67,7 @@ pub(super) struct Entry<'a> {
     /// The whole file.
     pub text: &'a str,
     /// The entry's position in the file's list.
-    pub index: String,
+    pub index: usize,
     pub fields: &'a Object,
 }
 
@@ -85,8 +85,7 @@ impl Entry<'_> {
         let values = self.expanded_values("values")?;
         let api = self.parse("api", |api| KindApi::parse(api, Path::new("")))?;
         let (post_renderer, post_renderer_keys) = self.post_renderer(warnings)?;
-        let overrides = overrides::expand(&self.get("overrideValues")?.unwrap_or_default())
-            .map_err(|error| self.problem_at("overrideValues", &[&error.key], &error))?;
+        let overrides = self.overrides()?;
         let crds = self.get("crds")?.unwrap_or_default();
         let mut keys = json::bytes(&(&values, &overrides.values, crds));
         // Keys that are not set add nothing, so that the digests from before they existed stay the same.
@@ -103,7 +102,8 @@ impl Entry<'_> {
             group: self.text("group")?.unwrap_or_default(),
             version,
             kind,
-            line: yaml::line_of(self.text, &[&self.index]).unwrap_or(1),
+            line: yaml::line_of(self.text, &[self.index.to_string()]).unwrap_or(1),
+            index: self.index,
             chart,
             helm_version,
             watch_dependents: self.get("watchDependentResources")?.unwrap_or(true),
@@ -133,6 +133,26 @@ impl Entry<'_> {
             allow,
             digest,
         })
+    }
+
+    pub fn design(&self, root: &Path) -> Result<KindDesign, Problem> {
+        let mut fixed_values = self.expanded_values("values")?;
+        json::overlay(&mut fixed_values, &self.overrides()?.values);
+        let outputs = self.parse("outputs", object_expressions::outputs)?.unwrap_or_default();
+        Ok(KindDesign {
+            api: self.parse("api", |api| KindApi::parse(api, root))?,
+            // The variables stay unexpanded, so that none of their values gets into a file.
+            default_values: self.get("defaultValues")?.unwrap_or_default(),
+            fixed_values,
+            allows_values_from: self.get::<Vec<Grant>>("allow")?.is_some_and(|all| all.contains(&Grant::ValuesFrom)),
+            columns: outputs.into_iter().filter(|output| output.is_column).map(|output| output.name).collect(),
+            tests: self.get("tests")?.unwrap_or_default(),
+        })
+    }
+
+    fn overrides(&self) -> Result<Overrides, Problem> {
+        overrides::expand(&self.get("overrideValues")?.unwrap_or_default())
+            .map_err(|error| self.problem_at("overrideValues", &[&error.key], &error))
     }
 
     fn helm_version(&self) -> Result<HelmVersion, Problem> {
@@ -274,7 +294,8 @@ impl Entry<'_> {
     /// `inner` leads from the key to the line.
     fn problem_at(&self, key: &str, inner: &[&str], cause: impl Display) -> Problem {
         let written = self.field(key).map_or(key, |(name, _)| name);
-        let steps: Vec<&str> = [&[&self.index, written], inner].concat();
+        let index = self.index.to_string();
+        let steps: Vec<&str> = [&[&index, written], inner].concat();
         Problem { path: self.path.into(), line: line_near(self.text, &steps), cause: format!("{key}: {cause}") }
     }
 }

@@ -92,7 +92,7 @@ fn parse(path: &Path, text: &str, what_if: &WhatIf) -> Result<(Loaded, Vec<Probl
     }
     for (index, fields) in entries.iter().enumerate() {
         let empty = Object::new();
-        let entry = Entry { path, text, index: index.to_string(), fields: fields.as_object().unwrap_or(&empty) };
+        let entry = Entry { path, text, index, fields: fields.as_object().unwrap_or(&empty) };
         loaded.warnings.extend(entry.unknown_keys());
         let same = |a: &Watch, b: &Watch| (&a.group, &a.version, &a.kind) == (&b.group, &b.version, &b.kind);
         match entry.watch(what_if, &mut loaded.warnings) {

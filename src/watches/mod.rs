@@ -2,6 +2,7 @@
 
 mod api;
 mod chart;
+mod design;
 mod entry;
 mod file;
 mod invalid;
@@ -23,7 +24,8 @@ use serde_json::{Value, json};
 
 pub use api::{ApiViolation, KindApi, ResourceValues, ValuePath};
 pub use chart::{ChartCrds, LoadedChart, WatchedChart, all_defaults, keys_of_subchart};
-pub use file::{WhatIf, load, load_each, load_with};
+pub use design::KindDesign;
+pub use file::{Problem, WhatIf, load, load_each, load_with};
 pub use policy::{Policy, Violation};
 pub use repository::{RepositoryChart, Update};
 pub use settings::{AnnotationError, Dependency, Grant, PREFIX, Settings, SourceKind, ValuesSource};
@@ -41,6 +43,8 @@ pub struct Watch {
     pub kind: String,
     /// Where the entry starts in the file.
     pub line: usize,
+    /// The entry's position in the file's list.
+    index: usize,
     pub chart: WatchedChart,
     pub helm_version: HelmVersion,
     pub watch_dependents: bool,

@@ -41,6 +41,7 @@ spec:
               affinity:
                 description: Which nodes and Pods the Pods are drawn to or kept from.
                 nullable: true
+                type: object
                 x-kubernetes-preserve-unknown-fields: true
               autoscaling:
                 description: Scaling by load. The targets are shares of resources.requests, so
@@ -48,60 +49,80 @@ spec:
                 nullable: true
                 properties:
                   enabled:
-                    description: Whether to create a HorizontalPodAutoscaler.
+                    description: Whether to create a HorizontalPodAutoscaler. The default is false.
                     nullable: true
-                    x-kubernetes-preserve-unknown-fields: true
+                    type: boolean
                   maxReplicas:
-                    description: The most Pods.
+                    description: The most Pods. The default is 10.
+                    minimum: 1
                     nullable: true
-                    x-kubernetes-preserve-unknown-fields: true
+                    type: integer
                   minReplicas:
-                    description: The fewest Pods.
+                    description: The fewest Pods. The default is 1.
+                    minimum: 1
                     nullable: true
-                    x-kubernetes-preserve-unknown-fields: true
+                    type: integer
                   targetCPUUtilizationPercentage:
-                    description: The average CPU use to aim for. 0 leaves CPU out.
+                    description: The average CPU use to aim for. 0 leaves CPU out. The default
+                      is 80.
+                    minimum: 0
                     nullable: true
-                    x-kubernetes-preserve-unknown-fields: true
+                    type: integer
                   targetMemoryUtilizationPercentage:
-                    description: The average memory use to aim for. 0 leaves memory out.
+                    description: The average memory use to aim for. 0 leaves memory out. The default
+                      is 0.
+                    minimum: 0
                     nullable: true
-                    x-kubernetes-preserve-unknown-fields: true
+                    type: integer
+                type: object
                 x-kubernetes-preserve-unknown-fields: true
               containerPort:
-                description: The port that the container listens on.
+                description: The port that the container listens on. The default is 80.
+                maximum: 65535
+                minimum: 1
                 nullable: true
-                x-kubernetes-preserve-unknown-fields: true
+                type: integer
               env:
                 description: 'Environment variables of the container, each as {name: NAME, value:
                   VALUE}.'
+                items:
+                  nullable: true
+                  x-kubernetes-preserve-unknown-fields: true
                 nullable: true
-                x-kubernetes-preserve-unknown-fields: true
+                type: array
               fullnameOverride:
                 description: Replaces object names entirely.
                 nullable: true
-                x-kubernetes-preserve-unknown-fields: true
+                type: string
               image:
                 description: The container image.
                 nullable: true
                 properties:
                   pullPolicy:
-                    description: Always, IfNotPresent or Never.
+                    description: Always, IfNotPresent or Never. The default is "IfNotPresent".
+                    enum:
+                    - Always
+                    - IfNotPresent
+                    - Never
                     nullable: true
-                    x-kubernetes-preserve-unknown-fields: true
+                    type: string
                   repository:
-                    description: The image's name, without a tag.
+                    description: The image's name, without a tag. The default is "nginx".
                     nullable: true
-                    x-kubernetes-preserve-unknown-fields: true
+                    type: string
                   tag:
                     description: The image's tag. Empty means the chart's appVersion.
                     nullable: true
-                    x-kubernetes-preserve-unknown-fields: true
+                    x-kubernetes-int-or-string: true
+                type: object
                 x-kubernetes-preserve-unknown-fields: true
               imagePullSecrets:
                 description: 'Secrets that hold registry credentials, each as {name: NAME}.'
+                items:
+                  nullable: true
+                  x-kubernetes-preserve-unknown-fields: true
                 nullable: true
-                x-kubernetes-preserve-unknown-fields: true
+                type: array
               ingress:
                 description: HTTP routes from outside the cluster to the Service.
                 nullable: true
@@ -109,23 +130,31 @@ spec:
                   annotations:
                     description: Annotations of the Ingress.
                     nullable: true
+                    type: object
                     x-kubernetes-preserve-unknown-fields: true
                   className:
                     description: The IngressClass. Empty means the cluster's default.
                     nullable: true
-                    x-kubernetes-preserve-unknown-fields: true
+                    type: string
                   enabled:
-                    description: Whether to create an Ingress.
+                    description: Whether to create an Ingress. The default is false.
                     nullable: true
-                    x-kubernetes-preserve-unknown-fields: true
+                    type: boolean
                   hosts:
                     description: The host names and their paths.
+                    items:
+                      nullable: true
+                      x-kubernetes-preserve-unknown-fields: true
                     nullable: true
-                    x-kubernetes-preserve-unknown-fields: true
+                    type: array
                   tls:
                     description: 'Certificates, each as {secretName: NAME, hosts: [HOST]}.'
+                    items:
+                      nullable: true
+                      x-kubernetes-preserve-unknown-fields: true
                     nullable: true
-                    x-kubernetes-preserve-unknown-fields: true
+                    type: array
+                type: object
                 x-kubernetes-preserve-unknown-fields: true
               livenessProbe:
                 description: When to restart the container.
@@ -135,32 +164,39 @@ spec:
                     nullable: true
                     properties:
                       path:
+                        description: The default is "/".
                         nullable: true
                         x-kubernetes-preserve-unknown-fields: true
                       port:
+                        description: The default is "http".
                         nullable: true
                         x-kubernetes-preserve-unknown-fields: true
                     x-kubernetes-preserve-unknown-fields: true
+                type: object
                 x-kubernetes-preserve-unknown-fields: true
               nameOverride:
                 description: Replaces the chart's name in labels and object names.
                 nullable: true
-                x-kubernetes-preserve-unknown-fields: true
+                type: string
               nodeSelector:
                 description: Labels that a node must have to run the Pods.
                 nullable: true
+                type: object
                 x-kubernetes-preserve-unknown-fields: true
               podAnnotations:
                 description: Annotations of the Pods.
                 nullable: true
+                type: object
                 x-kubernetes-preserve-unknown-fields: true
               podLabels:
                 description: More labels for the Pods.
                 nullable: true
+                type: object
                 x-kubernetes-preserve-unknown-fields: true
               podSecurityContext:
                 description: The security context of the Pods.
                 nullable: true
+                type: object
                 x-kubernetes-preserve-unknown-fields: true
               readinessProbe:
                 description: When to send traffic to the container.
@@ -170,24 +206,31 @@ spec:
                     nullable: true
                     properties:
                       path:
+                        description: The default is "/".
                         nullable: true
                         x-kubernetes-preserve-unknown-fields: true
                       port:
+                        description: The default is "http".
                         nullable: true
                         x-kubernetes-preserve-unknown-fields: true
                     x-kubernetes-preserve-unknown-fields: true
+                type: object
                 x-kubernetes-preserve-unknown-fields: true
               replicaCount:
-                description: How many Pods to run. Ignored while autoscaling is enabled.
+                description: How many Pods to run. Ignored while autoscaling is enabled. The default
+                  is 1.
+                minimum: 0
                 nullable: true
-                x-kubernetes-preserve-unknown-fields: true
+                type: integer
               resources:
                 description: Requests and limits of the container.
                 nullable: true
+                type: object
                 x-kubernetes-preserve-unknown-fields: true
               securityContext:
                 description: The security context of the container.
                 nullable: true
+                type: object
                 x-kubernetes-preserve-unknown-fields: true
               service:
                 description: The Service in front of the Pods.
@@ -195,17 +238,26 @@ spec:
                 properties:
                   nodePort:
                     description: The port on each node, for NodePort and LoadBalancer. 0 lets
-                      Kubernetes choose.
+                      Kubernetes choose. The default is 0.
+                    maximum: 65535
+                    minimum: 0
                     nullable: true
-                    x-kubernetes-preserve-unknown-fields: true
+                    type: integer
                   port:
-                    description: The port that the Service listens on.
+                    description: The port that the Service listens on. The default is 80.
+                    maximum: 65535
+                    minimum: 1
                     nullable: true
-                    x-kubernetes-preserve-unknown-fields: true
+                    type: integer
                   type:
-                    description: ClusterIP, NodePort or LoadBalancer.
+                    description: ClusterIP, NodePort or LoadBalancer. The default is "ClusterIP".
+                    enum:
+                    - ClusterIP
+                    - NodePort
+                    - LoadBalancer
                     nullable: true
-                    x-kubernetes-preserve-unknown-fields: true
+                    type: string
+                type: object
                 x-kubernetes-preserve-unknown-fields: true
               serviceAccount:
                 description: The account that the Pods run as.
@@ -214,33 +266,45 @@ spec:
                   annotations:
                     description: Annotations of the account.
                     nullable: true
+                    type: object
                     x-kubernetes-preserve-unknown-fields: true
                   automount:
-                    description: Whether Pods get a token for the Kubernetes API.
+                    description: Whether Pods get a token for the Kubernetes API. The default
+                      is false.
                     nullable: true
-                    x-kubernetes-preserve-unknown-fields: true
+                    type: boolean
                   create:
-                    description: Whether to create the account.
+                    description: Whether to create the account. The default is true.
                     nullable: true
-                    x-kubernetes-preserve-unknown-fields: true
+                    type: boolean
                   name:
                     description: The account's name. Empty means the name of the other objects,
                       or "default" if none is created.
                     nullable: true
-                    x-kubernetes-preserve-unknown-fields: true
+                    type: string
+                type: object
                 x-kubernetes-preserve-unknown-fields: true
               tolerations:
                 description: Taints that the Pods tolerate.
+                items:
+                  nullable: true
+                  x-kubernetes-preserve-unknown-fields: true
                 nullable: true
-                x-kubernetes-preserve-unknown-fields: true
+                type: array
               volumeMounts:
                 description: Where the container mounts those volumes.
+                items:
+                  nullable: true
+                  x-kubernetes-preserve-unknown-fields: true
                 nullable: true
-                x-kubernetes-preserve-unknown-fields: true
+                type: array
               volumes:
                 description: Volumes of the Pods.
+                items:
+                  nullable: true
+                  x-kubernetes-preserve-unknown-fields: true
                 nullable: true
-                x-kubernetes-preserve-unknown-fields: true
+                type: array
             type: object
             x-kubernetes-preserve-unknown-fields: true
           status:
@@ -267,5 +331,13 @@ spec:
                   x-kubernetes-preserve-unknown-fields: true
               deployedRelease:
                 description: The name, namespace, revision, chart version and manifest of the release.
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              lastHandledReconcileAt:
+                description: The value of the annotation helm-operator.rs/reconcile-at that this
+                  status answers.
+                type: string
+              outputs:
+                description: What the release offers its users, such as an address.
                 type: object
                 x-kubernetes-preserve-unknown-fields: true

@@ -2,8 +2,16 @@
 
 use serde_json::Value;
 
-/// What the API server would prune from `value`, or refuse for its type. `path` names `value` in the answers.
-pub fn misfits(schema: &Value, value: &Value, path: &str) -> Vec<String> {
+#[derive(Debug, thiserror::Error)]
+pub enum Misfit {
+    #[error("{path} would be refused: the CRD wants {wanted}")]
+    Refused { path: String, wanted: String },
+    #[error("{0} would be pruned: the CRD does not have it")]
+    Pruned(String),
+}
+
+/// What the API server would prune from `value`, or refuse for its type or its `enum`. `path` names `value` in the answers.
+pub fn misfits(schema: &Value, value: &Value, path: &str) -> Vec<Misfit> {
     let wanted = if schema["x-kubernetes-int-or-string"] == true {
         "integer or string"
     } else {
@@ -20,7 +28,10 @@ pub fn misfits(schema: &Value, value: &Value, path: &str) -> Vec<String> {
         Value::Object(_) => wanted == "object",
     };
     if !fits && !wanted.is_empty() {
-        return vec![format!("{path} would be refused: the CRD wants the type {wanted}")];
+        return vec![Misfit::Refused { path: path.into(), wanted: format!("the type {wanted}") }];
+    }
+    if schema["enum"].as_array().is_some_and(|choices| value.is_string() && !choices.contains(value)) {
+        return vec![Misfit::Refused { path: path.into(), wanted: format!("one of {}", schema["enum"]) }];
     }
     let keeps_unknown = schema.is_null() || schema["x-kubernetes-preserve-unknown-fields"] == true;
     let field =
@@ -28,7 +39,7 @@ pub fn misfits(schema: &Value, value: &Value, path: &str) -> Vec<String> {
             Some(Value::Bool(_)) => Vec::new(),
             Some(schema) => misfits(schema, value, &format!("{path}.{key}")),
             None if keeps_unknown => Vec::new(),
-            None => vec![format!("{path}.{key} would be pruned: the CRD does not have it")],
+            None => vec![Misfit::Pruned(format!("{path}.{key}"))],
         };
     let item = |(index, item)| misfits(&schema["items"], item, &format!("{path}[{index}]"));
     let fields = value.as_object().into_iter().flatten().flat_map(field);

@@ -1,24 +1,36 @@
 //! Brings the schema of a CRD's `spec` up to date, and keeps what its author has added. These functions are pure.
 //!
-//! Nothing records what was generated. So a key, a type or a description counts as generated only if one of the charts at hand,
+//! Nothing records what was generated. So a key, a type, a limit or a description counts as generated only if one of the charts at hand,
 //! the *bases*, would give the very same. All else is the author's.
 
 use serde_json::Value;
 
-const KEEPS_UNKNOWN: &str = "x-kubernetes-preserve-unknown-fields";
+use super::limits::{self, COPIED};
+use super::schema::DEFAULT_IS;
+use crate::json::{self, Object};
+
+pub const KEEPS_UNKNOWN: &str = "x-kubernetes-preserve-unknown-fields";
 const INT_OR_STRING: &str = "x-kubernetes-int-or-string";
 /// The keywords that say which types a key takes.
 const TYPE_KEYWORDS: [&str; 4] = ["type", "items", INT_OR_STRING, KEEPS_UNKNOWN];
 
-/// `path` names the schema in `risks`, which gets each change that could refuse an existing resource.
-pub fn merge(old: &Value, new: &Value, bases: &[&Value], path: &str, risks: &mut Vec<String>) -> Value {
+#[derive(Default)]
+pub struct Remarks {
+    /// Each change that could refuse an existing resource.
+    pub risks: Vec<String>,
+    /// Each limit that stays although the chart allows more, because it may be the author's.
+    pub kept: Vec<String>,
+}
+
+/// `path` names the schema in the remarks.
+pub fn merge(old: &Value, new: &Value, bases: &[&Value], path: &str, remarks: &mut Remarks) -> Value {
     let Some(mut merged) = old.as_object().cloned() else { return old.clone() };
     let (old_type, new_type) = (type_of(old), type_of(new));
     let is_wider = accepts_all_of(new_type, old_type);
     let is_authors_type = is_wider && !bases.iter().any(|base| type_of(base) == old_type);
     if old_type != new_type && !is_authors_type {
         if !is_wider {
-            risks.push(format!("{path} takes {old_type} now, and would take only {new_type}"));
+            remarks.risks.push(format!("{path} takes {old_type} now, and would take only {new_type}"));
         }
         merged.retain(|keyword, _| !TYPE_KEYWORDS.contains(&keyword.as_str()));
         merged
@@ -27,7 +39,8 @@ pub fn merge(old: &Value, new: &Value, bases: &[&Value], path: &str, risks: &mut
             merged.remove("properties");
         }
     }
-    let is_generated = |description| bases.iter().any(|base| base.get("description") == Some(description));
+    merge_limits(&mut merged, new, bases, path, remarks);
+    let is_generated = |description| bases.iter().any(|base| prose(&base["description"]) == prose(description));
     if let Some(description) = new.get("description").filter(|_| old.get("description").is_none_or(is_generated)) {
         merged.insert("description".into(), description.clone());
     }
@@ -39,11 +52,11 @@ pub fn merge(old: &Value, new: &Value, bases: &[&Value], path: &str, risks: &mut
     let mut keys = merged.get("properties").and_then(Value::as_object).cloned().unwrap_or_default();
     let has = |schema: &Value, name: &str| schema["properties"].get(name).is_some();
     let is_dropped = |name: &str| !has(new, name) && bases.iter().any(|base| has(base, name));
-    keys.retain(|name, key| !(is_open && is_dropped(name) && looks_generated(key)));
+    keys.retain(|name, key| !(is_open && is_dropped(name) && looks_generated(key, &bases_of(bases, name))));
     for (name, new_key) in new["properties"].as_object().into_iter().flatten() {
-        let bases: Vec<_> = bases.iter().filter_map(|base| base["properties"].get(name)).collect();
+        let bases = bases_of(bases, name);
         match keys.get_mut(name) {
-            Some(key) => *key = merge(key, new_key, &bases, &format!("{path}.{name}"), risks),
+            Some(key) => *key = merge(key, new_key, &bases, &format!("{path}.{name}"), remarks),
             None if is_open => drop(keys.insert(name.clone(), new_key.clone())),
             None => {}
         }
@@ -57,7 +70,40 @@ pub fn merge(old: &Value, new: &Value, bases: &[&Value], path: &str, risks: &mut
     merged.into()
 }
 
-fn type_of(schema: &Value) -> &str {
+fn merge_limits(merged: &mut Object, new: &Value, bases: &[&Value], path: &str, remarks: &mut Remarks) {
+    for keyword in COPIED {
+        let (old, new) = (merged.get(keyword).cloned().unwrap_or_default(), &new[keyword]);
+        let is_wider = limits::allows_as_much(keyword, new, &old);
+        if is_wider && limits::allows_as_much(keyword, &old, new) {
+            continue;
+        }
+        if is_wider && !bases.iter().any(|base| base[keyword] == old) {
+            remarks.kept.extend((!new.is_null()).then(|| format!("{keyword} of {path}")));
+            continue;
+        }
+        // A limit that every chart at hand has had refuses only what could never be installed.
+        let was_always_there = old.is_null() && bases.iter().all(|base| base[keyword] == *new);
+        if !is_wider && !was_always_there {
+            remarks.risks.push(limits::describe_narrowing(path, keyword, new));
+        }
+        match new {
+            Value::Null => merged.remove(keyword),
+            _ => merged.insert(keyword.into(), new.clone()),
+        };
+    }
+}
+
+fn bases_of<'a>(bases: &[&'a Value], key: &str) -> Vec<&'a Value> {
+    bases.iter().filter_map(|base| base["properties"].get(key)).collect()
+}
+
+/// A description without the sentence about the default.
+fn prose(description: &Value) -> &str {
+    let text = json::text(description);
+    text.rsplit_once(DEFAULT_IS).map_or(text, |(prose, _)| prose).trim_end_matches(['.', ' '])
+}
+
+pub fn type_of(schema: &Value) -> &str {
     match schema["type"].as_str() {
         _ if schema[INT_OR_STRING] == true => "integer or string",
         Some(name) => name,
@@ -65,15 +111,18 @@ fn type_of(schema: &Value) -> &str {
     }
 }
 
-fn accepts_all_of(wider: &str, narrower: &str) -> bool {
+pub fn accepts_all_of(wider: &str, narrower: &str) -> bool {
     matches!((wider, narrower), ("anything", _) | ("number", "integer") | ("integer or string", "integer" | "string"))
 }
 
 /// Whether a key has nothing in it that only an author would write.
-fn looks_generated(schema: &Value) -> bool {
+fn looks_generated(schema: &Value, bases: &[&Value]) -> bool {
     let is_plain = |(keyword, value): (&String, &Value)| match keyword.as_str() {
-        "properties" => value.as_object().is_some_and(|keys| keys.values().all(looks_generated)),
-        "items" => looks_generated(value),
+        "properties" => value
+            .as_object()
+            .is_some_and(|keys| keys.iter().all(|(name, key)| looks_generated(key, &bases_of(bases, name)))),
+        "items" => looks_generated(value, &[]),
+        limit if COPIED.contains(&limit) => bases.iter().any(|base| base[limit] == *value),
         keyword => matches!(keyword, "description" | "nullable") || TYPE_KEYWORDS.contains(&keyword),
     };
     schema["nullable"] == true && schema.as_object().is_some_and(|keywords| keywords.iter().all(is_plain))
@@ -108,6 +157,12 @@ mod tests {
             ("{type: integer, minimum: 1}", "{OPEN}", "{OPEN}", "{type: integer, minimum: 1}", false),
             ("{type: integer, nullable: true}", "{type: integer}", "{OPEN}", "{OPEN}", false),
             ("{type: integer}", "{type: integer}", "{type: number}", "{type: number}", false),
+            ("{OPEN}", "{OPEN, enum: [1]}", "{OPEN, enum: [1]}", "{OPEN, enum: [1]}", false),
+            ("{OPEN}", "{OPEN}", "{OPEN, enum: [1]}", "{OPEN, enum: [1]}", true),
+            ("{OPEN, enum: [1]}", "{OPEN, enum: [1]}", "{OPEN, enum: [1, 2]}", "{OPEN, enum: [1, 2]}", false),
+            ("{OPEN, minimum: 1}", "{OPEN, minimum: 1}", "{OPEN}", "{OPEN}", false),
+            ("{OPEN, maximum: 3}", "{OPEN, maximum: 9}", "{OPEN, maximum: 9}", "{OPEN, maximum: 3}", false),
+            ("{OPEN, maximum: 9}", "{OPEN, maximum: 9}", "{OPEN, maximum: 3}", "{OPEN, maximum: 3}", true),
             ("{type: string}", "{type: string}", "{type: integer}", "{type: integer}", true),
             ("{OPEN, properties: {a: {OPEN}}}", "{OPEN}", "{type: string}", "{type: string, nullable: true}", true),
             (
@@ -126,9 +181,9 @@ mod tests {
             ),
         ];
         for (old, base, new, expected, is_risky) in cases {
-            let mut risks = Vec::new();
-            let merged = merge(&schema(old), &schema(new), &[&schema(base), &schema(new)], "spec", &mut risks);
-            assert_eq!((merged, !risks.is_empty()), (schema(expected), is_risky), "{old} to {new}");
+            let mut remarks = Remarks::default();
+            let merged = merge(&schema(old), &schema(new), &[&schema(base), &schema(new)], "spec", &mut remarks);
+            assert_eq!((merged, !remarks.risks.is_empty()), (schema(expected), is_risky), "{old} to {new}");
         }
     }
 }

@@ -1,18 +1,26 @@
 //! The CustomResourceDefinition of a kind, and a sample resource.
 
+mod closed;
 mod comments;
 mod fit;
+mod limits;
 mod merge;
 mod schema;
+mod update;
+mod values;
 
-use helm_chart::yaml;
-use serde_json::Value;
+use helm_chart::{Chart, yaml};
+use serde_json::{Value, json};
 
-pub use fit::misfits;
-pub use schema::Values;
+pub use closed::narrowings;
+pub use fit::{Misfit, misfits};
+pub use merge::KEEPS_UNKNOWN;
+pub use update::{Edit, Part, edits};
 
 use super::names::Api;
 use super::{templates, text};
+use crate::watches::KindDesign;
+use values::Values;
 
 /// A client-side `kubectl apply`, as Argo CD does by default, copies an object into an annotation of at most 256 KiB.
 const LARGEST_CRD: usize = 250_000;
@@ -28,46 +36,35 @@ pub struct Version {
 }
 
 /// `existing` is the CRD that this version joins, if it is not the first. The stored version stays the same.
-pub fn version(api: &Api, values: &[Values], existing: Option<&Value>) -> Version {
+pub fn version(api: &Api, design: &KindDesign, charts: &[Chart], existing: Option<&Value>) -> Version {
+    let block = |value: &Value, width| text::indent(&yaml::to_string(value), width).trim_end().to_owned();
     let entry = |spec: &Value| {
         let mut context = templates::api_context(api);
         context.insert("storage", &existing.is_none());
-        context.insert("spec", text::indent(&yaml::to_string(spec), 10).trim_end());
+        context.insert(
+            "columns",
+            &design.columns.iter().map(|name| block(&json!([update::column(name)]), 2)).collect::<Vec<_>>(),
+        );
+        context.insert("is_open", &design.api.is_none());
+        context.insert("spec", &block(spec, 10));
+        context.insert("status_fields", &block(&update::later_status_fields(), 12));
         templates::render(include_str!("../templates/crd-version.yaml.tera"), &context)
     };
+    if let Some(kind_api) = &design.api {
+        return Version { yaml: entry(&closed::spec(kind_api, design, charts)), abridged: false };
+    }
     let taken = existing.map_or(0, |crd| crd.to_string().len()) + entry(&Value::Null).len();
-    let (spec, abridged) = schema::spec(values, LARGEST_CRD.saturating_sub(taken).min(LARGEST_SPEC));
+    let (spec, abridged) = open_spec(design, charts, LARGEST_CRD.saturating_sub(taken).min(LARGEST_SPEC));
     Version { yaml: entry(&spec), abridged }
 }
 
-/// What `update api` makes of the `spec` in one of a CRD's versions.
-pub struct UpdatedSpec {
-    /// The keys that lead to it in the CRD.
-    pub path: Vec<String>,
-    pub schema: Value,
-    /// The changes that could refuse existing resources.
-    pub risks: Vec<String>,
+/// A schema with every value that the charts are known to take.
+pub fn all_keys(design: &KindDesign, charts: &[Chart]) -> Value {
+    open_spec(design, charts, usize::MAX).0
 }
 
-/// The specs of `crd` that change if it is to cover `charts`. `earlier` are charts that it may have been generated from.
-pub fn updated_specs(crd: &Value, charts: &[Values], earlier: &[Values]) -> Vec<UpdatedSpec> {
-    let mut size = crd.to_string().len();
-    let mut updated = Vec::new();
-    for (index, version) in crd["spec"]["versions"].as_array().into_iter().flatten().enumerate() {
-        let Some(old) = version.pointer("/schema/openAPIV3Schema/properties/spec") else { continue };
-        size -= old.to_string().len();
-        let budget = LARGEST_CRD.saturating_sub(size).min(LARGEST_SPEC);
-        let generate = |values: &[Values]| schema::spec(values, budget).0;
-        let bases: Vec<Value> = earlier.chunks(1).chain(charts.chunks(1)).map(generate).collect();
-        let mut risks = Vec::new();
-        let schema = merge::merge(old, &generate(charts), &bases.iter().collect::<Vec<_>>(), "spec", &mut risks);
-        size += schema.to_string().len();
-        if schema != *old {
-            let path = ["spec", "versions", &index.to_string(), "schema", "openAPIV3Schema", "properties", "spec"];
-            updated.push(UpdatedSpec { path: path.map(str::to_owned).into(), schema, risks });
-        }
-    }
-    updated
+fn open_spec(design: &KindDesign, charts: &[Chart], budget: usize) -> (Value, bool) {
+    schema::spec(&charts.iter().map(|chart| Values::of(chart, design)).collect::<Vec<_>>(), budget)
 }
 
 pub fn definition(api: &Api, version: &Version) -> String {
@@ -75,43 +72,12 @@ pub fn definition(api: &Api, version: &Version) -> String {
     head + &text::indent(&version.yaml, 2)
 }
 
-/// A resource whose `spec` is the chart's values.yaml, comments and all.
-pub fn sample(api: &Api, values: &Values) -> String {
-    let head = templates::render(include_str!("../templates/sample.yaml.tera"), &templates::api_context(api));
-    if values.defaults.as_object().is_none_or(|defaults| defaults.is_empty()) {
-        return head + "spec: {}\n";
-    }
-    let is_marker = |line: &str| matches!(line.split('#').next().unwrap_or_default().trim_end(), "---" | "...");
-    let body: String = values.text.split_inclusive('\n').filter(|line| !is_marker(line)).collect();
-    let with = |spec: &str| format!("{head}spec:\n{}", text::indent(spec, 2));
-    let commented = with(&body);
-    // Indenting can change a text's meaning: one with directives or a second document, for example.
-    if yaml::parse(&commented).is_ok_and(|sample| sample["spec"] == values.defaults) {
-        commented
-    } else {
-        with(&yaml::to_string(&values.defaults))
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn sample_of(text: &str) -> String {
-        let api = Api::new("demo", "example.com", "v1", "No").unwrap();
-        sample(&api, &Values { defaults: yaml::parse(text).unwrap(), text: text.into(), schema: Value::Null })
-    }
-
-    #[test]
-    fn the_sample_keeps_comments() {
-        assert!(sample_of("---\n# Why.\na: 1\n").ends_with("spec:\n  # Why.\n  a: 1\n"));
-    }
-
-    #[test]
-    fn the_sample_has_the_defaults_even_where_the_text_cannot_be_indented() {
-        for text in ["a: 1\n---\nb: 2\n", "%YAML 1.1\n---\na: 1\n", "a: |\n  no final newline"] {
-            let sample = yaml::parse(&sample_of(text)).unwrap();
-            assert_eq!((&sample["kind"], &sample["spec"]), (&"No".into(), &yaml::parse(text).unwrap()));
-        }
-    }
+/// A resource that sets only what it must. A copy of values.yaml would not render as the defaults do: Helm reads a
+/// number there as a float, and a null there removes nothing.
+pub fn sample(api: &Api, design: &KindDesign) -> String {
+    let spec = design.api.as_ref().map_or_else(|| json!({}), |api| closed::example(&api.own_schema));
+    let mut context = templates::api_context(api);
+    context.insert("explained", &api.plural);
+    templates::render(include_str!("../templates/sample.yaml.tera"), &context)
+        + &yaml::to_string(&json!({"spec": spec}))
 }

@@ -1,14 +1,15 @@
 //! The schema of a custom resource's `spec`.
 //!
 //! It documents, and must never refuse or prune what the chart would take. So every node keeps unknown fields and
-//! allows `null`, which removes a default, and has a type only where values.schema.json insists on one.
+//! allows `null`, which removes a default, and has a type or a limit only where values.schema.json insists on one.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use helm_chart::Chart;
 use serde_json::{Value, json};
 
-use super::comments;
+use super::values::Values;
+use super::{comments, limits};
+use crate::json::{self, Object};
 
 /// Deeper keys are accepted all the same. This also ends a schema that refers to itself.
 const DEEPEST: usize = 8;
@@ -19,37 +20,31 @@ const LONGEST_DETOUR: usize = 8;
 /// Stops a schema whose references multiply. No CRD has room for this many keys.
 const MOST_KEYS: usize = 20_000;
 
-/// What a chart says about its values.
-pub struct Values {
-    pub defaults: Value,
-    /// values.yaml, for its comments.
-    pub text: String,
-    /// values.schema.json, or null.
-    pub schema: Value,
-}
-
-impl Values {
-    pub fn of(chart: &Chart) -> Self {
-        let text =
-            chart.files().find(|(name, _)| *name == "values.yaml").map(|(_, bytes)| String::from_utf8_lossy(bytes));
-        Self {
-            defaults: Value::Object(chart.values().clone()),
-            text: text.unwrap_or_default().into_owned(),
-            schema: chart.schema().and_then(|bytes| serde_json::from_slice(bytes).ok()).unwrap_or_default(),
-        }
-    }
-}
+/// Starts the last sentence of a description.
+pub const DEFAULT_IS: &str = "The default is ";
 
 /// The most detailed schema that takes at most `budget` bytes as JSON, and whether detail had to go. It covers all
 /// `versions` of the chart, and has the descriptions of the first that has a key.
 pub fn spec(versions: &[Values], budget: usize) -> (Value, bool) {
+    match spec_of_keys(versions, |values| &values.with_subcharts, budget) {
+        // The chart's own keys matter more than those of its subcharts.
+        (_, true) => (spec_of_keys(versions, |values| &values.defaults, budget).0, true),
+        whole => whole,
+    }
+}
+
+fn spec_of_keys(versions: &[Values], defaults: fn(&Values) -> &Value, budget: usize) -> (Value, bool) {
     let mut keys = Keys::default();
+    let mut top = None;
     for values in versions {
-        let builder = Builder { root: &values.schema, comments: comments::descriptions(&values.text) };
-        keys.add(None, &builder.keys(&values.defaults), None);
+        let builder = Builder { values, comments: comments::descriptions(&values.text) };
+        keys.add(None, &builder.keys(defaults(values)), None);
+        let limits = builder.limits(&builder.conjuncts(vec![&values.schema]), &[], defaults(values));
+        keep_shared(top.get_or_insert_with(|| limits.clone()), &limits);
     }
     let schema = |detail| {
         let mut spec = json!({"type": "object", "nullable": true, "x-kubernetes-preserve-unknown-fields": true});
+        add_limits(&mut spec, &top.clone().unwrap_or_default());
         add_children(&mut spec, &keys, None, 0, detail);
         spec
     };
@@ -76,6 +71,16 @@ struct Key<'a> {
     description: Option<String>,
     /// The JSON types that the chart allows, or `None` for any.
     types: Option<BTreeSet<&'a str>>,
+    limits: Object,
+}
+
+/// A limit holds only if every version of the chart has it.
+fn keep_shared(ours: &mut Object, theirs: &Object) {
+    ours.retain(|keyword, limit| theirs.get(keyword) == Some(limit));
+}
+
+fn add_limits(node: &mut Value, limits: &Object) {
+    json::map_at(node, &[]).extend(limits.clone());
 }
 
 #[derive(Default)]
@@ -96,6 +101,7 @@ impl<'a> Keys<'a> {
                 Some(&index) => {
                     let types = &mut self.all[index].types;
                     *types = types.take().zip(key.types.as_ref()).map(|(ours, theirs)| &ours | theirs);
+                    keep_shared(&mut self.all[index].limits, &key.limits);
                     index
                 }
                 None => {
@@ -116,6 +122,7 @@ fn add_children(node: &mut Value, keys: &Keys, parent: Option<usize>, level: usi
     for &index in keys.children.get(&parent).into_iter().flatten() {
         let key = &keys.all[index];
         let mut child = typed(key.types.as_ref());
+        add_limits(&mut child, &key.limits);
         if let Some(description) = key.description.as_ref().filter(|_| level < detail.described_levels) {
             child["description"] = json!(description);
         }
@@ -126,7 +133,7 @@ fn add_children(node: &mut Value, keys: &Keys, parent: Option<usize>, level: usi
     }
 }
 
-fn typed(types: Option<&BTreeSet<&str>>) -> Value {
+pub fn typed(types: Option<&BTreeSet<&str>>) -> Value {
     let anything = || json!({"nullable": true, "x-kubernetes-preserve-unknown-fields": true});
     let types: Vec<_> = types.into_iter().flatten().copied().filter(|name| *name != "null").collect();
     match types[..] {
@@ -140,7 +147,7 @@ fn typed(types: Option<&BTreeSet<&str>>) -> Value {
 }
 
 struct Builder<'a> {
-    root: &'a Value,
+    values: &'a Values,
     comments: HashMap<String, String>,
 }
 
@@ -148,23 +155,41 @@ impl<'a> Builder<'a> {
     /// Goes breadth first, so that [`MOST_KEYS`] cuts the deepest keys.
     fn keys(&self, defaults: &'a Value) -> Keys<'a> {
         let mut keys = Keys::default();
-        let mut level = vec![(None, String::new(), defaults, self.conjuncts(vec![self.root]))];
+        let mut level = vec![(None, Vec::new(), defaults, self.conjuncts(vec![&self.values.schema]))];
         for _ in 0..DEEPEST {
             for (parent, path, defaults, schemas) in std::mem::take(&mut level) {
                 for (name, declared) in properties(defaults, &schemas).into_iter().take(MOST_KEYS - keys.all.len()) {
-                    let (index, path) = (keys.all.len(), format!("{path}{name}"));
+                    let (index, path) = (keys.all.len(), [&path[..], &[name]].concat());
                     let written = declared.iter().find_map(|schema| schema["description"].as_str());
                     let schemas = self.conjuncts(declared);
                     let written = written.or_else(|| schemas.iter().find_map(|schema| schema["description"].as_str()));
                     let description = written.filter(|text| !text.is_empty()).map(comments::clip);
-                    let description = description.or_else(|| self.comments.get(&path).cloned());
-                    keys.all.push(Key { name, description, types: self.types(&schemas, true) });
+                    let description = description.or_else(|| self.comments.get(&path.join(".")).cloned());
+                    keys.all.push(Key {
+                        name,
+                        description: with_default(description, &defaults[name]),
+                        types: self.types(&schemas, true),
+                        limits: self.limits(&schemas, &path, &defaults[name]),
+                    });
                     keys.children.entry(parent).or_default().push(index);
-                    level.push((Some(index), path + ".", &defaults[name], schemas));
+                    level.push((Some(index), path, &defaults[name], schemas));
                 }
             }
         }
         keys
+    }
+
+    /// A resource's map is merged with the defaults, so it need only have the required keys that nothing else supplies.
+    fn limits(&self, schemas: &[&Value], path: &[&str], default: &Value) -> Object {
+        let mut limits = limits::of_chart(schemas);
+        let supplied = self.values.supplied.as_ref().map(|all| path.iter().fold(all, |values, key| &values[key]));
+        let is_lacking = |name: &&Value| supplied.is_some_and(|supplied| supplied.get(json::text(name)).is_none());
+        let required = schemas.iter().flat_map(|schema| json::items(&schema["required"])).filter(is_lacking);
+        let required: BTreeSet<&str> = required.filter_map(Value::as_str).collect();
+        if !required.is_empty() && (default.is_object() || default.is_null()) {
+            limits.insert("required".into(), required.into_iter().collect());
+        }
+        limits
     }
 
     /// The schemas that a value must meet if it is to meet all of `schemas`.
@@ -174,7 +199,7 @@ impl<'a> Builder<'a> {
             for schema in std::mem::take(&mut schemas).into_iter().take(64) {
                 // Up to draft 7, whatever stands beside a reference does not count.
                 if let Some(reference) = schema["$ref"].as_str() {
-                    schemas.extend(reference.strip_prefix('#').and_then(|pointer| self.root.pointer(pointer)));
+                    schemas.extend(reference.strip_prefix('#').and_then(|pointer| self.values.schema.pointer(pointer)));
                 } else {
                     found.push(schema);
                     schemas.extend(schema["allOf"].as_array().into_iter().flatten());
@@ -205,6 +230,19 @@ impl<'a> Builder<'a> {
     }
 }
 
+/// The sample does not show the defaults, so `kubectl explain` does.
+fn with_default(description: Option<String>, default: &Value) -> Option<String> {
+    let mut default = default.clone();
+    json::whole_floats_to_integers(&mut default);
+    let is_worth_showing =
+        default.is_boolean() || default.is_number() || (1..=60).contains(&json::text(&default).len());
+    if !is_worth_showing {
+        return description;
+    }
+    let stop = |text: &str| if text.ends_with(['.', '!', '?']) { " " } else { ". " };
+    Some(format!("{}{DEFAULT_IS}{default}.", description.map(|text| text.clone() + stop(&text)).unwrap_or_default()))
+}
+
 /// The keys that the defaults have or the schemas declare, each with its declarations.
 fn properties<'a>(defaults: &'a Value, schemas: &[&'a Value]) -> BTreeMap<&'a str, Vec<&'a Value>> {
     let mut found: BTreeMap<_, Vec<_>> =
@@ -224,7 +262,9 @@ mod tests {
     }
 
     fn values(text: &str, schema: &Value) -> Values {
-        Values { defaults: helm_chart::yaml::parse(text).unwrap(), text: text.into(), schema: schema.clone() }
+        let defaults = helm_chart::yaml::parse(text).unwrap();
+        let (with_subcharts, supplied) = (defaults.clone(), Some(defaults.clone()));
+        Values { defaults, with_subcharts, text: text.into(), schema: schema.clone(), supplied }
     }
 
     #[test]
@@ -235,7 +275,10 @@ mod tests {
         let older =
             values("# Old.\nsame: a\nfree: 1\ngone: {inner: 1}", &typed(json!({"same": "string", "port": "integer"})));
         let keys = spec(&[newer, older], 10_000).0["properties"].take();
-        assert_eq!(keys["same"], json!({"type": "string", "nullable": true, "description": "New."}));
+        assert_eq!(
+            keys["same"],
+            json!({"type": "string", "nullable": true, "description": "New. The default is \"a\"."})
+        );
         assert_eq!(keys["port"]["x-kubernetes-int-or-string"], true);
         assert!(
             keys["free"]["type"].is_null()
@@ -247,8 +290,7 @@ mod tests {
     #[test]
     fn a_default_alone_fixes_no_type() {
         let (spec, _) = spec_of("# The port.\nport: 80\n", &Value::Null, 1000);
-        let expected =
-            json!({"description": "The port.", "nullable": true, "x-kubernetes-preserve-unknown-fields": true});
+        let expected = json!({"description": "The port. The default is 80.", "nullable": true, "x-kubernetes-preserve-unknown-fields": true});
         assert_eq!(spec["properties"]["port"], expected);
     }
 
@@ -269,6 +311,15 @@ mod tests {
             let schema = json!({"$defs": {"flag": {"type": "boolean"}}, "properties": {"key": declared}});
             assert_eq!(spec_of("{}", &schema, 1000).0["properties"]["key"]["type"], expected, "{declared}");
         }
+    }
+
+    #[test]
+    fn a_key_is_required_only_if_no_default_supplies_it() {
+        let schema = json!({"required": ["a", "b"], "properties": {"b": {"required": ["c", "d"]}}});
+        let (spec, _) = spec_of("b: {c: 1}", &schema, 1000);
+        assert_eq!([&spec["required"], &spec["properties"]["b"]["required"]], [&json!(["a"]), &json!(["d"])]);
+        let from_anywhere = Values { supplied: None, ..values("{}", &schema) };
+        assert!(!super::spec(&[from_anywhere], 1000).0.to_string().contains("required"));
     }
 
     #[test]

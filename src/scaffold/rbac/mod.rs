@@ -9,6 +9,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use helm_chart::{Chart, Rendered, yaml};
 use serde_json::Value;
 
+use crate::watches::TestPolicy;
 pub use rules::{Rules, Verb};
 use scan::{Helpers, Mention, Purpose, Template};
 
@@ -24,13 +25,20 @@ pub struct Needs {
     defined: BTreeMap<(String, String), String>,
 }
 
+/// What the operator applies of a chart, beside its objects and its other hooks.
+#[derive(Clone, Copy)]
+pub struct Applied {
+    pub crds: bool,
+    pub tests: TestPolicy,
+}
+
 impl Needs {
-    /// Reads every template, and adds what `renders` made, which covers objects that only a render can show.
-    pub fn of(chart: &Chart, renders: &[Rendered], installs_crds: bool) -> Self {
+    /// What it takes to apply `renders`, and nothing else.
+    pub fn of_renders(chart: &Chart, renders: &[Rendered], applied: Applied) -> Self {
         let mut charts = Vec::new();
         collect(chart, String::new(), &mut charts);
         let texts = renders.iter().flat_map(|rendered| {
-            let hooks = rendered.hooks.iter().filter(|hook| hook.events.iter().any(|event| event != "test"));
+            let hooks = rendered.hooks.iter().filter(|hook| applied.tests.runs(&hook.events));
             hooks.map(|hook| hook.manifest.as_str()).chain([rendered.manifest.as_str()])
         });
         let objects: Vec<_> = texts.flat_map(objects).collect();
@@ -40,7 +48,7 @@ impl Needs {
             charts.iter().flat_map(|(_, chart)| chart.files()).filter(|(name, _)| name.starts_with("crds/"));
         for crd in crd_files.flat_map(|(_, bytes)| self::objects(&String::from_utf8_lossy(bytes))) {
             needs.learn(&crd);
-            if let Some((group, kind)) = type_of(&crd).filter(|_| installs_crds) {
+            if let Some((group, kind)) = type_of(&crd).filter(|_| applied.crds) {
                 needs.grant(group, kind, Verb::KEEP);
             }
         }
@@ -52,6 +60,14 @@ impl Needs {
             }
         }
 
+        needs
+    }
+
+    /// Reads every template, and adds what `renders` made, which covers objects that only a render can show.
+    pub fn of(chart: &Chart, renders: &[Rendered], applied: Applied) -> Self {
+        let mut needs = Self::of_renders(chart, renders, applied);
+        let mut charts = Vec::new();
+        collect(chart, String::new(), &mut charts);
         let sources =
             charts.iter().flat_map(|(prefix, chart)| chart.templates().map(move |file| (prefix, chart, file)));
         let templates: Vec<_> = sources
@@ -63,7 +79,7 @@ impl Needs {
         // A parent's definition wins over its subchart's.
         templates.iter().rev().for_each(|(_, _, template)| helpers.add(template));
         for (path, chart, template) in &templates {
-            for mention in template.mentions(path, &helpers, chart.values()) {
+            for mention in template.mentions(path, &helpers, chart.values(), applied.tests) {
                 needs.add_mention(path, &mention);
             }
         }

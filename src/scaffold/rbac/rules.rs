@@ -80,6 +80,12 @@ impl Rules {
         self.0.get(&(group.to_owned(), resource.to_owned())).is_some_and(|verbs| verbs.contains(&verb))
     }
 
+    /// The same rules, with no other verbs than these.
+    pub fn only(mut self, verbs: &[Verb]) -> Self {
+        self.0.values_mut().for_each(|all| all.retain(|verb| verbs.contains(verb)));
+        self
+    }
+
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }

@@ -10,6 +10,7 @@ use regex::{Captures, Regex};
 
 use super::kinds;
 use crate::scaffold::text::{indentation, pattern};
+use crate::watches::TestPolicy;
 
 static ACTION: LazyLock<Regex> =
     LazyLock::new(|| pattern(r#"(?s)\{\{-?\s*/\*.*?\*/\s*-?\}\}|\{\{(?:"(?:\\.|[^"\\\n])*"|`[^`]*`|.)*?\}\}"#));
@@ -75,7 +76,7 @@ impl Template {
     }
 
     /// `path` tells manifests from partials and notes. `values` are the defaults of the template's own chart.
-    pub fn mentions(&self, path: &str, helpers: &Helpers, values: &Values) -> Vec<Mention> {
+    pub fn mentions(&self, path: &str, helpers: &Helpers, values: &Values, tests: TestPolicy) -> Vec<Mention> {
         let reader = Reader { template: &self.0, helpers, values };
         let mut mentions = reader.lookups();
         if path.ends_with("NOTES.txt") {
@@ -85,7 +86,7 @@ impl Template {
         for section in sections(&self.0) {
             // A named template may as well hold a configuration file, or the part of an object that refers to another.
             let is_fragment = is_partial || section.is_definition;
-            if !section.is_test() && (!is_fragment || section.contains("metadata")) {
+            if (tests != TestPolicy::Skip || !section.is_test()) && (!is_fragment || section.contains("metadata")) {
                 mentions.extend(reader.objects(&section, is_fragment));
             }
         }
@@ -139,7 +140,6 @@ impl<'a> Section<'a> {
         self.lines.iter().any(|(_, line)| line.contains(text))
     }
 
-    /// The operator stores test hooks and never runs them.
     fn is_test(&self) -> bool {
         static TEST: LazyLock<Regex> = LazyLock::new(|| pattern(r#"helm\.sh/hook["']?:\s*["']?test[a-z-]*["']?\s*$"#));
         self.lines.iter().any(|(_, line)| TEST.is_match(line))
@@ -299,8 +299,12 @@ mod tests {
         let mut helpers = Helpers::default();
         helpers.add(&partial);
         let join = |names: &BTreeSet<String>| names.iter().cloned().collect::<Vec<_>>().join(",");
-        let mentions =
-            Template::new(text).mentions(path, &helpers, json!({"web": {"kind": "Deployment"}}).as_object().unwrap());
+        let mentions = Template::new(text).mentions(
+            path,
+            &helpers,
+            json!({"web": {"kind": "Deployment"}}).as_object().unwrap(),
+            TestPolicy::Skip,
+        );
         mentions.iter().map(|mention| format!("{}/{}", join(&mention.groups), join(&mention.kinds))).collect()
     }
 
@@ -340,7 +344,8 @@ mod tests {
     #[test]
     fn says_where_it_cannot_tell() {
         let text = "{{/* two\nlines */}}\n{{ range .Values.extra }}\n---\n{{ tpl (toYaml .) $ }}\n{{ end }}";
-        let mentions = Template::new(text).mentions("templates/a.yaml", &Helpers::default(), &Values::new());
+        let mentions =
+            Template::new(text).mentions("templates/a.yaml", &Helpers::default(), &Values::new(), TestPolicy::Skip);
         assert_eq!(mentions.iter().map(|mention| (mention.line, mention.kinds.len())).collect::<Vec<_>>(), [(5, 0)]);
     }
 }

@@ -36,7 +36,7 @@ need-img:
 
 .PHONY: check
 check: ## Check that watches, charts, samples, CRDs and RBAC agree.
-	'$(HELM_OPERATOR)' check
+	'$(HELM_OPERATOR)' check --strict
 
 .PHONY: install
 install: ## Install the CRDs into the current cluster.

@@ -1,0 +1,99 @@
+//! Finds keys of a watch that have no effect, which is how a misspelt name shows.
+
+use helm_chart::Chart;
+use serde_json::Value;
+
+use super::Findings;
+use super::samples::RenderedSample;
+use crate::cluster::ApiResource;
+use crate::cluster::expressions::ObjectExpressions;
+use crate::cluster::summary::RawObject;
+use crate::expression::Expression;
+use crate::json::{self, text};
+use crate::manifest;
+use crate::scaffold::crd;
+use crate::storage::HookEvent;
+use crate::watches::{KindDesign, TestPolicy, ValuePath, Watch, nearest};
+
+/// Checks that `api` names values that the chart has.
+pub fn check_paths(place: &str, design: &KindDesign, charts: &[Chart], findings: &mut Findings) {
+    let Some(api) = design.api.as_ref().filter(|_| !charts.is_empty()) else { return };
+    let known = crd::all_keys(design, charts);
+    for path in api.exposed.iter().chain(api.mappings.iter().map(|mapping| &mapping.path)) {
+        if let Some(meant) = misspelling(path, &known) {
+            findings.warn(place, format!("api: the chart has no value {path}; did you mean {meant}?"));
+        }
+    }
+}
+
+/// A chart may take any key in a map, or print all its values. So only a key that is nearly a known one counts.
+fn misspelling<'a>(path: &ValuePath, mut schema: &'a Value) -> Option<&'a str> {
+    for key in path.keys() {
+        let known = schema["properties"].as_object()?;
+        let Some(inner) = known.get(key) else {
+            let meant = nearest(key, known.keys().map(String::as_str));
+            return (strsim::jaro_winkler(&key.to_lowercase(), &meant.to_lowercase()) > 0.88).then_some(meant);
+        };
+        schema = inner;
+    }
+    None
+}
+
+/// Checks that each patch, image and expression finds something in at least one of the watch's samples.
+pub fn check_on_samples(place: &str, watch: &Watch, samples: &[RenderedSample], findings: &mut Findings) {
+    if samples.is_empty() {
+        return;
+    }
+    if let Some(changes) = &watch.post_renderer {
+        for index in (0..changes.patches.len()).filter(|at| !samples.iter().any(|it| it.matches.patches.contains(at))) {
+            findings.warn(place, format!("patches[{index}] matches nothing that a sample renders"));
+        }
+        for index in (0..changes.images.len()).filter(|at| !samples.iter().any(|it| it.matches.images.contains(at))) {
+            findings.warn(place, format!("images: no sample renders the image {}", changes.images[index].name));
+        }
+    }
+    let mut events = samples.iter().flat_map(|sample| &sample.rendered.hooks).flat_map(|hook| &hook.events);
+    if watch.tests != TestPolicy::Skip && !events.any(|event| event == HookEvent::Test.as_str()) {
+        findings.warn(place, "tests: no sample renders a test hook");
+    }
+    if let Some(expressions) = &watch.expressions {
+        check_expressions(place, expressions, samples, findings);
+    }
+}
+
+fn check_expressions(place: &str, all: &ObjectExpressions, samples: &[RenderedSample], findings: &mut Findings) {
+    let mut objects = Vec::new();
+    for RenderedSample { file, rendered, .. } in samples {
+        for object in manifest::objects(&rendered.manifest).unwrap_or_default() {
+            let tree: Value = json::Raw(&object).parse().unwrap_or_default();
+            let resource = ApiResource::well_known(text(&tree["apiVersion"]), text(&tree["kind"]));
+            let results = RawObject::parse(object.as_bytes()).map(|raw| all.evaluate(&resource, &raw).outputs);
+            for result in results.unwrap_or_default() {
+                if let Err(why) = result.value {
+                    findings.problem(file, format!("the output {} fails: {why}", all.outputs[result.index].name));
+                }
+            }
+            objects.push((resource, tree));
+        }
+    }
+    let mut check = |what: String, expression: &Expression, matching: Vec<&Value>| {
+        let is_unknown = |name: &&str| *name != "status" && matching.iter().all(|object| object.get(name).is_none());
+        if matching.is_empty() {
+            findings.warn(place, format!("{what} matches nothing that a sample renders"));
+        } else if let Some(name) = expression.variables().find(is_unknown) {
+            findings.warn(place, format!("{what} reads {name}, which is not a field of its object"));
+        }
+    };
+    for output in &all.outputs {
+        let matching =
+            objects.iter().filter(|(resource, tree)| output.is_for(resource, text(&tree["metadata"]["name"])));
+        check(format!("outputs: {}", output.name), &output.expression, matching.map(|(_, tree)| tree).collect());
+    }
+    for health in &all.health_checks {
+        let matching = objects.iter().filter(|(resource, _)| resource.is(&health.group, &health.kind));
+        let matching: Vec<_> = matching.map(|(_, tree)| tree).collect();
+        for (name, expression, _) in health.expressions() {
+            check(format!("healthCheckExprs: {name} of {}", health.kind), expression, matching.clone());
+        }
+    }
+}
