@@ -20,7 +20,7 @@ demo: tools ## Install, change and remove a release on a throwaway control plane
 
 .PHONY: test
 test: tools ## Run every test. ARGS goes to `cargo test`.
-	scripts/tools helm4 lua
+	scripts/tools helm4 lua kustomize tofu terraform-provider-kubernetes
 	PATH='$(CURDIR)/.tools/bin':"$$PATH" cargo test --locked --workspace --no-fail-fast $(ARGS)
 
 # The simulation has a profile of its own: it needs speed, and the release profile's LTO takes long to build.

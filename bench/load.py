@@ -85,6 +85,7 @@ def main() -> int:
     parser.add_argument("--count", type=int, default=100, metavar="N", help="custom resources (100)")
     parser.add_argument("--chart", metavar="DIR_OR_TGZ", help="the chart (the one from `helm create`)")
     parser.add_argument("--values", metavar="FILE", help="the spec of every resource")
+    parser.add_argument("--watch-keys", metavar="FILE", help="further keys of the watch, as JSON")
     parser.add_argument("--idle", type=float, default=130, metavar="SECONDS", help="length of the idle phase (130)")
     parser.add_argument(
         "--bystanders", type=int, default=0, metavar="N", help="unrelated 50 KB objects: half Secrets, half ConfigMaps"

@@ -57,9 +57,9 @@ class Trial:
             (folder / "chart").mkdir()
             run("tar", "-xf", self.chart, "-C", folder / "chart")
             self.chart = next((folder / "chart").iterdir())
-        (folder / "watches.yaml").write_text(
-            json.dumps([{"group": GROUP, "version": "v1", "kind": "LoadApp", "chart": str(self.chart)}])
-        )
+        watch = {"group": GROUP, "version": "v1", "kind": "LoadApp", "chart": str(self.chart)}
+        more_keys = json.loads(Path(self.args.watch_keys).read_text()) if self.args.watch_keys else {}
+        (folder / "watches.yaml").write_text(json.dumps([watch | more_keys]))
         call(
             "POST",
             "/apis/apiextensions.k8s.io/v1/customresourcedefinitions",

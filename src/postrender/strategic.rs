@@ -138,11 +138,17 @@ fn merge_list(mut items: Vec<Value>, patch: &[Value], place: Place) -> Result<Op
     }
     let patch = patch.iter().filter(|item| !is_directive(item));
     let Some(key) = place.merge_key() else { return Ok(Some(patch.cloned().collect())) };
-    // kustomize puts the items that the patch names first, in the patch's order.
+    // kustomize puts the items that the patch names first, in the patch's order. One with two keys stays in its place.
     let mut merged = Vec::new();
     for change in patch {
         if let Some(key) = key.required_field().filter(|key| change[key].is_null()) {
             return Err(Error::NoMergeKey { field: place.field.into(), key });
+        }
+        let position = items.iter().position(|item| key.is_same_item(item, change));
+        if let (MergeKey::Port(_) | MergeKey::Fields(..), Some(at)) = (key, position) {
+            let new = merge(items.remove(at), change, place)?;
+            items.splice(at..at, new);
+            continue;
         }
         // Of two variables with one name, Kubernetes uses the last.
         let old = items.extract_if(.., |item| key.is_same_item(item, change)).last();

@@ -118,6 +118,17 @@ fn a_patch_that_kustomize_would_silently_skip_is_applied() {
 }
 
 #[test]
+fn a_label_can_be_added_to_an_object_with_none_and_removed_with_null() {
+    let add = json!({"target": {}, "patch": [{"op": "add", "path": "/metadata/labels/a", "value": "b"}]});
+    let labels = |patches: Value| {
+        yaml::parse(&run(json!({"patches": patches}), &pod("a"), &mut vec![]).unwrap()).unwrap()["metadata"]["labels"]
+            .take()
+    };
+    assert_eq!(labels(json!([add])), json!({"a": "b"}));
+    assert_eq!(labels(json!([add, {"target": {}, "patch": "metadata: {labels: {a: null}}"}])), json!({}));
+}
+
+#[test]
 fn a_patch_that_does_not_fit_names_the_object_and_the_cause() {
     let cases = [
         (json!([{"op": "replace", "path": "/metadata/name", "value": "b"}]), "this one changes /metadata/name"),

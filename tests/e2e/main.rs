@@ -3,6 +3,7 @@
 //! One test binary, so that one control plane serves the whole run. `make test` provides the programs.
 
 mod control_plane;
+mod kustomize;
 mod operator;
 mod repositories;
 mod scaffold;

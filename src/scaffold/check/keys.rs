@@ -32,7 +32,8 @@ fn misspelling<'a>(path: &ValuePath, mut schema: &'a Value) -> Option<&'a str> {
         let known = schema["properties"].as_object()?;
         let Some(inner) = known.get(key) else {
             let meant = nearest(key, known.keys().map(String::as_str));
-            return (strsim::jaro_winkler(&key.to_lowercase(), &meant.to_lowercase()) > 0.88).then_some(meant);
+            let slips = strsim::damerau_levenshtein(&key.to_lowercase(), &meant.to_lowercase());
+            return (key.len() > 2 && slips <= 1 + key.len() / 8).then_some(meant);
         };
         schema = inner;
     }

@@ -1,7 +1,9 @@
 //! `run`, under a service account that has only the role that operator-sdk scaffolds.
 
 mod adoption;
+mod api;
 mod cannot_tell;
+mod chart_tests;
 mod cluster_fields;
 mod dead_ends;
 mod diff;
@@ -21,6 +23,8 @@ mod memory;
 mod merge;
 mod obstacles;
 mod openapi;
+mod outputs;
+mod patches;
 mod process;
 mod remote;
 mod render_inputs;

@@ -6,45 +6,6 @@ use super::Project;
 use crate::support::{Cluster, Cmd, helm_operator};
 
 #[test]
-fn check_reports_every_problem_at_once() {
-    let project = Project::init("check", "--group demo --version v1 --kind Web");
-    project.command("create api --group demo --version v1 --kind Shop").run();
-    project.command("create api --group demo --version v1 --kind Blog").run();
-    project.command("check").run();
-
-    let job = "{{ if .Values.off }}\napiVersion: batch/v1\nkind: Job\nmetadata: {name: a}\n{{ end }}";
-    project.write("helm-charts/web/templates/job.yaml", job);
-    project.replace("config/rbac/role.yaml", "shops/finalizers, ", "");
-    project.replace("config/crd/bases/demo.check.test_shops.yaml", "    subresources:\n      status: {}\n", "");
-    project.replace(
-        "config/crd/bases/demo.check.test_webs.yaml",
-        "  replicaCount:\n",
-        "  replicaCount:\n                type: string\n",
-    );
-    project.replace("config/crd/kustomization.yaml", "- bases/demo.check.test_shops.yaml\n", "");
-    project.replace("config/samples/demo_v1_shop.yaml", "\nspec:\n", "\nspec: {image: null}\nrest:\n");
-    project.write("config/samples/v2.yaml", "{apiVersion: demo.check.test/v2, kind: Web, metadata: {name: a}}");
-    project.write("config/samples/broken.yaml", "a: 1\nb: c: d\n");
-    project.replace("watches.yaml", "helm-charts/blog", "helm-charts/absent");
-
-    let report = project.command("check").fails();
-    let expected = [
-        "watches.yaml:13",
-        "config/samples/broken.yaml:2",
-        "shop/templates/deployment.yaml",
-        "spec.replicaCount would be refused",
-        "does not serve demo.check.test/v2",
-        "leave out config/crd/bases/demo.check.test_shops.yaml",
-        "resources: [jobs]",
-        "status subresource",
-        "resources: [shops/finalizers]",
-    ];
-    assert!(expected.iter().all(|problem| report.contains(problem)), "{report}");
-    assert_eq!(report.matches("Error: ").count(), expected.len(), "{report}");
-    assert!(!report.contains('\x1b'));
-}
-
-#[test]
 fn render_prints_what_helm_does_for_the_merged_values() {
     let project = Project::init("render", "--group demo --version v1 --kind Web");
     let layers = "  values: {service: {port: 81}}\n  overrideValues: {image.tag: $TAG}\n  allow: [values-from]\n";

@@ -47,9 +47,11 @@ fn without_a_schema_keys_are_explained_and_any_value_is_kept() {
 }
 
 #[test]
-fn with_a_schema_the_server_refuses_the_types_that_helm_refuses() {
+fn with_a_schema_the_server_refuses_the_values_that_helm_refuses() {
     let schema = json!({"properties": {
-        "replicas": {"type": "integer"},
+        "replicas": {"type": "integer", "minimum": 1},
+        "mode": {"enum": ["a", "b"]},
+        "login": {"required": ["user"], "properties": {"user": {"pattern": "^[a-z]+$"}}},
         "image": {"$ref": "#/definitions/image"},
         "ports": {"type": "array"},
         "ratio": {"type": "number"},
@@ -68,6 +70,11 @@ fn with_a_schema_the_server_refuses_the_types_that_helm_refuses() {
         json!({"image": {"tag": 1}}),
         json!({"ports": {}}),
         json!({"surge": true}),
+        json!({"mode": "a", "login": {"user": "me"}}),
+        json!({"replicas": 0}),
+        json!({"mode": "c"}),
+        json!({"login": {}}),
+        json!({"login": {"user": "Me"}}),
     ] {
         let by_helm = project.helm("template helm-charts/app -f -").stdin(spec.to_string()).output();
         let create = namespace.kubectl("create --dry-run=server -o json -f -");
@@ -75,7 +82,7 @@ fn with_a_schema_the_server_refuses_the_types_that_helm_refuses() {
         if by_helm.code == Some(0) {
             assert_eq!(create.json()["spec"], spec);
         } else {
-            assert!(create.fails().contains("must be of type"), "{spec}");
+            assert!(create.fails().contains("is invalid"), "{spec}");
         }
     }
 }
@@ -97,4 +104,30 @@ fn a_second_version_is_served_beside_the_stored_one() {
     namespace.apply(resource("demo.versions.test/v1", &json!({"replicaCount": 2})));
     namespace.wait_for_condition("apps.v1.demo.versions.test/a", "Deployed", "True");
     assert_eq!(namespace.get("deployment/a-app").unwrap()["spec"]["replicas"], 2);
+}
+
+#[test]
+fn the_sample_renders_as_the_defaults_do_and_editors_of_a_namespace_may_create_it() {
+    let project = Project::init("sample", "");
+    let template = "{apiVersion: v1, kind: ConfigMap, metadata: {name: a}, \
+        data: {a: '{{ printf \"%1.f\" .Values.port }} {{ toJson .Values.env }}'}}";
+    project.write_chart("app", &[("values.yaml", "port: 5000\nenv: {EMPTY: null}\n"), ("templates/a.yaml", template)]);
+    project.command("create api --helm-chart ../app").run();
+    let rendered = project.command("render -f config/samples/charts_v1alpha1_app.yaml").run();
+    assert_eq!(rendered, project.helm("template app-sample ../app").run());
+
+    install(&project);
+    let namespace = Cluster::shared().namespace("sample");
+    namespace
+        .kubectl("apply -f config/rbac/app_editor_role.yaml -f config/rbac/app_viewer_role.yaml")
+        .dir(&project.dir)
+        .run();
+    let may = |user: &str, verb: &str| {
+        namespace.kubectl(&format!("auth can-i {verb} apps.charts.sample.test --as={user}")).output().code == Some(0)
+    };
+    for role in ["admin", "edit", "view"] {
+        namespace.kubectl(&format!("create rolebinding {role} --clusterrole={role} --user={role}")).run();
+    }
+    eventually("the roles are aggregated", || may("admin", "create") && may("edit", "create") && may("view", "list"));
+    assert!(!may("view", "create"));
 }

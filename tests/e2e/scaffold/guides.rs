@@ -1,12 +1,12 @@
 //! The pages of the docs that walk through a task, each run as one shell session.
 
-use std::fs;
+use std::{fs, thread};
 
 use super::Project;
-use crate::support::{Cluster, repository};
+use crate::support::{Cluster, eventually, repository};
 
 /// The contents of the fenced blocks that are marked with `language`.
-fn blocks<'a>(markdown: &'a str, language: &str) -> Vec<&'a str> {
+pub fn blocks<'a>(markdown: &'a str, language: &str) -> Vec<&'a str> {
     let fenced = markdown.split("```").skip(1).step_by(2);
     fenced.filter_map(|block| block.strip_prefix(language)?.strip_prefix('\n')).collect()
 }
@@ -21,11 +21,29 @@ fn the_guide_to_upgrading_works() {
     assert_prints_what_it_shows("docs/upgrading.md");
 }
 
+#[test]
+fn the_guide_to_designing_an_api_works() {
+    // The server's Pod runs, and then the test's Pod succeeds. No kubelet is here to say so.
+    let kubelet = thread::spawn(|| {
+        let kubectl = |words: &str| Cluster::shared().kubectl(words).words("--namespace=orders");
+        for (pod, phase) in [("main-0", "Running"), ("main-test", "Succeeded")] {
+            let status =
+                serde_json::json!({"status": {"phase": phase, "conditions": [{"type": "Ready", "status": "True"}]}});
+            let patch =
+                || kubectl("patch pod --type=merge --subresource=status").args([pod, "-p", &status.to_string()]);
+            eventually(&format!("{pod} exists"), || patch().output().code == Some(0));
+        }
+    });
+    assert_prints_what_it_shows("docs/api-design.md");
+    kubelet.join().unwrap();
+}
+
 fn assert_prints_what_it_shows(path: &str) {
     let page = fs::read_to_string(repository(path)).unwrap();
     let script = format!("trap 'jobs -p | xargs kill 2>/dev/null || true' EXIT\n{}", blocks(&page, "sh").concat());
     let home = Project::empty("home");
-    let printed = Cluster::shared().command("bash").args(["-euo", "pipefail", "-c", &script]).dir(&home.dir).run();
+    let bash = Cluster::shared().command("bash").env("CHECKOUT", repository(""));
+    let printed = bash.args(["-euo", "pipefail", "-c", &script]).dir(&home.dir).run();
 
     let shown = blocks(&page, "text");
     assert!(!shown.is_empty());

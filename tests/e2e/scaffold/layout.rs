@@ -89,7 +89,7 @@ fn a_second_kind_keeps_the_edits_to_a_shared_chart() {
     let report = project.command("create api --kind Second --helm-chart ../app").run();
     assert!(report.contains("helm-charts/app is there already"), "{report}");
     assert_eq!(project.read("helm-charts/app/values.yaml"), "size: 2\n");
-    assert_eq!(project.yaml("config/samples/charts_v1alpha1_second.yaml")["spec"]["size"], 2);
+    assert!(project.read("config/crd/bases/charts.my.domain_seconds.yaml").contains("The default is 2."));
 
     project.replace("../app/Chart.yaml", "1.0.0", "2.0.0");
     project.assert_refuses("create api --kind Third --helm-chart ../app", "app 2.0.0");

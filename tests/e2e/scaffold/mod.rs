@@ -1,7 +1,9 @@
 //! From a chart to a deployed operator: `init`, `create api`, the Makefile, and the commands of an operator's author.
 
+mod api;
 mod argocd;
 mod bundle;
+mod check;
 mod commands;
 mod crd;
 mod deploy;
@@ -9,6 +11,7 @@ mod guides;
 mod layout;
 mod rbac;
 mod sources;
+mod terraform;
 mod update;
 
 use std::collections::BTreeMap;

@@ -1,0 +1,106 @@
+//! The closed CRD of a kind with `api`, as a real API server takes it.
+
+use serde_json::json;
+
+use super::Project;
+use crate::support::{Cluster, eventually};
+
+const CRD: &str = "config/crd/bases/charts.closed.test_apps.yaml";
+const VALUES: &str = "# How many to run.\nreplicas: 1\nimage: {name: db, tag: a}\nresources: {}\ndisk: 1Gi\n";
+const TEMPLATE: &str =
+    "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: a}\ndata: {message: '{{ .Values.image.name }}'}\n";
+const WATCH: &str = r#"- group: charts.closed.test
+  version: v1alpha1
+  kind: App
+  chart: helm-charts/app
+  api:
+    expose: [replicas, image.tag, resources]
+    schema: api/app.yaml
+    mappings: {disk: "spec.size == 'large' ? '9Gi' : '1Gi'"}
+  outputs:
+    imageName: {kind: ConfigMap, expression: data.message, column: true}
+"#;
+const SCHEMA: &str = "properties:\n  size: {type: string, enum: [small, large], default: small}\n";
+
+fn project() -> Project {
+    let project = Project::init("closed", "");
+    project.write_chart("app", &[("values.yaml", VALUES), ("templates/a.yaml", TEMPLATE)]);
+    project
+}
+
+fn write_api(project: &Project) {
+    project.write("watches.yaml", WATCH);
+    project.write("api/app.yaml", SCHEMA);
+}
+
+#[test]
+fn the_server_holds_a_tenant_to_the_api_and_the_operator_does_once_the_schema_is_gone() {
+    let project = project();
+    write_api(&project);
+    project.command("create api --helm-chart ../app").run();
+    project.command("check --strict").run();
+    Cluster::shared().install_crds(project.read(CRD));
+    let namespace = Cluster::shared().namespace("closed");
+    let resource = |spec| json!({"apiVersion": "charts.closed.test/v1alpha1", "kind": "App", "metadata": {"name": "a"}, "spec": spec});
+    let create = |spec| namespace.kubectl("create --dry-run=server -o json -f -").stdin(resource(spec).to_string());
+
+    assert_eq!(create(json!(null)).json()["spec"], json!({"size": "small"}));
+    let allowed = json!({"size": "large", "replicas": 2, "image": {"tag": "b"}, "resources": {"limits": {"cpu": 1}}});
+    assert_eq!(create(allowed.clone()).json()["spec"], allowed);
+    for (spec, refusal) in [
+        (json!({"image": {"name": "other"}}), "unknown field \"spec.image.name\""),
+        (json!({"disk": "1Ti"}), "unknown field \"spec.disk\""),
+        (json!({"replicas": "2"}), "must be of type integer"),
+        (json!({"size": "huge"}), "Unsupported value"),
+    ] {
+        assert!(create(spec).fails().contains(refusal), "{refusal}");
+    }
+    eventually("the kind is explained", || {
+        let explain =
+            Cluster::shared().kubectl("explain apps.spec --api-version charts.closed.test/v1alpha1").output().stdout;
+        explain.contains("<integer>") && explain.contains("How many to run. The default is 1.")
+    });
+
+    let _operator = namespace.operator().dir(&project.dir).spawn();
+    namespace.apply(resource(json!({})));
+    namespace.wait_for_condition("apps.charts.closed.test/a", "Ready", "True");
+    let table = namespace.kubectl("get apps.charts.closed.test").run();
+    assert!(table.contains("IMAGENAME") && table.contains(" db "), "{table}");
+
+    let open = json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true});
+    let patch = json!([{"op": "replace", "path": "/spec/versions/0/schema/openAPIV3Schema", "value": open}]);
+    namespace.kubectl("patch crd apps.charts.closed.test --type=json -p").arg(patch.to_string()).run();
+    let escape = resource(json!({"image": {"name": "other"}})).to_string();
+    eventually("the server takes any field", || {
+        namespace.kubectl("apply -f -").stdin(escape.clone()).output().code == Some(0)
+    });
+    namespace.wait_until("apps.charts.closed.test/a", "is refused", |found| {
+        found["status"].to_string().contains("spec cannot set image.name")
+    });
+    assert_eq!(namespace.get("configmap/a").unwrap()["data"]["message"], "db");
+}
+
+#[test]
+fn update_api_closes_a_crd_as_create_api_writes_it_and_only_widens_it_unasked() {
+    let [updated, created] = [project(), project()];
+    write_api(&created);
+    for project in [&updated, &created] {
+        project.command("create api --helm-chart ../app").run();
+    }
+    write_api(&updated);
+    assert!(updated.command("check").fails().contains("Dockerfile: the image would lack api/app.yaml"));
+    updated.assert_refuses("update api --kind App", "spec keeps any field now");
+    updated.command("update api --kind App --force").run();
+    assert_eq!(updated.yaml(CRD), created.yaml(CRD));
+    assert!(updated.read("Dockerfile").contains("api/app.yaml /opt/helm/api/app.yaml\n"));
+    assert!(updated.read(".dockerignore").ends_with("!api/app.yaml\n"));
+    updated.command("check --strict").run();
+
+    updated.replace("api/app.yaml", "small, large", "small, large, huge");
+    assert!(updated.command("check").fails().contains("it is out of date, at spec.size: enum"));
+    updated.command("update api --kind App").run();
+    updated.replace("watches.yaml", "image.tag, resources", "image.tga");
+    updated.assert_refuses("update api --kind App", "spec.resources would be pruned");
+    updated.command("update api --kind App --force").run();
+    assert!(updated.command("check --strict").fails().contains("no value image.tga; did you mean tag?"));
+}
