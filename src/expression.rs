@@ -9,15 +9,16 @@ use std::sync::{Arc, LazyLock};
 
 use cel::objects::{Key, OptionalValue};
 use cel::{Context, Env, ExecutionError, IdedExpr, RuntimeOptions, extensions};
+use regex::Regex;
 use serde_json::Value;
-
-use crate::json;
 
 /// The author writes the loops, but a tenant may decide how long their lists are.
 const MAX_ITERATIONS: u64 = 100_000;
 /// The crate counts these among an expression's variables, as in `math.abs(x)` and `type(x) == string`.
 const NAMESPACES: [&str; 5] = ["lists", "math", "optional", "sets", "strings"];
 const TYPES: [&str; 10] = ["bool", "bytes", "double", "int", "list", "map", "null_type", "string", "type", "uint"];
+
+const LOOPS: [&str; 5] = [order::IN_ORDER, "distinct", "join", "equivalent", "intersects"];
 
 static ENVIRONMENT: LazyLock<Arc<Env>> = LazyLock::new(|| {
     let mut environment = Env::stdlib();
@@ -31,7 +32,10 @@ static ENVIRONMENT: LazyLock<Arc<Env>> = LazyLock::new(|| {
 
 pub struct Expression {
     tree: IdedExpr,
+    source: String,
     variables: Vec<String>,
+    /// Whether it visits the items of a list or a map, so that its work can be their number times the size of its input.
+    pub has_loop: bool,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -73,7 +77,8 @@ impl Expression {
             references.variables().into_iter().filter(is_variable).map(Into::into).collect();
         variables.sort();
         order::sort_keys_in_loops(&mut tree);
-        Ok(Self { tree, variables })
+        let has_loop = tree.references().functions().iter().any(|name| LOOPS.contains(name));
+        Ok(Self { tree, source: source.to_owned(), variables, has_loop })
     }
 
     /// Like `compile`, for an expression that is given only the variables `known`.
@@ -87,6 +92,17 @@ impl Expression {
 
     pub fn variables(&self) -> impl Iterator<Item = &str> {
         self.variables.iter().map(String::as_str)
+    }
+
+    /// The fields that the text selects from a variable, as in `spec.size` and `spec.?size`.
+    pub fn fields_of(&self, variable: &str) -> impl Iterator<Item = &str> {
+        static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
+            Regex::new(r#"'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|([.?\w]+?)\.\??(\w+)(\(?)[.?\w]*"#)
+                .expect("the pattern is valid")
+        });
+        let selections =
+            TOKEN.captures_iter(&self.source).filter(move |it| it.get(1).is_some_and(|it| it.as_str() == variable));
+        selections.filter(|it| it[3].is_empty()).filter_map(|it| Some(it.get(2)?.as_str()))
     }
 
     /// `None` if the result is an empty optional, as that of `spec.?size` can be.
@@ -134,7 +150,9 @@ impl EvaluationError {
 impl From<ExecutionError> for EvaluationError {
     fn from(error: ExecutionError) -> Self {
         Self::Failed(match error {
-            ExecutionError::NoSuchKey(key) => return Self::NoSuchKey(json::shorten(key.to_string(), 100)),
+            // Only a whole value can be masked, so a long key is left out and not cut.
+            ExecutionError::NoSuchKey(key) if key.len() > 100 => return Self::NoSuchKey("(too long to show)".into()),
+            ExecutionError::NoSuchKey(key) => return Self::NoSuchKey(key.to_string()),
             ExecutionError::IndexOutOfBounds(_) => return Self::NoSuchIndex,
             ExecutionError::NoSuchOverload(_)
             | ExecutionError::UnexpectedType { .. }
@@ -143,7 +161,8 @@ impl From<ExecutionError> for EvaluationError {
             | ExecutionError::IterationBudgetExceeded { .. } => error.to_string(),
             ExecutionError::FunctionError { function, .. } => format!("{function} cannot use the value that it got"),
             ExecutionError::UnsupportedBinaryOperator(operator, left, right) => {
-                format!("cannot {operator} {} and {}", left.type_of(), right.type_of())
+                let (left, right) = (left.type_of(), right.type_of());
+                format!("`{operator}` cannot take {left} and {right}; convert one, as with double() or string()")
             }
             ExecutionError::DivisionByZero(_) | ExecutionError::RemainderByZero(_) => "division by zero".into(),
             ExecutionError::Overflow(..) => "a number is too large".into(),
@@ -177,6 +196,11 @@ fn to_json(value: &cel::Value) -> Result<Value, EvaluationError> {
         cel::Value::String(text) => text.as_str().into(),
         cel::Value::List(items) => items.iter().map(to_json).collect::<Result<_, _>>()?,
         cel::Value::Map(map) => Value::Object(map.map.iter().map(entry).collect::<Result<_, EvaluationError>>()?),
+        cel::Value::Opaque(_) => {
+            return Err(EvaluationError::Failed(
+                "an optional needs `?` before its key or item, or `.orValue()`".into(),
+            ));
+        }
         other => return Err(EvaluationError::Failed(format!("JSON cannot hold this {}", other.type_of()))),
     })
 }

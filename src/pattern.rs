@@ -1,4 +1,6 @@
-//! Patterns for names in watches.yaml.
+//! The patterns in watches.yaml and in schemas.
+
+use std::sync::LazyLock;
 
 use regex::Regex;
 
@@ -34,6 +36,21 @@ pub fn matches(pattern: &str, text: &str) -> bool {
     let (middle, last) = tail.rsplit_once('*').unwrap_or(("", tail));
     let rest = text.strip_prefix(head).and_then(|rest| rest.strip_suffix(last));
     rest.and_then(|rest| middle.split('*').try_fold(rest, |rest, part| Some(rest.split_once(part)?.1))).is_some()
+}
+
+/// Why a regular expression cannot be the `pattern` of a CRD, which both Go and the operator must compile.
+pub fn refusal_for_crd(text: &str) -> Option<String> {
+    static ONLY_IN_RUST: LazyLock<Regex> = LazyLock::new(|| {
+        let counts = r"\{(\d*,)?(100[1-9]|10[1-9]\d|1[1-9]\d\d|[2-9]\d{3}|\d{5,})[,}]";
+        Regex::new(&format!(r"\\[uU]|\\[pP]\{{\w{{3}}|\(\?[xuR<]|{counts}")).expect("the pattern is valid")
+    });
+    match Regex::new(text) {
+        Err(_) if text.contains(r"\w-") => Some(r"inside [], write the hyphen after \w as \-".into()),
+        Err(error) => {
+            Some(error.to_string().lines().last().unwrap_or_default().trim_start_matches("error: ").to_owned())
+        }
+        Ok(_) => ONLY_IN_RUST.find(text).map(|part| format!("the API server may not take `{}`", part.as_str())),
+    }
 }
 
 #[cfg(test)]

@@ -15,6 +15,7 @@ use serde_json::Value;
 pub use images::{ImageRule, Mirror};
 pub use patch::{Patch, Target};
 
+use crate::digest::Digest;
 use crate::json::{self, Raw};
 use crate::manifest;
 use crate::memory::{Share, Shortage};
@@ -27,6 +28,8 @@ pub struct PostRenderer {
     pub images: Vec<ImageRule>,
     pub mirrors: Vec<Mirror>,
     pub metadata: CommonMetadata,
+    /// The digest of the keys that the others are made from.
+    pub digest: Digest,
 }
 
 #[derive(Default)]
@@ -60,7 +63,7 @@ pub struct PatchFailed {
 
 impl PostRenderer {
     pub fn is_empty(&self) -> bool {
-        let Self { patches, images, mirrors, metadata: CommonMetadata { labels, annotations } } = self;
+        let Self { patches, images, mirrors, metadata: CommonMetadata { labels, annotations }, .. } = self;
         patches.is_empty() && images.is_empty() && mirrors.is_empty() && labels.is_empty() && annotations.is_empty()
     }
 
@@ -139,7 +142,7 @@ impl Run<'_> {
 
     /// `None` if a patch deletes the object.
     fn object(&mut self, mut object: Value) -> Result<Option<Value>, PatchFailed> {
-        let PostRenderer { patches, images, mirrors, metadata } = self.renderer;
+        let PostRenderer { patches, images, mirrors, metadata, .. } = self.renderer;
         for (index, patch) in patches.iter().enumerate() {
             if !patch.target.matches(&object, self.namespace) {
                 continue;

@@ -186,6 +186,15 @@ impl Redactor {
         self.finder.take();
     }
 
+    /// A copy that leaves the values alone which are part of `public`.
+    pub fn without_those_in(&self, public: &str) -> Self {
+        let mut secrets = self.secrets.clone();
+        for shown in Finder::new(&self.secrets).patterns_in(public) {
+            secrets.remove(shown);
+        }
+        Self { secrets, finder: OnceLock::new(), memory: self.memory.clone() }
+    }
+
     /// The text with every registered value masked.
     pub fn text(&self, text: &str) -> String {
         if text.len() < MIN_LENGTH {

@@ -63,7 +63,7 @@ fn the_digests_for_helm_4_and_for_a_chart_from_a_repository() {
         let id = ChartId { version: "1.0.0".into(), digest: Sha256::of(b"chart") };
         let wanted = WantedChart::FromRepository { id, loaded: Err(String::new()) };
         let watch = watch(json!({"chart": chart, "helmVersion": helm}));
-        let Inputs { content, watch } = Desired::new(&watch, wanted, location(), ResourceValues::default()).inputs;
+        let Inputs { content, watch, .. } = Desired::new(&watch, wanted, location(), ResourceValues::default()).inputs;
         format!("{content} {watch}")
     });
     assert_eq!(
@@ -118,7 +118,7 @@ fn the_digest_of_the_drift_configuration() {
 
 #[test]
 fn the_digest_of_what_the_status_shows() {
-    let inputs = Inputs { content: Digest::of(["content"]), watch: Digest::of(["watch"]) };
+    let inputs = Inputs { content: Digest::of(["content"]), watch: Digest::of(["watch"]), patches: None };
     let digest = |status_manifest: &str, used_values_from: bool| {
         let state = RevisionState { inputs, salt: Digest::of(["salt"]), used_values_from, ..RevisionState::default() };
         let watch = watch(json!({"statusManifest": status_manifest}));

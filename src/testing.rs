@@ -95,7 +95,7 @@ pub fn record(manifest: &str, hooks: &[StoredHook]) -> Record {
 
 /// Inputs that differ for each `name`.
 pub fn inputs(name: &str) -> Inputs {
-    Inputs { content: Digest::of([name]), watch: Digest::default() }
+    Inputs { content: Digest::of([name]), ..Inputs::default() }
 }
 
 /// The failure of an upgrade to the inputs `b` in revision 2.

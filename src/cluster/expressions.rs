@@ -167,6 +167,9 @@ impl HealthCheck {
                 Ok(true) if health == Health::Healthy => return Ok(()),
                 Ok(true) => return Err((health, format!("its health expression `{name}` is true"))),
                 Ok(false) => {}
+                Err(error) if error.is_missing() => {
+                    return progressing(&format!("its health expression `{name}` cannot be evaluated yet: {error}"));
+                }
                 Err(error) => {
                     return progressing(&format!("its health expression `{name}` cannot be evaluated: {error}"));
                 }
@@ -231,7 +234,7 @@ mod tests {
             (json!({"phase": ""}), Health::Progressing, "`current` is not true yet"),
             (json!({"phase": "Lost", "observedGeneration": 1}), Health::Progressing, "has not seen the latest change"),
             (json!({"phase": 1}), Health::Progressing, "`failed` cannot be evaluated"),
-            (Value::Null, Health::Progressing, "`failed` cannot be evaluated: no such key: phase"),
+            (Value::Null, Health::Progressing, "`failed` cannot be evaluated yet: no such key: phase"),
         ];
         for (status, expected, message) in cases {
             let health = evaluate(json!({"healthCheckExprs": [check]}), json!({"status": status})).health.unwrap();

@@ -20,6 +20,8 @@ use crate::watches::{Settings, TestPolicy, Watch, WatchedChart};
 
 /// The spec is parsed here on the shared thread and outside the memory budget. A larger one goes without the fast path.
 const MAX_SPEC: usize = 2 * MIB;
+/// A kind's API copies the spec, and may loop over it.
+const MAX_SPEC_FOR_API: usize = MIB / 8;
 
 /// What the status of a synced resource says, in a form small enough to keep for every resource.
 #[derive(Clone)]
@@ -61,7 +63,7 @@ impl SyncedState {
         if !(needs_only_caches && has_plain_settings && is_current && is_synced && is_tested) {
             return None;
         }
-        if resource.spec.memory_needed() > MAX_SPEC {
+        if resource.spec.memory_needed() > if watch.api.is_some() { MAX_SPEC_FOR_API } else { MAX_SPEC } {
             return None;
         }
         let deployed = status.deployed_release()?;

@@ -23,8 +23,8 @@ use crate::release::plan::{self, Trigger};
 use crate::release::{
     self, Context, Desired, Error, ErrorClass, Lookups, Outcome, ReleaseOptions, Request, Wait, WaitReason, history,
 };
-use crate::resource::{ChartStatus, ReadyReason, Recorder, ReleaseEvent, StatusWriter};
-use crate::storage::{ChartId, Inputs};
+use crate::resource::{ChartStatus, ReadyReason, Recorder, ReleaseEvent, StatusWriter, Tested};
+use crate::storage::ChartId;
 use crate::watches::{Settings, TestPolicy};
 
 /// Borrows what one reconcile needs to work on the release.
@@ -149,7 +149,7 @@ async fn work(
     let wanted = desired.map(|desired| desired.inputs);
     if lifecycle != Lifecycle::Deleted {
         look_after_deployed(ctx, &mut report, desired, lifecycle).await;
-        show_outputs_and_test(ctx, &mut report, wanted).await;
+        show_outputs_and_test(ctx, &mut report, desired, is_generation_deployed).await;
         let history = ctx.storage.history();
         report.failure = history::last_failure(&history).filter(|failure| Some(failure.inputs) == wanted).cloned();
     }
@@ -215,17 +215,32 @@ async fn look_after_deployed(
 }
 
 /// Both are about the deployed revision, so they stay as they are while an operation is in progress.
-async fn show_outputs_and_test(ctx: &mut Context<'_>, report: &mut Report, wanted: Option<Inputs>) {
+async fn show_outputs_and_test(
+    ctx: &mut Context<'_>,
+    report: &mut Report,
+    desired: Option<&Desired>,
+    is_generation_deployed: bool,
+) {
     if report.drift.is_some()
-        && let Err(error) = Box::pin(show_outputs(ctx, wanted)).await
+        && let Err(error) = Box::pin(show_outputs(ctx, desired)).await
     {
         log_and_retry(ctx, report, "Cannot show the outputs", &error);
     }
     if ctx.options.watch.tests == TestPolicy::Skip {
         ctx.status.set_tested(None);
-    } else if let Some(drift) = &mut report.drift
-        && let Err(error) = run_tests(ctx, drift).await
-    {
+        return;
+    }
+    let Some(drift) = &mut report.drift else { return };
+    let (mut tested, error) = run_tests(ctx, drift).await;
+    let is_wanted =
+        is_generation_deployed || desired.is_some_and(|desired| desired.inputs.content == drift.inputs.content);
+    // A wait for the condition must not end on the tests of a revision that an upgrade was rolled back to.
+    if let (Tested::Passed(message), false) = (&tested, is_wanted) {
+        tested = Tested::Unknown(format!("this generation is not deployed, though {message}"));
+    }
+    ctx.status.set_tested(Some(&tested));
+    drift.required_tests = (ctx.options.watch.tests == TestPolicy::Require).then_some(tested);
+    if let Some(error) = error {
         log_and_retry(ctx, report, "Cannot run the tests", &error);
     }
 }

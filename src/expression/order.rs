@@ -9,7 +9,7 @@ use cel::common::value::{CowVal, Val};
 use cel::{DeclarationError, Env, ExecutionError, IdedExpr};
 
 /// No expression can name this function.
-const IN_ORDER: &str = "@inOrder";
+pub const IN_ORDER: &str = "@inOrder";
 
 pub fn declare(environment: &mut Env) -> Result<(), DeclarationError> {
     environment.add_overload(IN_ORDER, "in_order_dyn", vec![DYN_TYPE], in_order)

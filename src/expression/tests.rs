@@ -1,6 +1,7 @@
 use serde_json::json;
 
 use super::*;
+use crate::json;
 
 fn evaluate(source: &str) -> Result<Option<Value>, EvaluationError> {
     let env: json::Object = ('a'..='h').map(|name| (name.to_string(), json!(1))).collect();
@@ -80,4 +81,11 @@ fn mistakes_are_found_without_a_resource() {
         let message = thread.spawn(compile).unwrap().join().unwrap();
         assert!(message.contains(expected), "{message}");
     }
+}
+
+#[test]
+fn the_fields_of_a_variable_are_found_outside_strings_and_calls() {
+    let source =
+        "spec.a.spec.x + spec.?b.orValue('spec.c') + string(spec.size()) + (has(spec.d) ? other.spec.e : spec.f)";
+    assert_eq!(Vec::from_iter(Expression::compile(source).unwrap().fields_of("spec")), ["a", "b", "d", "f"]);
 }

@@ -20,6 +20,8 @@ pub struct Desired {
     /// Every layer above the chart's own values, merged.
     pub values: Arc<Values>,
     pub inputs: Inputs,
+    /// The digest of the values from `values-from`, if there are any.
+    pub values_from: Option<Digest>,
     /// The memory of `values`.
     _memory: Arc<Reservation>,
 }
@@ -45,6 +47,7 @@ impl Desired {
 
     /// Merges the layers in the order of `layers`, without a copy of any value of the resource.
     pub fn new(watch: &Watch, chart: WantedChart, location: Location, of_resource: ResourceValues) -> Self {
+        let values_from = (!of_resource.values_from.is_empty()).then(|| Digest::of_json(&of_resource.values_from));
         let mut values = watch.default_values.clone();
         for layer in [of_resource.values_from, of_resource.spec, of_resource.mapped] {
             helm_chart::merge_values(&mut values, layer);
@@ -60,8 +63,9 @@ impl Desired {
         let Location { namespace, name, .. } = &location;
         let content =
             digest_for(watch.helm_version, &[&of_chart, namespace.as_bytes(), name.as_bytes(), &json::bytes(&values)]);
-        let inputs = Inputs { content, watch: of_watch };
-        Self { chart, location, values: Arc::new(values), inputs, _memory: Arc::default() }
+        let inputs =
+            Inputs { content, watch: of_watch, patches: watch.post_renderer.as_ref().map(|changes| changes.digest) };
+        Self { chart, location, values: Arc::new(values), inputs, values_from, _memory: Arc::default() }
     }
 
     /// Only a render needs this, so a release stays as it is while its repository is down.
@@ -72,6 +76,7 @@ impl Desired {
     /// Records in a revision's state that it has these inputs.
     pub fn record_in(&self, state: &mut RevisionState) {
         state.inputs = self.inputs;
+        state.values_from = self.values_from;
         state.chart = self.chart.id().cloned().map(Box::new);
     }
 

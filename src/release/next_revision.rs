@@ -111,7 +111,8 @@ impl NextRevision<'_> {
     /// Whether the record has the wanted manifest, with generated values but without their draws. That of the latest
     /// deployed revision is never wanted again: an upgrade from there follows a difference.
     fn has_only_its_manifest(&self, record: &Record) -> bool {
-        let is_wanted = |state: &RevisionState| state.is_random() && state.inputs == self.desired.inputs;
+        let is_wanted =
+            |state: &RevisionState| state.is_random() && state.inputs.gives_same_manifest(&self.desired.inputs);
         record.content().draws.is_empty()
             && record.state.as_ref().is_some_and(is_wanted)
             && self.status.is_verified(record)

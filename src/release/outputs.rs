@@ -6,6 +6,7 @@ use crate::cluster::expressions::MAX_OUTPUT;
 use crate::cluster::object_cache::TrackedObjects;
 use crate::digest::Digest;
 use crate::json::{self, Object, Raw};
+use crate::manifest::Document;
 use crate::redact::Redactor;
 use crate::storage::RevisionState;
 use crate::watches::Watch;
@@ -49,6 +50,22 @@ impl<'a> Outputs<'a> {
         }
         (shown, failures)
     }
+}
+
+/// The names and ports of the Services among `documents`, in each form that an output is likely to give them. A Secret
+/// for clients often repeats them beside the password, and masking them would hide nothing.
+pub fn addresses(documents: &[Document], release_namespace: &str) -> String {
+    let mut addresses = String::new();
+    for service in documents.iter().filter(|document| document.kind == "Service") {
+        let (name, tree) = (&service.name, service.normalized());
+        let namespace = if service.namespace.is_empty() { release_namespace } else { &service.namespace };
+        for port in json::items(&tree["spec"]["ports"]).iter().map(|port| &port["port"]) {
+            for suffix in ["", ".svc", ".svc.cluster.local"] {
+                addresses += &format!("{name}:{port} {name}.{namespace}{suffix}:{port}\n");
+            }
+        }
+    }
+    addresses
 }
 
 pub fn hash(shown: &Object) -> u64 {

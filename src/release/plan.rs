@@ -232,7 +232,7 @@ fn classify_undeployed(
 ) -> ReleaseState {
     let revision = latest.revision;
     let failure = failure_of(state, wanted.inputs);
-    let is_wanted = state.inputs.content == wanted.inputs.content;
+    let is_wanted = state.inputs.gives_same_manifest(&wanted.inputs);
     // A rollback's record has the old inputs. It must still be finished while the resource asks for those that failed.
     let is_wanted_rollback = latest.status == ReleaseStatus::PendingRollback && failure.is_some();
     if (latest.status.is_pending() && is_wanted) || is_wanted_rollback {

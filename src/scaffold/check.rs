@@ -66,9 +66,9 @@ pub async fn check(watches_file: &Path) -> Findings {
         let renders: Vec<_> = renders.extract_if(.., |sample| Arc::ptr_eq(&sample.watch, watch)).collect();
         if let Ok(design) = KindDesign::of(watch, watches_file) {
             crds::check_one(&project, watch, &design, &charts, &mut findings);
-            keys::check_paths(&project.place(watch), &design, &charts, &mut findings);
+            keys::check_values(&|key| project.place_of_key(watch, key), &design, &charts, &mut findings);
         }
-        keys::check_on_samples(&project.place(watch), watch, &renders, &mut findings);
+        keys::check_on_samples(&|key| project.place_of_key(watch, key), watch, &renders, &mut findings);
         rights::check_watch(watch, project.crd_of(watch), &versions, renders, &granted, &mut findings);
         check_image(watch, &mut findings);
     }
@@ -78,6 +78,10 @@ pub async fn check(watches_file: &Path) -> Findings {
 impl Project {
     fn place(&self, watch: &Watch) -> String {
         format!("{}:{}", self.watches_file.display(), watch.line)
+    }
+
+    fn place_of_key(&self, watch: &Watch, key: &str) -> String {
+        format!("{}:{}: {key}", self.watches_file.display(), watch.line_of_key(&self.watches_file, key))
     }
 
     fn crd_of(&self, watch: &Watch) -> Option<&Input> {

@@ -97,6 +97,12 @@ fn update_crd(
         }
         let crd::Part::Spec(remarks) = edit.part else { continue };
         risks.extend(remarks.risks);
+        if !remarks.dropped.is_empty() {
+            let limits = remarks.dropped.join(", ");
+            report
+                .notes
+                .push(format!("These limits are gone: {limits}. To keep one, write it into the schema of `api`."));
+        }
         if !remarks.kept.is_empty() {
             report.notes.push(format!(
                 "These limits stay, although the chart allows more: {}. To follow the chart, remove them from {path} \

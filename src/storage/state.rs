@@ -49,6 +49,9 @@ pub struct RevisionState {
     /// Whether the revision has values from `values-from`. The annotation may have been removed since.
     #[serde(rename = "sourced", skip_serializing_if = "std::ops::Not::not")]
     pub used_values_from: bool,
+    /// The digest of those values.
+    #[serde(rename = "valuesFrom", skip_serializing_if = "Option::is_none")]
+    pub values_from: Option<Digest>,
     pub baseline: Baseline,
     /// Earlier revisions whose objects may still exist.
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -75,6 +78,12 @@ pub struct TestRun {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub request: Option<Digest>,
     pub state: TestState,
+}
+
+impl TestRun {
+    pub fn request_for(token: Option<&str>) -> Option<Digest> {
+        token.map(|token| Digest::of([token]))
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -110,6 +119,16 @@ pub struct Inputs {
     pub content: Digest,
     /// The digest of what does not come from the resource: the chart, and the keys of the watch that affect a render.
     pub watch: Digest,
+    /// The digest of `patches` and the other keys that change what the chart rendered. It is no part of `content`, so
+    /// that a change to them keeps the generated values.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub patches: Option<Digest>,
+}
+
+impl Inputs {
+    pub fn gives_same_manifest(&self, other: &Self) -> bool {
+        (self.content, self.patches) == (other.content, other.patches)
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -21,7 +21,12 @@ use super::object_expressions::source_of;
 use crate::digest::Digest;
 use crate::expression::{EvaluationError, Expression, Variables};
 use crate::json;
+use crate::memory::MIB;
+use schema::Closed;
 use validator::Validator;
+
+/// A loop may copy its whole input for each item, and CEL has no limit on memory. This limits items times bytes.
+const MAX_LOOP_BYTES: usize = 4 * MIB;
 
 pub struct KindApi {
     /// No path is below another.
@@ -32,14 +37,14 @@ pub struct KindApi {
     pub schema_file: Option<PathBuf>,
     pub mappings: Vec<Mapping>,
     /// The schema of the whole spec.
-    schema: Value,
+    pub schema: Value,
     validator: Validator,
     digest: Digest,
 }
 
 pub struct Mapping {
     pub path: ValuePath,
-    expression: Expression,
+    pub expression: Expression,
 }
 
 /// Why a resource does not fit its kind's API. No message holds one of its values.
@@ -49,6 +54,10 @@ pub enum ApiViolation {
     Unknown { source_name: &'static str, fields: Vec<String>, known: String },
     #[error("{}", .0.join("; "))]
     Invalid(Vec<String>),
+    #[error("values-from cannot set {0}, because only the API server can validate it; set it in the spec")]
+    NeedsServer(String),
+    #[error("the spec is too large for the loop in the mapping to {0}; make its lists shorter")]
+    TooLarge(String),
     #[error("the mapping to {path} fails for this resource: {cause}")]
     Mapping { path: String, cause: EvaluationError },
 }
@@ -73,6 +82,7 @@ impl KindApi {
         let own_schema = own_schema.unwrap_or_else(|| json!({"type": "object"}));
         let schema = schema::with_exposed(&own_schema, &exposed, |_| schema::anything())
             .map_err(|invalid| invalid.at("expose"))?;
+        structure::check_fields_of_rules(&schema).map_err(|invalid| invalid.at("schema"))?;
         Ok(Self {
             schema_file: written["schema"].as_str().map(PathBuf::from),
             mappings: fields.optional("mappings", mappings)?.unwrap_or_default(),
@@ -93,6 +103,11 @@ impl KindApi {
         schema::with_exposed(&self.own_schema, &self.exposed, of_value).unwrap_or_else(|_| self.schema.clone())
     }
 
+    /// Whether `{}` is a valid spec before any default is applied.
+    pub fn takes_empty_spec(&self) -> bool {
+        self.schema.get(validator::RULES).is_none() && self.validator.check(&self.schema, &json!({})).is_ok()
+    }
+
     pub fn reads_metadata(&self) -> bool {
         self.mappings.iter().any(|mapping| mapping.expression.variables().any(|name| name == "metadata"))
     }
@@ -100,8 +115,8 @@ impl KindApi {
     /// Checks a resource as the API server does with the generated CRD, and returns what it gives the chart.
     pub fn values(&self, values_from: Values, spec: Values, metadata: &Value) -> Result<ResourceValues, ApiViolation> {
         let (values_from, mut spec) = (Value::Object(values_from), Value::Object(spec));
-        let unknown = self.exposed_fields().refuse(&values_from, "values-from");
-        unknown.and_then(|()| schema::Closed { schema: &self.schema, exposed: &self.exposed }.refuse(&spec, "spec"))?;
+        self.check_values_from(&values_from)?;
+        Closed { schema: &self.schema, exposed: &self.exposed }.refuse(&spec, "spec")?;
         schema::apply_defaults(&self.schema, &mut spec);
 
         let mut whole = values_from.clone();
@@ -120,10 +135,16 @@ impl KindApi {
     pub fn check_types(&self, values: &ResourceValues, defaults: &Values, chart: &Chart) -> Result<(), ApiViolation> {
         let untyped = self.exposed.iter().filter(|path| path.schema_in(&self.own_schema).is_none());
         let problem = |path: &ValuePath| {
-            let wanted = types::of_default(path, defaults, chart)?;
-            let value = path.get(&values.spec).or_else(|| path.get(&values.values_from))?;
-            let is_refused = !types::fits(value, wanted) && !types::is_declared(path, chart);
-            is_refused.then(|| format!("spec.{path} must be of the type {wanted}"))
+            [&values.spec, &values.values_from].into_iter().filter_map(|layer| path.get(layer)).find_map(|value| {
+                if let Some(inner) =
+                    types::replaced_scalar(path, value, defaults, chart).filter(|it| !types::is_declared(it, chart))
+                {
+                    return Some(format!("spec.{inner} must be a number, a boolean or one word, like its default"));
+                }
+                let wanted = types::of_default(path, defaults, chart)?;
+                let is_refused = !types::fits(value, wanted) && !types::is_declared(path, chart);
+                is_refused.then(|| format!("spec.{path} must be of the type {wanted}"))
+            })
         };
         let problems: Vec<_> = untyped.filter_map(problem).collect();
         if problems.is_empty() { Ok(()) } else { Err(ApiViolation::Invalid(problems)) }
@@ -134,8 +155,15 @@ impl KindApi {
         types::of_default(path, defaults, chart).filter(|_| !types::is_declared(path, chart))
     }
 
-    fn exposed_fields(&self) -> schema::Closed<'_> {
-        schema::Closed { schema: &Value::Null, exposed: &self.exposed }
+    fn check_values_from(&self, values: &Value) -> Result<(), ApiViolation> {
+        for schema in [&Value::Null, &self.schema] {
+            Closed { schema, exposed: &self.exposed }.refuse(values, "values-from")?;
+        }
+        let is_set = |path: &&ValuePath| values.as_object().is_some_and(|values| path.get(values).is_some());
+        match self.exposed.iter().filter(is_set).find(|path| self.validator.needs_server(&self.schema, path.keys())) {
+            Some(path) => Err(ApiViolation::NeedsServer(path.to_string())),
+            None => Ok(()),
+        }
     }
 
     fn exposed_part(&self, fields: &Value) -> Values {
@@ -153,6 +181,11 @@ impl KindApi {
         if self.mappings.is_empty() {
             return Ok(values);
         }
+        if let Some(looping) = self.mappings.iter().find(|mapping| mapping.expression.has_loop)
+            && most_items(spec).max(most_items(metadata)) * json::bytes(&(spec, metadata)).len() > MAX_LOOP_BYTES
+        {
+            return Err(ApiViolation::TooLarge(looping.path.to_string()));
+        }
         let variables = Variables::new([("spec", spec), ("metadata", metadata)]);
         for Mapping { path, expression } in &self.mappings {
             let failed = |cause| ApiViolation::Mapping { path: path.to_string(), cause };
@@ -161,6 +194,15 @@ impl KindApi {
             }
         }
         Ok(values)
+    }
+}
+
+/// The length of the longest list or map.
+fn most_items(value: &Value) -> usize {
+    match value {
+        Value::Array(items) => items.iter().map(most_items).fold(items.len(), usize::max),
+        Value::Object(fields) => fields.values().map(most_items).fold(fields.len(), usize::max),
+        _ => 0,
     }
 }
 

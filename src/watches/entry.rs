@@ -15,11 +15,12 @@ use super::chart::explain_load_error;
 use super::file::{Problem, line_near};
 use super::invalid::Invalid;
 use super::{
-    Grant, IgnoreRule, KindApi, KindDesign, LoadedChart, Overrides, RepositoryChart, Update, Watch, WatchedChart,
-    WhatIf, digest_for, nearest, object_expressions, overrides, parse_duration, post_renderer, selector,
+    Grant, IgnoreRule, KindApi, KindDesign, LoadedChart, Overrides, RepositoryChart, TestPolicy, Update, Watch,
+    WatchedChart, WhatIf, digest_for, nearest, object_expressions, overrides, parse_duration, post_renderer, selector,
 };
 use crate::cluster::expressions::ObjectExpressions;
 use crate::cluster::{is_dns_label, is_dns_subdomain};
+use crate::digest::Digest;
 use crate::json::{self, Object};
 use crate::postrender::PostRenderer;
 
@@ -84,13 +85,14 @@ impl Entry<'_> {
         let default_values = self.expanded_values("defaultValues")?;
         let values = self.expanded_values("values")?;
         let api = self.parse("api", |api| KindApi::parse(api, Path::new("")))?;
-        let (post_renderer, post_renderer_keys) = self.post_renderer(warnings)?;
+        let post_renderer = self.post_renderer(warnings)?;
         let overrides = self.overrides()?;
         let crds = self.get("crds")?.unwrap_or_default();
         let mut keys = json::bytes(&(&values, &overrides.values, crds));
         // Keys that are not set add nothing, so that the digests from before they existed stay the same.
         if !default_values.is_empty() || api.is_some() || post_renderer.is_some() {
-            keys.extend(json::bytes(&(&default_values, api.as_ref().map(KindApi::digest), post_renderer_keys)));
+            let digests = (api.as_ref().map(KindApi::digest), post_renderer.as_ref().map(|changes| changes.digest));
+            keys.extend(json::bytes(&(&default_values, digests)));
         }
         let digest = match &chart {
             WatchedChart::Bundled { chart, .. } => digest_for(helm_version, &[&chart.helm.digest(), &keys]),
@@ -115,7 +117,7 @@ impl Entry<'_> {
             overrides,
             post_renderer: post_renderer.map(Arc::new),
             expressions: self.object_expressions()?.map(Arc::new),
-            tests: self.get("tests")?.unwrap_or_default(),
+            tests: self.tests()?,
             max_history: self.get("maxHistory")?.map_or(3, NonZeroUsize::get),
             timeout: self.duration("timeout")?.unwrap_or(Duration::from_secs(300)),
             wait: self.get("wait")?.unwrap_or(false),
@@ -146,8 +148,13 @@ impl Entry<'_> {
             fixed_values,
             allows_values_from: self.get::<Vec<Grant>>("allow")?.is_some_and(|all| all.contains(&Grant::ValuesFrom)),
             columns: outputs.into_iter().filter(|output| output.is_column).map(|output| output.name).collect(),
-            tests: self.get("tests")?.unwrap_or_default(),
+            tests: self.tests()?,
         })
+    }
+
+    fn tests(&self) -> Result<TestPolicy, Problem> {
+        let policy = self.get("tests").map_err(|_| self.problem("tests", "it must be skip, report or require"))?;
+        Ok(policy.unwrap_or_default())
     }
 
     fn overrides(&self) -> Result<Overrides, Problem> {
@@ -183,8 +190,7 @@ impl Entry<'_> {
         Ok(std::mem::take(json::map_at(&mut values, &[])))
     }
 
-    /// Also returns the keys that it is made from, for the digest.
-    fn post_renderer(&self, warnings: &mut Vec<Problem>) -> Result<(Option<PostRenderer>, Vec<Value>), Problem> {
+    fn post_renderer(&self, warnings: &mut Vec<Problem>) -> Result<Option<PostRenderer>, Problem> {
         let expanded = |key| {
             let mut value = self.value(key).cloned().unwrap_or_default();
             overrides::expand_strings(&mut value);
@@ -199,10 +205,9 @@ impl Entry<'_> {
             mirrors: post_renderer::mirrors(&mirrors, &mut |invalid| warn("imageMirrors", invalid))
                 .map_err(|invalid| self.locate("imageMirrors", &invalid))?,
             metadata: self.parse("commonMetadata", post_renderer::metadata)?.unwrap_or_default(),
+            digest: Digest::of_json(&(self.value("patches"), &images, &mirrors, self.value("commonMetadata"))),
         };
-        let written = ["patches", "commonMetadata"].map(|key| self.value(key).cloned().unwrap_or_default());
-        let keys = [images, mirrors].into_iter().chain(written).collect();
-        Ok(((!renderer.is_empty()).then_some(renderer), keys))
+        Ok((!renderer.is_empty()).then_some(renderer))
     }
 
     fn object_expressions(&self) -> Result<Option<ObjectExpressions>, Problem> {

@@ -14,6 +14,7 @@ mod repository;
 mod selector;
 mod settings;
 
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -91,6 +92,14 @@ impl Watch {
         // This one is a copy of the resource, which only a client-side apply makes.
         annotations.remove("kubectl.kubernetes.io/last-applied-configuration");
         json!({"name": name, "namespace": namespace, "labels": labels, "annotations": annotations})
+    }
+
+    /// `path` is the file that the watch was loaded from.
+    pub fn line_of_key(&self, path: &Path, key: &str) -> usize {
+        file::read(path)
+            .ok()
+            .and_then(|text| file::line_near(&text, &[&self.index.to_string(), key]))
+            .unwrap_or(self.line)
     }
 
     pub fn api_version(&self) -> String {

@@ -43,6 +43,9 @@ fn patch_document(patch: &Value) -> Result<Value, Invalid> {
 }
 
 fn target(value: &Value) -> Result<Target, Invalid> {
+    if value.get("apiVersion").is_some() {
+        return Err(Invalid::new("a target has `group` and `version` instead").at("apiVersion"));
+    }
     let known = ["group", "version", "kind", "name", "namespace", "labelSelector", "annotationSelector"];
     let fields = Fields::new(value, &known)?;
     // As in kustomize, an empty field is one that is left out.
@@ -87,6 +90,12 @@ fn image(value: &Value) -> Result<ImageRule, Invalid> {
         new_tag: fields.optional("newTag", word)?,
         digest: fields.optional("digest", word)?,
     };
+    if rule.new_name.as_ref().and_then(|name| name.rsplit('/').next()).is_some_and(|last| last.contains([':', '@'])) {
+        return Err(Invalid::new("it has a tag or a digest; use `image` for a whole reference").at("newName"));
+    }
+    if rule.digest.as_ref().is_some_and(|digest| !digest.is_empty() && !digest.contains(':')) {
+        return Err(Invalid::new("it must look like sha256:HEX").at("digest"));
+    }
     let has_parts = rule.new_name.is_some() || rule.new_tag.is_some() || rule.digest.is_some();
     if rule.image.is_some() == has_parts {
         return Err(Invalid::new("it needs either image, or any of newName, newTag and digest"));

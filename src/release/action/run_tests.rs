@@ -9,7 +9,6 @@ use super::step::hooks::{self, HookRunner};
 use super::step::records;
 use crate::cluster::ObjectId;
 use crate::cluster::health::Health;
-use crate::digest::Digest;
 use crate::json;
 use crate::release::context::Context;
 use crate::release::error::{Error, ErrorClass};
@@ -17,7 +16,7 @@ use crate::release::history;
 use crate::release::outcome::{DriftReport, Wait, WaitReason};
 use crate::resource::{ReleaseEvent, Tested};
 use crate::storage::{self, HookEvent, MAX_FAILURE_MESSAGE, Progress, Record, TestRun, TestState};
-use crate::watches::{PREFIX, Settings, TestPolicy};
+use crate::watches::{PREFIX, Settings};
 
 /// How soon a test that the server has refused to create is tried again. A right or a quota may be on its way.
 const RETRY_REFUSED: Duration = Duration::from_secs(10);
@@ -29,8 +28,8 @@ enum Next {
     Show(Tested),
 }
 
-/// Sets the condition `Tested`, and adds the result to the report if `Ready` depends on it.
-pub async fn run_tests(ctx: &mut Context<'_>, report: &mut DriftReport) -> Result<(), Error> {
+/// Returns what the tests have shown so far, and the error that keeps them from going on, if a retry may get past it.
+pub async fn run_tests(ctx: &mut Context<'_>, report: &mut DriftReport) -> (Tested, Option<Error>) {
     let history = ctx.storage.history();
     let last_run = history::deployed(&history).and_then(|meta| meta.state.as_ref()?.tests.as_deref());
     let revision = report.revision;
@@ -39,15 +38,19 @@ pub async fn run_tests(ctx: &mut Context<'_>, report: &mut DriftReport) -> Resul
         Next::Start => Box::pin(start(ctx, report)).await,
         Next::Resume(progress) => Box::pin(resume(ctx, progress, report)).await,
     };
-    let unknown = || Tested::Unknown(format!("the tests of revision {revision} are not finished"));
-    let tested = result.as_ref().map_or_else(|_| unknown(), Clone::clone);
-    ctx.status.set_tested(Some(&tested));
-    report.required_tests = (ctx.options.watch.tests == TestPolicy::Require).then_some(tested);
-    result.map(drop)
+    match result {
+        Ok(tested) => (tested, None),
+        Err(error) => {
+            let why = format!("the tests of revision {revision} will be tried again: {error}");
+            (Tested::Unknown(json::shorten(ctx.events.redactor.text(&why), MAX_FAILURE_MESSAGE)), Some(error))
+        }
+    }
 }
 
 fn next(last_run: Option<&TestRun>, settings: &Settings, health: Health, revision: u32) -> Next {
-    let is_requested = |run: &TestRun| settings.reconcile_at.is_some() && run.request != request_of(settings);
+    let is_requested = |run: &TestRun| {
+        settings.reconcile_at.is_some() && run.request != TestRun::request_for(settings.reconcile_at.as_deref())
+    };
     match last_run.filter(|run| !is_requested(run)).map(|run| &run.state) {
         Some(TestState::Running(progress)) if !settings.suspend => Next::Resume(progress.clone()),
         None if !settings.suspend && health == Health::Healthy => Next::Start,
@@ -55,10 +58,6 @@ fn next(last_run: Option<&TestRun>, settings: &Settings, health: Health, revisio
         _ if settings.suspend => Next::Show(Tested::Unknown(format!("no test runs while {PREFIX}suspend is set"))),
         _ => Next::Show(Tested::Unknown(format!("the tests wait until revision {revision} is healthy"))),
     }
-}
-
-fn request_of(settings: &Settings) -> Option<Digest> {
-    settings.reconcile_at.as_ref().map(|token| Digest::of([token]))
 }
 
 fn describe(state: &TestState, revision: u32) -> Tested {
@@ -91,11 +90,14 @@ async fn resume(ctx: &mut Context<'_>, mut progress: Progress, report: &mut Drif
     let mut record = records::load_verified(ctx, report.revision).await?;
     // The message of a failed test may quote a Secret.
     ctx.renderer.documents_of(&record, &mut ctx.events.redactor).await?;
+    ctx.renderer.register_looked_up(&record, &mut ctx.events.redactor).await?;
     let (content, state) = (record.content().clone(), record.state.clone().unwrap_or_default());
     let tests = hooks::in_order(&content, HookEvent::Test);
-    let runner = HookRunner { state: &state, event: HookEvent::Test, replaces_earlier_runs: true };
-    let result = match runner.run_in_order(ctx, &mut progress, &tests).await {
-        Err(error) if is_worth_waiting(&error) && ctx.options.time_left(progress.started).is_some() => {
+    let runner = HookRunner { state: &state, event: HookEvent::Test, is_first_install: false };
+    let result = runner.run_in_order(ctx, &mut progress, &tests).await;
+    let has_time_left = progress.hooks.last().is_some_and(|run| ctx.options.time_left(run.started).is_some());
+    let result = match result {
+        Err(error) if is_worth_waiting(&error) && has_time_left => {
             Ok(Some(Wait::at_most(RETRY_REFUSED, WaitReason::Hook, format!("cannot start a test: {error}"))))
         }
         result => result,
@@ -141,7 +143,8 @@ fn is_worth_waiting(error: &Error) -> bool {
 
 async fn store(ctx: &mut Context<'_>, record: &mut Record, state: TestState) -> Result<(), Error> {
     let stored = &mut record.state.get_or_insert_default().tests;
-    let request = request_of(ctx.options.settings).or(stored.as_ref().and_then(|run| run.request));
+    let request = TestRun::request_for(ctx.options.settings.reconcile_at.as_deref())
+        .or(stored.as_ref().and_then(|run| run.request));
     let run = Some(Box::new(TestRun { request, state }));
     if *stored != run {
         *stored = run;
@@ -157,7 +160,7 @@ mod tests {
 
     #[test]
     fn tests_run_once_on_a_healthy_revision_and_again_on_request() {
-        let run = |state| Some(TestRun { request: Some(Digest::of(["old"])), state });
+        let run = |state| Some(TestRun { request: TestRun::request_for(Some("old")), state });
         let [running, passed, failed] =
             [TestState::Running(Progress::default()), TestState::Passed(1), TestState::Failed("it broke".into())]
                 .map(run);

@@ -109,6 +109,10 @@ impl Condition {
         self.status == "True"
     }
 
+    pub fn is_false(&self) -> bool {
+        self.status == "False"
+    }
+
     pub(super) fn initialized() -> Self {
         Self::true_because(ConditionType::Initialized, &Explanation::new("", ""))
     }

@@ -22,9 +22,7 @@ pub fn spec(api: &KindApi, design: &KindDesign, charts: &[Chart]) -> Value {
         }
     }
     // A resource with no spec gets the defaults too. The server refuses a default that would not be valid.
-    if api.values(Default::default(), Default::default(), &Value::Null).is_ok()
-        && spec.get("x-kubernetes-validations").is_none()
-    {
+    if api.takes_empty_spec() {
         json::map_at(&mut spec, &[]).entry("default").or_insert_with(|| json!({}));
     }
     json::map_at(&mut spec, &[]).entry("description").or_insert_with(|| "What the resource asks for.".into());
@@ -68,6 +66,17 @@ pub fn narrowings(old: &Value, new: &Value, path: &str, found: &mut Vec<String>)
     for keyword in ["items", "additionalProperties"].into_iter().filter(|it| old[it].is_object() && new[it].is_object())
     {
         narrowings(&old[keyword], &new[keyword], &format!("{path}[*]"), found);
+    }
+}
+
+/// Adds to `found` each limit that `old` has and `new` lacks.
+pub fn dropped_limits(old: &Value, new: &Value, path: &str, found: &mut Vec<String>) {
+    let dropped = COPIED.iter().chain(&OTHERS).filter(|it| old.get(it).is_some() && new.get(it).is_none());
+    found.extend(dropped.map(|keyword| format!("{keyword} of {path}")));
+    for (name, old_field) in old["properties"].as_object().into_iter().flatten() {
+        if let Some(new_field) = new["properties"].get(name) {
+            dropped_limits(old_field, new_field, &format!("{path}.{name}"), found);
+        }
     }
 }
 

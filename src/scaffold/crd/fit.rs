@@ -6,11 +6,13 @@ use serde_json::Value;
 pub enum Misfit {
     #[error("{path} would be refused: the CRD wants {wanted}")]
     Refused { path: String, wanted: String },
+    #[error("{0} is missing, and the CRD requires it")]
+    Missing(String),
     #[error("{0} would be pruned: the CRD does not have it")]
     Pruned(String),
 }
 
-/// What the API server would prune from `value`, or refuse for its type or its `enum`. `path` names `value` in the answers.
+/// What the API server would prune from `value`, or refuse for its type, its `enum` or a missing field. `path` names `value` in the answers.
 pub fn misfits(schema: &Value, value: &Value, path: &str) -> Vec<Misfit> {
     let wanted = if schema["x-kubernetes-int-or-string"] == true {
         "integer or string"
@@ -43,5 +45,10 @@ pub fn misfits(schema: &Value, value: &Value, path: &str) -> Vec<Misfit> {
         };
     let item = |(index, item)| misfits(&schema["items"], item, &format!("{path}[{index}]"));
     let fields = value.as_object().into_iter().flatten().flat_map(field);
-    fields.chain(value.as_array().into_iter().flatten().enumerate().flat_map(item)).collect()
+    let is_missing = |key: &&str| {
+        value.is_object() && value.get(key).is_none() && schema["properties"][key].get("default").is_none()
+    };
+    let required = schema["required"].as_array().into_iter().flatten().filter_map(Value::as_str);
+    let missing = required.filter(is_missing).map(|key| Misfit::Missing(format!("{path}.{key}")));
+    fields.chain(missing).chain(value.as_array().into_iter().flatten().enumerate().flat_map(item)).collect()
 }

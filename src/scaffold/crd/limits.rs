@@ -3,6 +3,7 @@
 use serde_json::Value;
 
 use crate::json::{self, Object};
+use crate::pattern;
 
 const LOWER: [&str; 4] = ["minimum", "minLength", "minItems", "minProperties"];
 const UPPER: [&str; 4] = ["maximum", "maxLength", "maxItems", "maxProperties"];
@@ -34,7 +35,7 @@ pub fn of_chart(schemas: &[&Value]) -> Object {
             ("enum", Value::Array(all)) if !all.is_empty() && all.iter().all(|it| is_scalar(it) && !it.is_null()) => {
                 ("enum", value.clone())
             }
-            ("pattern", Value::String(text)) if is_pattern_for_go(text) => ("pattern", value.clone()),
+            ("pattern", Value::String(text)) if pattern::refusal_for_crd(text).is_none() => ("pattern", value.clone()),
             ("minimum" | "exclusiveMinimum", Value::Number(_)) => ("minimum", value.clone()),
             ("maximum" | "exclusiveMaximum", Value::Number(_)) => ("maximum", value.clone()),
             (keyword @ ("minLength" | "maxLength" | "minItems" | "maxItems"), _) if value.is_u64() => {
@@ -45,13 +46,6 @@ pub fn of_chart(schemas: &[&Value]) -> Object {
         limits.entry(keyword).or_insert(value);
     }
     limits
-}
-
-/// The API server refuses a whole CRD for one pattern that Go cannot compile.
-fn is_pattern_for_go(text: &str) -> bool {
-    let only_rust_has = ["\\u", "\\U", "\\p", "\\P", "(?x", "(?u", "(?R", "(?<"];
-    let repeats_often = regex::Regex::new(r"\{[\d,]*\d{4}[\d,]*\}").is_ok_and(|count| count.is_match(text));
-    regex::Regex::new(text).is_ok() && !repeats_often && !only_rust_has.iter().any(|part| text.contains(part))
 }
 
 /// Whether `new` lets every value through that `old` does. Null stands for no limit.

@@ -20,6 +20,8 @@ pub struct Remarks {
     pub risks: Vec<String>,
     /// Each limit that stays although the chart allows more, because it may be the author's.
     pub kept: Vec<String>,
+    /// Each limit that goes, because the kind's API does not have it.
+    pub dropped: Vec<String>,
 }
 
 /// `path` names the schema in the remarks.

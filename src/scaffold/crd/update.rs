@@ -73,6 +73,7 @@ fn spec(old: &Value, design: &KindDesign, charts: &[Chart], earlier: &[Chart], b
         let new = closed::spec(api, design, charts);
         let anything = json!({"type": "object", merge::KEEPS_UNKNOWN: true});
         closed::narrowings(if old.is_null() { &anything } else { old }, &new, "spec", &mut remarks.risks);
+        closed::dropped_limits(old, &new, "spec", &mut remarks.dropped);
         return (new, remarks);
     }
     let values = |charts: &[Chart], design| charts.iter().map(|chart| Values::of(chart, design)).collect::<Vec<_>>();

@@ -41,6 +41,10 @@ impl ValuePath {
         &self.0
     }
 
+    pub fn join(&self, key: &str) -> Self {
+        Self(self.0.iter().cloned().chain([key.to_owned()]).collect())
+    }
+
     pub fn is_below(&self, other: &Self) -> bool {
         self != other && self.0.starts_with(&other.0)
     }

@@ -1,19 +1,26 @@
 //! Checks the author's schema, so that a mistake in it stops the start, and not `kubectl apply` of the CRD or a resource.
 //! Kubernetes calls a schema that follows these rules *structural*.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::schema::{self, Closed, KEEPS_UNKNOWN};
 use super::validator::{INT_OR_STRING, RULES, Validator};
 use crate::expression::{CompileError, Expression};
-use crate::json;
 use crate::watches::invalid::{Fields, Invalid, entries, flag, items, map, text};
+use crate::{json, pattern};
 
 const TYPES: [&str; 6] = ["string", "integer", "number", "boolean", "object", "array"];
 const COUNTS: [&str; 6] = ["minLength", "maxLength", "minItems", "maxItems", "minProperties", "maxProperties"];
 const NUMBERS: [&str; 3] = ["minimum", "maximum", "multipleOf"];
-const FLAGS: [&str; 6] =
-    ["nullable", "exclusiveMinimum", "exclusiveMaximum", "uniqueItems", KEEPS_UNKNOWN, INT_OR_STRING];
+const FLAGS: [&str; 7] = [
+    "nullable",
+    "exclusiveMinimum",
+    "exclusiveMaximum",
+    "uniqueItems",
+    "x-kubernetes-embedded-resource",
+    KEEPS_UNKNOWN,
+    INT_OR_STRING,
+];
 const TEXTS: [&str; 6] =
     ["description", "title", "format", "pattern", "x-kubernetes-list-type", "x-kubernetes-map-type"];
 const CHOICES: [&str; 3] = ["allOf", "anyOf", "oneOf"];
@@ -55,20 +62,23 @@ fn check_field(schema: &Value) -> Result<(), Invalid> {
     let needs_no_type = schema[KEEPS_UNKNOWN] == true || schema[INT_OR_STRING] == true;
     match fields.optional("type", text)? {
         Some("array") => drop(fields.required("items", Ok)?),
-        Some(name) if !TYPES.contains(&name) => {
-            return Err(Invalid::new(format!("it must be one of {}", TYPES.join(", "))).at("type"));
-        }
         None if !needs_no_type => return Err(Invalid::new("it needs a `type`")),
         _ => {}
     }
     if schema.get("properties").is_some() && schema.get("additionalProperties").is_some() {
         return Err(Invalid::new("a CRD cannot have it beside `properties`").at("additionalProperties"));
     }
+    check_list_keys(schema)?;
     fields.optional("default", |default| check_default(schema, default)).map(drop)
 }
 
 /// A schema below `allOf`, `anyOf`, `oneOf` or `not` only adds limits, and needs no type.
 fn check_limits(schema: &Value) -> Result<(), Invalid> {
+    let is_int_or_string = *schema == json!({"type": "integer"}) || *schema == json!({"type": "string"});
+    let describing = ["type", "description", "default", "additionalProperties", "nullable", RULES];
+    if let Some(keyword) = describing.iter().find(|it| !is_int_or_string && schema.get(it).is_some()) {
+        return Err(Invalid::new("a CRD cannot have it below allOf, anyOf, oneOf or not").at(keyword));
+    }
     check_keywords(schema, check_limits).map(drop)
 }
 
@@ -90,8 +100,13 @@ fn check_keywords(schema: &Value, check_child: fn(&Value) -> Result<(), Invalid>
     fields.optional("not", check_limits)?;
     fields
         .optional("uniqueItems", |it| must(it == false, "a CRD cannot have it; use `x-kubernetes-list-type: set`"))?;
-    fields
-        .optional("pattern", |it| must(regex::Regex::new(json::text(it)).is_ok(), "it is not a regular expression"))?;
+    fields.optional(KEEPS_UNKNOWN, |it| must(it == true, "it can only be true; leave it out"))?;
+    let unknown_type = format!("it must be one of {}", TYPES.join(", "));
+    fields.optional("type", |it| must(TYPES.contains(&json::text(it)), &unknown_type))?;
+    fields.optional("pattern", |it| match pattern::refusal_for_crd(json::text(it)) {
+        Some(why) => Err(Invalid::new(why)),
+        None => Ok(()),
+    })?;
     fields.optional("required", |names| items(names, text))?;
     let is_of_type = |choice: &Value| schema["type"].as_str().is_none_or(|name| super::types::fits(choice, name));
     fields
@@ -113,10 +128,41 @@ fn check_rule(rule: &Value) -> Result<(), Invalid> {
     })
 }
 
+/// The items of a list that is a map must always have their keys.
+fn check_list_keys(schema: &Value) -> Result<(), Invalid> {
+    let (keys, item) = (json::items(&schema["x-kubernetes-list-map-keys"]), &schema["items"]);
+    let is_always_there = |key: &Value| {
+        json::items(&item["required"]).contains(key) || item["properties"][json::text(key)].get("default").is_some()
+    };
+    if schema["x-kubernetes-list-type"] == "map" && (keys.is_empty() || !keys.iter().all(is_always_there)) {
+        let cause = "a map needs `x-kubernetes-list-map-keys`, each of them required or with a default";
+        return Err(Invalid::new(cause).at("x-kubernetes-list-type"));
+    }
+    Ok(())
+}
+
+/// The API server checks a default as it is written, without the defaults of its fields.
 fn check_default(schema: &Value, default: &Value) -> Result<(), Invalid> {
     let mut default = default.clone();
     Closed { schema, exposed: &[] }.refuse(&default, "it").map_err(Invalid::new)?;
-    schema::apply_defaults(schema, &mut default);
     schema::match_numbers(schema, &mut default);
     Validator::new(schema)?.check_as("it", schema, &default).map_err(|problems| Invalid::new(problems.join("; ")))
+}
+
+/// Checks that each rule reads only fields that `schema` has. It is the whole schema, with the exposed values.
+pub fn check_fields_of_rules(schema: &Value) -> Result<(), Invalid> {
+    let fields = schema["properties"].as_object();
+    for rule in
+        json::items(&schema[RULES]).iter().filter_map(|rule| Expression::compile(json::text(&rule["rule"])).ok())
+    {
+        // Kubernetes writes the characters that CEL cannot have in a name between pairs of underscores.
+        let is_unknown = |name: &&str| !name.contains("__") && fields.is_some_and(|fields| !fields.contains_key(*name));
+        if let Some(name) = rule.fields_of("self").find(is_unknown) {
+            return Err(Invalid::new(format!("a rule reads self.{name}, and there is no such field")).at(RULES));
+        }
+    }
+    for (name, field) in fields.into_iter().flatten() {
+        check_fields_of_rules(field).map_err(|invalid| invalid.at(name).at("properties"))?;
+    }
+    schema.get("items").map_or(Ok(()), |items| check_fields_of_rules(items).map_err(|invalid| invalid.at("items")))
 }

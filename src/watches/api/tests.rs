@@ -2,7 +2,7 @@ use super::*;
 use crate::testing;
 
 const API: &str = r#"
-expose: [replicas, image.tag, resources, 'podLabels.example\.com/tier', port]
+expose: [replicas, image.tag, resources, 'podLabels.example\.com/tier', port, limits, disks]
 schema:
   properties:
     size: {type: string, enum: [small, large], default: small}
@@ -10,6 +10,8 @@ schema:
     port: {x-kubernetes-int-or-string: true}
     name: {type: string, pattern: '^[a-z]+$', maxLength: 8}
     users: {type: array, items: {type: object, required: [name], properties: {name: {type: string}}}}
+    limits: {type: object, properties: {cpu: {type: string, x-kubernetes-validations: [{rule: int(self) < 5}]}}}
+    disks: {type: array, items: {type: string, x-kubernetes-validations: [{rule: isQuantity(self)}]}}
     backup:
       type: object
       default: {}
@@ -23,16 +25,18 @@ mappings:
   disk: "{'days': spec.backup.keep + 1}"
   cache: spec.?share.optMap(share, share * 2.0)
   owner: metadata.labels.?team
+  names: spec.?users.optMap(users, users.map(user, user.name))
   first: "has(spec.users) ? optional.of(spec.users[0].name) : optional.none()"
 "#;
 
 /// What the chart gets from `values-from` and a spec, both as YAML.
 fn values(values_from: &str, spec: &str) -> Result<Value, String> {
     let watch = testing::watch(json!({"api": yaml::parse(API).unwrap()}));
+    let defaults = json!({"resources": {"limits": {"cpu": 1}}});
     let (api, chart) = (watch.api.as_ref().unwrap(), &watch.chart.bundled().unwrap().helm);
     let [values_from, spec] = [values_from, spec].map(|text| yaml::parse(text).unwrap().as_object().unwrap().clone());
     let checked = api.values(values_from, spec, &json!({"labels": {}})).and_then(|values| {
-        api.check_types(&values, &Values::new(), chart)?;
+        api.check_types(&values, defaults.as_object().unwrap(), chart)?;
         Ok(values)
     });
     let ResourceValues { mut values_from, spec, mapped } = checked.map_err(|error| error.to_string())?;
@@ -46,7 +50,11 @@ fn the_chart_gets_exposed_values_and_mappings_and_nothing_else() {
     let cases = [
         ("{}", "{}", "{disk: {size: 8Gi, days: 8}}"),
         ("{}", "{size: null, backup: {keep: 1.0}}", "{disk: {size: 8Gi, days: 2}}"),
-        ("{}", "{size: large, share: 1, users: [{name: a}]}", "{disk: {size: 100Gi, days: 8}, cache: 2.0, first: a}"),
+        (
+            "{}",
+            "{size: large, share: 1, users: [{name: a}]}",
+            "{disk: {size: 100Gi, days: 8}, cache: 2.0, first: a, names: [a]}",
+        ),
         (
             "{image: {tag: a}, replicas: 2}",
             "{image: {tag: b}, resources: {any: {thing: null}}, podLabels: {example.com/tier: x}}",
@@ -63,6 +71,7 @@ fn the_chart_gets_exposed_values_and_mappings_and_nothing_else() {
 
 #[test]
 fn a_refusal_names_the_field_and_not_its_value() {
+    let many_users = json!({"users": vec![json!({"name": "a"}); 1000]}).to_string();
     let cases = [
         ("{}", "{image: {name: hunter2}}", "spec cannot set image.name: this kind's API has only backup, name, share"),
         ("{}", "{extraDeploy: [hunter2], a: {b: {}}}", "spec cannot set a.b, extraDeploy:"),
@@ -73,6 +82,11 @@ fn a_refusal_names_the_field_and_not_its_value() {
         ("{}", "{users: [{name: a, role: hunter2}]}", "spec cannot set users.0.role:"),
         ("{image: {name: hunter2}}", "{}", "values-from cannot set image.name:"),
         ("{image: null}", "{}", "values-from cannot set image:"),
+        ("{limits: {other: hunter2}}", "{}", "values-from cannot set limits.other:"),
+        ("{limits: {cpu: hunter2}}", "{}", "spec.limits.cpu: the rule int(self) < 5 fails"),
+        ("{disks: [hunter2]}", "{}", "values-from cannot set disks, because only the API server can validate it"),
+        ("{}", r#"{resources: {limits: {cpu: "1\nhunter2: a"}}}"#, "spec.resources.limits.cpu must be a number"),
+        ("{}", &many_users, "the spec is too large for the loop in the mapping to"),
         ("{size: hunter2}", "{}", "values-from cannot set size:"),
         ("{replicas: hunter2}", "{}", "spec.replicas must be of the type integer"),
         ("{port: [hunter2]}", "{}", "spec.port must be of the type integer or string"),
@@ -107,6 +121,11 @@ fn a_mistake_in_the_schema_names_its_line() {
             "schema.yaml:3: x-kubernetes-validations: [0]: rule",
         ),
         ("properties:\n  image: {type: string}", "expose: image.tag is below a field"),
+        ("properties:\n  a: {type: string, pattern: 'a{1,2000}'}", "pattern: the API server may not take `{1,2000}`"),
+        ("properties:\n  a: {type: string, anyOf: [{description: a}]}", "description: a CRD cannot have it below"),
+        ("properties:\n  a: {type: array, items: {type: object}, x-kubernetes-list-type: map}", "a map needs"),
+        ("{required: [a], default: {}, properties: {a: {type: string, default: x}}}", "default: it.a is required"),
+        ("{properties: {}, x-kubernetes-validations: [{rule: has(self.image) || has(self.b)}]}", "reads self.b, and"),
         ("properties: [", "schema.yaml:"),
     ];
     let folder = tempfile::tempdir().unwrap();

@@ -6,9 +6,14 @@ use serde_json::Value;
 use super::path::{ValuePath, value_at};
 use crate::watches::keys_of_subchart;
 
-/// `None` if there is no default, or it is null. `defaults` is the watch's `defaultValues`.
+/// `defaults` is the watch's `defaultValues`.
+fn default<'a>(path: &ValuePath, defaults: &'a Values, chart: &'a Chart) -> Option<&'a Value> {
+    path.get(defaults).or_else(|| default_in(chart, path.keys()))
+}
+
+/// `None` if there is no default, or it is null.
 pub fn of_default(path: &ValuePath, defaults: &Values, chart: &Chart) -> Option<&'static str> {
-    match path.get(defaults).or_else(|| default_in(chart, path.keys()))? {
+    match default(path, defaults, chart)? {
         Value::Null => None,
         Value::Bool(_) => Some("boolean"),
         whole if fits(whole, "integer") => Some("integer"),
@@ -17,6 +22,23 @@ pub fn of_default(path: &ValuePath, defaults: &Values, chart: &Chart) -> Option<
         Value::Array(_) => Some("array"),
         Value::Object(_) => Some("object"),
     }
+}
+
+/// The first place inside an exposed map where a number or a boolean of the defaults is replaced by more than a word.
+/// A word such as `25%` or `500m` often stands for a number.
+pub fn replaced_scalar(path: &ValuePath, value: &Value, defaults: &Values, chart: &Chart) -> Option<ValuePath> {
+    let is_word = |text: &str| text.chars().all(|c| c.is_ascii_alphanumeric() || "%.-_".contains(c));
+    value.as_object()?.iter().find_map(|(key, value)| {
+        let path = path.join(key);
+        let has_default = |is_kind: fn(&Value) -> bool| {
+            [path.get(defaults), default_in(chart, path.keys())].into_iter().flatten().any(is_kind)
+        };
+        let is_scalar = !value.is_object() && !value.is_array() && value.as_str().is_none_or(is_word);
+        if !is_scalar && has_default(|it| it.is_number() || it.is_boolean()) {
+            return Some(path);
+        }
+        has_default(Value::is_object).then(|| replaced_scalar(&path, value, defaults, chart)).flatten()
+    })
 }
 
 fn default_in<'a>(chart: &'a Chart, keys: &[String]) -> Option<&'a Value> {

@@ -16,7 +16,7 @@ pub const RULES: &str = "x-kubernetes-validations";
 pub struct Validator {
     schemas: Schemas,
     root: SchemaIndex,
-    /// By their source. A rule that needs `oldSelf` or a function that only the API server has is left to that server.
+    /// By their source. A rule that needs `oldSelf` or a function that only the API server has is not among them.
     rules: HashMap<String, Expression>,
 }
 
@@ -52,22 +52,41 @@ impl Validator {
         if problems.is_empty() { Ok(()) } else { Err(problems) }
     }
 
+    /// Whether only the API server can tell if the value at `keys` is valid, or any value inside it.
+    pub fn needs_server(&self, schema: &Value, keys: &[String]) -> bool {
+        let is_left_out = |source: &&str| self.own_rule(source, schema).is_none();
+        let mut left_out = json::items(&schema[RULES]).iter().map(|rule| json::text(&rule["rule"])).filter(is_left_out);
+        match keys.split_first() {
+            Some((key, rest)) => {
+                left_out.any(|source| source.contains(key)) || self.needs_server(&schema["properties"][key], rest)
+            }
+            None => {
+                let has_format = schema["type"] == "string" && schema.get("format").is_some();
+                left_out.next().is_some()
+                    || has_format
+                    || children(schema).any(|(_, child)| self.needs_server(child, &[]))
+            }
+        }
+    }
+
+    /// `None` if the API server would evaluate the rule in another way than we can.
+    fn own_rule(&self, source: &str, schema: &Value) -> Option<&Expression> {
+        self.rules.get(source).filter(|_| !source.contains("__") && !reads_server_type(source, schema))
+    }
+
     fn check_rules(&self, path: &str, schema: &Value, value: &Value, problems: &mut Vec<String>) {
         if value.is_null() || !schema.is_object() || problems.len() >= MAX_NAMED {
             return;
         }
         for rule in json::items(&schema[RULES]) {
             let source = json::text(&rule["rule"]);
-            match self.rules.get(source).map(|rule| rule.holds(&Variables::new([("self", value)]))) {
+            match self.own_rule(source, schema).map(|rule| rule.holds(&Variables::new([("self", value)]))) {
+                None | Some(Ok(true)) => {}
                 Some(Ok(false)) => match rule["message"].as_str() {
                     Some(message) => problems.push(format!("{path}: {message}")),
                     None => problems.push(format!("{path} must meet the rule {source}")),
                 },
-                // The API server reads text with a format as a time or as bytes, so only it can evaluate such a rule.
-                Some(Err(error)) if error.is_missing() => {
-                    problems.push(format!("{path}: the rule {source} fails: {error}"))
-                }
-                _ => {}
+                Some(Err(error)) => problems.push(format!("{path}: the rule {source} fails: {error}")),
             }
         }
         for (key, value) in value.as_object().into_iter().flatten() {
@@ -79,11 +98,27 @@ impl Validator {
     }
 }
 
+/// The schemas right below one, each with its field's name. That is empty for the items of a list or a map.
+fn children(schema: &Value) -> impl Iterator<Item = (&str, &Value)> {
+    let fields = schema["properties"].as_object().into_iter().flatten().map(|(name, field)| (name.as_str(), field));
+    fields.chain(["items", "additionalProperties"].into_iter().filter_map(|keyword| Some(("", schema.get(keyword)?))))
+}
+
+/// The API server gives a rule some text as times or bytes, and compares sets whatever their order.
+fn reads_server_type(source: &str, schema: &Value) -> bool {
+    matches!(schema["format"].as_str(), Some("byte" | "date" | "date-time" | "duration"))
+        || (source.contains("==") || source.contains("!="))
+            && matches!(schema["x-kubernetes-list-type"].as_str(), Some("set" | "map"))
+        || children(schema).any(|(name, child)| source.contains(name) && reads_server_type(source, child))
+}
+
 /// Rewrites OpenAPI's keywords as those of JSON Schema, and compiles the rules.
 fn to_json_schema(schema: &mut Value, rules: &mut HashMap<String, Expression>) {
     let Value::Object(keywords) = schema else { return };
     // Kubernetes has formats of its own, and means other things by some of JSON Schema's.
     keywords.retain(|keyword, value| keyword != "format" && !value.is_null() && *value != json!([]));
+    // The API server allows for rounding, by which 0.3 is no multiple of 0.1.
+    keywords.retain(|keyword, value| keyword != "multipleOf" || !value.is_f64());
     if keywords.get(INT_OR_STRING) == Some(&Value::Bool(true)) {
         keywords.insert("type".into(), json!(["integer", "string"]));
     } else if keywords.get("x-kubernetes-list-type").is_some_and(|kind| kind == "set") {

@@ -36,6 +36,15 @@ fn required_tests_run_once_for_each_healthy_revision_and_again_on_request() {
     env.wait_for_not_ready("x", "WaitingForTests", "");
     pass();
     env.wait_for_current_condition("x", "Tested=True", "TestsPassed", "revision 2");
+
+    // Helm stores the record anew, and leaves its Pod when it gives up.
+    env.helm("test x --timeout=1s").fails();
+    env.wait_for_events("Adopted");
+    env.wait_for_ready("x");
+    assert!(env.get("pod/first").unwrap()["metadata"]["annotations"]["helm-operator.rs/hook-run"].is_null());
+
+    env.apply_resource("x", json!({"replicas": "{"}), &[]);
+    env.wait_for_current_condition("x", "Tested=Unknown", "WaitingForTests", "this generation is not deployed");
 }
 
 #[test]

@@ -79,7 +79,7 @@ fn expressions_decide_the_health_of_a_kind_for_ready_wait_and_status() {
     env.write_watch(json!({"healthCheckExprs": [check], "wait": true}));
     let _operator = env.start_operator();
     env.deploy(json!({"widget": {"wanted": "Up"}}));
-    env.wait_for_not_ready("x", "Progressing", "`failed` cannot be evaluated: no such key: phase");
+    env.wait_for_not_ready("x", "Progressing", "`failed` cannot be evaluated yet: no such key: phase");
     let set_phase = |phase: &str| env.patch_status(&env.resource("Widget/w"), json!({"phase": phase}));
     set_phase("Lost");
     env.wait_for_not_ready("x", "Degraded", "Widget w: its health expression `failed` is true");
@@ -92,4 +92,25 @@ fn expressions_decide_the_health_of_a_kind_for_ready_wait_and_status() {
     env.wait_for_not_ready("x", "WaitingForHealth", "`current` is not true yet");
     set_phase("Big");
     env.wait_for_ready("x");
+}
+
+#[test]
+fn an_address_that_a_secret_repeats_is_shown_and_follows_while_an_upgrade_is_refused() {
+    let binding = "apiVersion: v1\nkind: Secret\nmetadata: {name: binding}\nstringData: {port: '5432', host: 'x.{{ .Release.Namespace }}.svc'}\n";
+    let env = TestEnv::new("address", &[SERVICE, binding]);
+    let output = |expression: &str| json!({"kind": "Service", "expression": expression});
+    let address = output("metadata.name + '.' + metadata.namespace + '.svc:' + string(spec.ports[0].port)");
+    env.write_watch(
+        json!({"allow": ["values-from"], "outputs": {"address": address, "zone": output("metadata.labels.zone")}}),
+    );
+    env.apply(json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "s"}, "stringData": {"values.yaml": "ports: [{port: 5432}]"}}));
+    let _operator = env.start_operator();
+    env.apply_resource("x", json!({}), &[("values-from", "secret/s")]);
+    let address = format!("x.{}.svc:5432", env.name);
+    wait_for_outputs(&env, json!({"address": address}));
+
+    env.apply_resource("x", json!({"type": "{"}), &[("values-from", "secret/s")]);
+    env.wait_for_not_ready("x", "RenderFailed", "");
+    env.patch("service/x", json!({"metadata": {"labels": {"zone": "b"}}}));
+    wait_for_outputs(&env, json!({"address": address, "zone": "b"}));
 }

@@ -52,3 +52,17 @@ fn a_new_patch_upgrades_only_what_it_changes_and_keeps_generated_values() {
     env.wait_for_history("x", "1 superseded, 2 deployed");
     assert_eq!(env.get("secret/x").unwrap()["data"], password);
 }
+
+#[test]
+fn a_mended_mirror_replaces_a_revision_that_waits_for_its_hook() {
+    let env = TestEnv::new("mended-mirror", &[MESSAGE, &hook_pod("migrate", "pre-install", "")]);
+    for mirror in ["wrong.example.com", "right.example.com"] {
+        env.write_watch(json!({"imageMirrors": {"docker.io": mirror}}));
+        let _operator = env.start_operator();
+        env.apply_resource("x", json!({}), &[]);
+        env.wait_until("pod/migrate", "has the mirror", |pod| {
+            pod["spec"]["containers"][0]["image"].to_string().contains(mirror)
+        });
+        env.wait_for_not_ready("x", "WaitingForHook", "");
+    }
+}

@@ -81,6 +81,17 @@ fn the_server_holds_a_tenant_to_the_api_and_the_operator_does_once_the_schema_is
 }
 
 #[test]
+fn the_server_takes_the_crd_of_a_required_field_with_a_default() {
+    let project = project();
+    write_api(&project);
+    project.write("api/app.yaml", &format!("required: [size]\n{SCHEMA}"));
+    project.command("create api --helm-chart ../app").run();
+    // The other test installs a CRD of this name.
+    let crd = project.read(CRD).replace("closed.test", "required.test");
+    Cluster::shared().kubectl("create --dry-run=server -f -").stdin(crd).run();
+}
+
+#[test]
 fn update_api_closes_a_crd_as_create_api_writes_it_and_only_widens_it_unasked() {
     let [updated, created] = [project(), project()];
     write_api(&created);

@@ -70,7 +70,7 @@ fn check_reports_every_problem_at_once() {
 fn a_key_with_no_effect_is_a_warning() {
     for (keys, warning) in [
         ("polcy: {namespaces: [.]}", "did you mean policy?"),
-        ("patches: [{target: {kind: Deploymnet}, patch: '[]'}]", "patches[0] matches nothing"),
+        ("patches: [{target: {kind: Deploymnet}, patch: '[]'}]", "watches.yaml:6: patches: [0] matches nothing"),
         ("images: [{name: nginx, newTag: a}, {name: ngnix, newTag: a}]", "no sample renders the image ngnix"),
         ("images: [{name: nginx, image: $NOT_SET}]", "its environment variable is not set"),
         ("outputs: {a: {kind: Service, name: other, expression: spec}}", "outputs: a matches nothing"),
@@ -85,6 +85,26 @@ fn a_key_with_no_effect_is_a_warning() {
     ] {
         let project = project();
         add_keys(&project, keys);
+        assert_only_warns(&project, warning);
+    }
+}
+
+#[test]
+fn a_part_of_an_api_that_cannot_work_as_meant_is_a_warning() {
+    let with_default = "schema: {properties: {replicaCount: {type: integer, default: 2}}}";
+    for (keys, warning) in [
+        ("api: {mappings: {replicaCount: 'spec.?size'}}", "reads spec.size, and the API has no such field"),
+        ("api: {expose: [replicaCount], mappings: {replicaCount: 2}}", "its mapping overrides what a resource sets"),
+        (
+            &format!("api: {{expose: [replicaCount], {with_default}}}\n  defaultValues: {{replicaCount: 3}}"),
+            "overrides values-from",
+        ),
+        ("defaultValues: {image.tag: a}", "image.tag is one key here"),
+        ("defaultValues: {replicaCont: 2}", "did you mean replicaCount?"),
+    ] {
+        let project = project();
+        add_keys(&project, keys);
+        project.command("update api --kind Web --force").run();
         assert_only_warns(&project, warning);
     }
 }

@@ -34,16 +34,15 @@ const HOOK_POLL: Duration = Duration::from_secs(30);
 struct Attempt<'a> {
     hook: &'a StoredHook,
     id: rules::RunId,
-    replaces_earlier_runs: bool,
+    is_first_install: bool,
 }
 
 /// Runs the hooks that one revision has for one event.
 pub struct HookRunner<'a> {
     pub state: &'a RevisionState,
     pub event: HookEvent,
-    /// Whether the object of any earlier run may be deleted, whatever the hook's delete policy. That is so for tests, and
-    /// while a first install is being mended.
-    pub replaces_earlier_runs: bool,
+    /// Whether no revision has been deployed yet, so that only earlier tries have run hooks.
+    pub is_first_install: bool,
 }
 
 /// The hooks of an event in the order that they run in, each with its position in the record.
@@ -65,7 +64,7 @@ pub async fn run_hooks(
     if hooks.is_empty() || namespace::is_terminating(ctx).await? {
         return Ok(None);
     }
-    let runner = HookRunner { state: &operation.state, event, replaces_earlier_runs: operation.is_first_install };
+    let runner = HookRunner { state: &operation.state, event, is_first_install: operation.is_first_install };
     let result = runner.run_in_order(ctx, &mut operation.progress, &hooks).await;
     if result.as_ref().map_or_else(|error| !error.class().is_transient(), Option::is_none) {
         let to_delete = to_clean_up(&mut operation.progress, event, &hooks);
@@ -112,7 +111,7 @@ impl HookRunner<'_> {
         progress: &mut Progress,
         hooks: &[(usize, &StoredHook)],
     ) -> Result<Option<Wait>, Error> {
-        let Self { state, event, replaces_earlier_runs } = *self;
+        let Self { state, event, is_first_install } = *self;
         let positions = rules::positions_of_runs(progress, event);
         for &(index, hook) in hooks {
             let runs = &mut progress.hooks;
@@ -127,7 +126,7 @@ impl HookRunner<'_> {
                 runs.len() - 1
             });
             let id = rules::RunId::new(state, progress.started, event, index);
-            let attempt = Attempt { hook, id, replaces_earlier_runs };
+            let attempt = Attempt { hook, id, is_first_install };
             if let Some(wait) = run_hook(ctx, &attempt, &mut runs[position]).await? {
                 return Ok(Some(wait));
             }
@@ -263,8 +262,7 @@ async fn clear_name(
             _ => false,
         };
         let in_the_way = InTheWay { metadata, owner, completion: summary.completion, is_awaited };
-        if let Some(stopped) =
-            rules::refusal(attempt.hook, &attempt.id, object, attempt.replaces_earlier_runs, &in_the_way)
+        if let Some(stopped) = rules::refusal(attempt.hook, &attempt.id, object, attempt.is_first_install, &in_the_way)
         {
             return Ok(Some(stopped));
         }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{crds, preflight, prune};
+use super::{crds, hooks, preflight, prune};
 use crate::digest::Digest;
 use crate::release::compare::Hooks;
 use crate::release::context::Context;
@@ -11,8 +11,8 @@ use crate::release::error::Error;
 use crate::release::limits;
 use crate::release::outcome::Flow;
 use crate::release::replay::Match;
-use crate::resource::ReleaseEvent;
-use crate::storage::{Baseline, Operation, Record};
+use crate::resource::{ConditionType, ReleaseEvent, Status};
+use crate::storage::{Baseline, HookEvent, Operation, Record, TestRun, TestState};
 
 /// A record that the status does not verify is adopted.
 pub async fn keep_revision(
@@ -39,6 +39,7 @@ pub async fn keep_revision(
     let before = record.state.clone();
     if is_adoption {
         reset_state(&mut record);
+        record.state.get_or_insert_default().tests = tests_in_status(&ctx.status.resource.observed().status, &record);
     }
     let state = record.state.get_or_insert_default();
     let has_new_content = state.inputs.content != desired.inputs.content;
@@ -76,7 +77,21 @@ fn reset_state(record: &mut Record) {
     // This claim can only make the release look worse, and a Job that has failed must not pass for complete.
     state.baseline.unfinished = unfinished;
     state.progress = None;
-    state.tests = None;
+}
+
+/// `helm test` stores the record again without our state. Its tests must not make ours run a second time, beside them.
+fn tests_in_status(status: &Status, record: &Record) -> Option<Box<TestRun>> {
+    let tested = status
+        .condition(ConditionType::Tested)
+        .filter(|_| status.deployed_release().is_some_and(|it| it.revision == Some(record.revision())))?;
+    let state = if tested.is_true() {
+        TestState::Passed(hooks::in_order(record.content(), HookEvent::Test).len())
+    } else if tested.is_false() {
+        TestState::Failed("an earlier run of the tests has failed".into())
+    } else {
+        return None;
+    };
+    Some(Box::new(TestRun { request: TestRun::request_for(status.last_handled_reconcile_at()), state }))
 }
 
 /// Makes `helm get` show the wanted chart and values. The manifest stays, with its generated values.

@@ -148,6 +148,7 @@ pub fn new_state(
         progress: Some(Box::new(progress)),
         failure: candidate.latest.as_ref().and_then(|latest| carried_failure(latest, desired, trigger)),
         tests: None,
+        values_from: desired.values_from,
     }
 }
 

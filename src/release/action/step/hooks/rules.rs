@@ -114,7 +114,7 @@ pub fn refusal(
     hook: &StoredHook,
     id: &RunId,
     object: &Object,
-    replaces_earlier_runs: bool,
+    is_first_install: bool,
     existing: &InTheWay,
 ) -> Option<HookResult> {
     let fail =
@@ -137,12 +137,14 @@ pub fn refusal(
         HookOwner::Us => {}
     }
     let earlier_run = existing.metadata.annotation(RUN_ANNOTATION);
-    // A generated name stays the same for as long as the inputs do.
+    // A generated name stays the same for as long as the inputs do, and while a first install is being mended.
     let is_earlier_try =
-        earlier_run.starts_with(&id.inputs.to_string()) || (replaces_earlier_runs && !earlier_run.is_empty());
+        earlier_run.starts_with(&id.inputs.to_string()) || (is_first_install && !earlier_run.is_empty());
     // A run that failed or was interrupted did not get to delete its object, as it would have on success.
     let is_unfinished_run = !earlier_run.is_empty() && hook.has_policy(HookDeletePolicy::HookSucceeded);
-    if replaces || is_earlier_try || is_unfinished_run {
+    // Each revision runs the same tests, and `helm test` may have left one too.
+    let is_earlier_test = id.event == HookEvent::Test && existing.metadata.annotation("helm.sh/hook").contains("test");
+    if replaces || is_earlier_try || is_unfinished_run || is_earlier_test {
         None
     } else {
         fail("its delete policy lacks before-hook-creation")
