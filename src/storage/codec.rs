@@ -9,7 +9,7 @@ mod benchmark;
 mod decode;
 
 use std::io::{self, BufWriter, Write};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use crc32fast::Hasher;
 use flate2::Compression;
@@ -20,6 +20,7 @@ pub use decode::{DecodeError, decode, memory_to_decode, unpacked_size};
 
 use super::record::{Content, Info};
 use crate::json;
+use crate::sync::lock;
 
 const GZIP_HEADER: [u8; 10] = [0x1f, 0x8b, 8, 0, 0, 0, 0, 0, 0, 0xff];
 const CHART_START: &[u8] = br#"{"chart":"#;
@@ -27,6 +28,13 @@ const CHART_START: &[u8] = br#"{"chart":"#;
 const DRAWS: &str = "helm_operator_draws";
 /// The compressor's tables and buffers.
 const COMPRESSOR: usize = 400 << 10;
+/// The level of each revision's own part.
+const QUICK: Compression = Compression::new(2);
+const MAX_SPARE_ENCODERS: usize = 4;
+
+/// Encoders of the level `QUICK`. An encoder's memory is aligned, and glibc before 2.38 often cannot use a freed block for
+/// the next aligned one. With a new encoder for each revision, the heap could grow to twice the memory that is in use.
+static SPARE_ENCODERS: Mutex<Vec<DeflateEncoder<Vec<u8>>>> = Mutex::new(Vec::new());
 
 /// The start of a deflate stream, ending on a byte boundary.
 #[derive(Clone)]
@@ -58,11 +66,20 @@ impl Write for Packer {
 
 impl Packed {
     fn of(level: Compression, write: impl FnOnce(&mut BufWriter<&mut Packer>) -> io::Result<()>) -> Self {
-        let mut packer = Packer { encoder: DeflateEncoder::new(Vec::new(), level), crc: Hasher::new(), unpacked: 0 };
+        let spare = if level == QUICK { lock(&SPARE_ENCODERS).pop() } else { None };
+        let encoder = spare.unwrap_or_else(|| DeflateEncoder::new(Vec::new(), level));
+        let mut packer = Packer { encoder, crc: Hasher::new(), unpacked: 0 };
         let mut out = BufWriter::with_capacity(32 << 10, &mut packer);
         write(&mut out).and_then(|()| out.flush()).expect("writing to memory cannot fail");
         drop(out);
-        Self { parts: vec![packer.encoder.get_ref()[..].into()], crc: packer.crc, unpacked: packer.unpacked }
+        let Packer { mut encoder, crc, unpacked } = packer;
+        let parts = vec![encoder.get_ref()[..].into()];
+        if level == QUICK && encoder.reset(Vec::new()).is_ok() {
+            let mut spares = lock(&SPARE_ENCODERS);
+            spares.push(encoder);
+            spares.truncate(MAX_SPARE_ENCODERS);
+        }
+        Self { parts, crc, unpacked }
     }
 
     /// The start of the record, up to the end of its chart.
@@ -130,7 +147,7 @@ pub fn pack(content: &Content) -> Packed {
         Some(chart) => Packed::of_chart(chart),
         None => Packed::of(Compression::default(), |out| write_chart(out, content)),
     };
-    chart.then(Packed::of(Compression::new(2), |out| write_middle(out, content)))
+    chart.then(Packed::of(QUICK, |out| write_middle(out, content)))
 }
 
 /// As small as it gets, for a record near the limit.
