@@ -1,5 +1,6 @@
 //! The key `api`: the fields that a resource's spec may have, and how they become values of the chart.
 
+mod keywords;
 mod path;
 mod schema;
 mod structure;
@@ -86,7 +87,7 @@ impl KindApi {
         Ok(Self {
             schema_file: written["schema"].as_str().map(PathBuf::from),
             mappings: fields.optional("mappings", mappings)?.unwrap_or_default(),
-            validator: Validator::new(&schema).map_err(|invalid| invalid.at("schema"))?,
+            validator: Validator::new(&schema),
             digest: Digest::of_json(&(&schema, &written["expose"], &written["mappings"])),
             exposed,
             own_schema,

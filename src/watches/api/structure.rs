@@ -3,8 +3,9 @@
 
 use serde_json::{Value, json};
 
+use super::keywords::INT_OR_STRING;
 use super::schema::{self, Closed, KEEPS_UNKNOWN};
-use super::validator::{INT_OR_STRING, RULES, Validator};
+use super::validator::{RULES, Validator};
 use crate::expression::{CompileError, Expression};
 use crate::watches::invalid::{Fields, Invalid, entries, flag, items, map, text};
 use crate::{json, pattern};
@@ -146,7 +147,7 @@ fn check_default(schema: &Value, default: &Value) -> Result<(), Invalid> {
     let mut default = default.clone();
     Closed { schema, exposed: &[] }.refuse(&default, "it").map_err(Invalid::new)?;
     schema::match_numbers(schema, &mut default);
-    Validator::new(schema)?.check_as("it", schema, &default).map_err(|problems| Invalid::new(problems.join("; ")))
+    Validator::new(schema).check_as("it", schema, &default).map_err(|problems| Invalid::new(problems.join("; ")))
 }
 
 /// Checks that each rule reads only fields that `schema` has. It is the whole schema, with the exposed values.

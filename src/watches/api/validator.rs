@@ -2,35 +2,40 @@
 
 use std::collections::HashMap;
 
-use boon::{Compiler, Draft, ErrorKind, InstanceToken, SchemaIndex, Schemas, ValidationError};
-use serde_json::{Value, json};
+use regex::Regex;
+use serde_json::Value;
 
+use super::keywords::{self, Patterns};
 use super::schema::{MAX_NAMED, of_field};
 use crate::expression::{Expression, Variables};
 use crate::json;
-use crate::watches::invalid::Invalid;
 
-pub const INT_OR_STRING: &str = "x-kubernetes-int-or-string";
 pub const RULES: &str = "x-kubernetes-validations";
 
+#[derive(Default)]
 pub struct Validator {
-    schemas: Schemas,
-    root: SchemaIndex,
+    patterns: Patterns,
     /// By their source. A rule that needs `oldSelf` or a function that only the API server has is not among them.
     rules: HashMap<String, Expression>,
 }
 
 impl Validator {
-    pub fn new(schema: &Value) -> Result<Self, Invalid> {
-        const URL: &str = "urn:spec";
-        let mut rules = HashMap::new();
-        let mut schema = schema.clone();
-        to_json_schema(&mut schema, &mut rules);
-        let (mut compiler, mut schemas) = (Compiler::new(), Schemas::new());
-        compiler.set_default_draft(Draft::V4);
-        let invalid = |error| Invalid::new(format!("{error:#}"));
-        compiler.add_resource(URL, schema).map_err(invalid)?;
-        Ok(Self { root: compiler.compile(URL, &mut schemas).map_err(invalid)?, schemas, rules })
+    /// The schema must have passed `structure::checked`.
+    pub fn new(schema: &Value) -> Self {
+        let mut validator = Self::default();
+        validator.compile(schema);
+        validator
+    }
+
+    fn compile(&mut self, schema: &Value) {
+        let pattern = schema["pattern"].as_str().and_then(|text| Some((text.to_owned(), Regex::new(text).ok()?)));
+        self.patterns.extend(pattern);
+        let compile = |source: &str| Some((source.to_owned(), Expression::compile_with(source, &["self"]).ok()?));
+        self.rules.extend(json::items(&schema[RULES]).iter().filter_map(|rule| compile(rule["rule"].as_str()?)));
+        let choices = ["allOf", "anyOf", "oneOf"].into_iter().flat_map(|keyword| json::items(&schema[keyword]));
+        for inner in children(schema).map(|(_, child)| child).chain(choices).chain(schema.get("not")) {
+            self.compile(inner);
+        }
     }
 
     /// `schema` is the one that this was made from.
@@ -41,11 +46,10 @@ impl Validator {
     /// Like `check`, with another name for the value.
     pub fn check_as(&self, name: &str, schema: &Value, value: &Value) -> Result<(), Vec<String>> {
         let mut problems = Vec::new();
-        match self.schemas.validate(value, self.root) {
-            Err(error) => describe(name, &error, &mut problems),
-            Ok(()) if self.rules.is_empty() => {}
-            // A rule may rely on the types.
-            Ok(()) => self.check_rules(name, schema, value, &mut problems),
+        keywords::check(name, schema, value, &self.patterns, &mut problems);
+        // A rule may rely on the types.
+        if problems.is_empty() && !self.rules.is_empty() {
+            self.check_rules(name, schema, value, &mut problems);
         }
         problems.sort();
         problems.truncate(MAX_NAMED);
@@ -110,82 +114,4 @@ fn reads_server_type(source: &str, schema: &Value) -> bool {
         || (source.contains("==") || source.contains("!="))
             && matches!(schema["x-kubernetes-list-type"].as_str(), Some("set" | "map"))
         || children(schema).any(|(name, child)| source.contains(name) && reads_server_type(source, child))
-}
-
-/// Rewrites OpenAPI's keywords as those of JSON Schema, and compiles the rules.
-fn to_json_schema(schema: &mut Value, rules: &mut HashMap<String, Expression>) {
-    let Value::Object(keywords) = schema else { return };
-    // Kubernetes has formats of its own, and means other things by some of JSON Schema's.
-    keywords.retain(|keyword, value| keyword != "format" && !value.is_null() && *value != json!([]));
-    // The API server allows for rounding, by which 0.3 is no multiple of 0.1.
-    keywords.retain(|keyword, value| keyword != "multipleOf" || !value.is_f64());
-    if keywords.get(INT_OR_STRING) == Some(&Value::Bool(true)) {
-        keywords.insert("type".into(), json!(["integer", "string"]));
-    } else if keywords.get("x-kubernetes-list-type").is_some_and(|kind| kind == "set") {
-        keywords.insert("uniqueItems".into(), true.into());
-    }
-    if keywords.get("nullable") == Some(&Value::Bool(true)) {
-        for choices in keywords.iter_mut().filter(|(keyword, _)| *keyword == "type" || *keyword == "enum") {
-            let (null, all) = (if choices.0 == "type" { json!("null") } else { Value::Null }, choices.1.take());
-            let all = all.as_array().cloned().unwrap_or_else(|| vec![all]);
-            *choices.1 = all.iter().filter(|choice| **choice != null).chain([&null]).cloned().collect();
-        }
-    }
-    for (keyword, value) in keywords {
-        match (keyword.as_str(), value) {
-            ("properties", Value::Object(all)) => all.values_mut().for_each(|it| to_json_schema(it, rules)),
-            ("allOf" | "anyOf" | "oneOf", Value::Array(all)) => all.iter_mut().for_each(|it| to_json_schema(it, rules)),
-            ("items" | "additionalProperties" | "not", inner) => to_json_schema(inner, rules),
-            (RULES, Value::Array(all)) => {
-                let compile =
-                    |source: &str| Some((source.to_owned(), Expression::compile_with(source, &["self"]).ok()?));
-                rules.extend(all.iter().filter_map(|rule| compile(rule["rule"].as_str()?)));
-            }
-            _ => {}
-        }
-    }
-}
-
-fn describe(name: &str, error: &ValidationError, problems: &mut Vec<String>) {
-    let step = |token: &InstanceToken| match token {
-        InstanceToken::Prop(key) => format!(".{key}"),
-        InstanceToken::Item(index) => format!(".{index}"),
-    };
-    let path =
-        json::shorten(name.to_owned() + &error.instance_location.tokens.iter().map(step).collect::<String>(), 200);
-    let problem = match &error.kind {
-        ErrorKind::Group | ErrorKind::Schema { .. } | ErrorKind::AllOf => {
-            return error.causes.iter().for_each(|cause| describe(name, cause, problems));
-        }
-        ErrorKind::Required { want } => {
-            return problems.extend(want.iter().map(|key| format!("{path}.{key} is required")));
-        }
-        ErrorKind::Type { want, .. } => {
-            let types: Vec<_> = want.iter().map(|it| it.to_string()).filter(|it| it != "null").collect();
-            format!("must be of the type {}", types.join(" or "))
-        }
-        ErrorKind::Enum { want } => {
-            let choices: Vec<_> = want.iter().filter(|it| !it.is_null()).map(Value::to_string).collect();
-            format!("must be one of {}", choices.join(", "))
-        }
-        ErrorKind::Pattern { want, .. } => format!("must match {want}"),
-        ErrorKind::Minimum { want, .. } => format!("must be at least {want}"),
-        ErrorKind::Maximum { want, .. } => format!("must be at most {want}"),
-        ErrorKind::ExclusiveMinimum { want, .. } => format!("must be more than {want}"),
-        ErrorKind::ExclusiveMaximum { want, .. } => format!("must be less than {want}"),
-        ErrorKind::MultipleOf { want, .. } => format!("must be a multiple of {want}"),
-        ErrorKind::MinLength { want, .. } => format!("must have at least {want} characters"),
-        ErrorKind::MaxLength { want, .. } => format!("must have at most {want} characters"),
-        ErrorKind::MinItems { want, .. } | ErrorKind::MinProperties { want, .. } => {
-            format!("must have at least {want} entries")
-        }
-        ErrorKind::MaxItems { want, .. } | ErrorKind::MaxProperties { want, .. } => {
-            format!("must have at most {want} entries")
-        }
-        ErrorKind::UniqueItems { .. } => "must not have an item twice".into(),
-        ErrorKind::AnyOf => "must fit at least one schema of its anyOf".into(),
-        ErrorKind::OneOf(_) => "must fit exactly one schema of its oneOf".into(),
-        _ => "does not fit its schema".into(),
-    };
-    problems.push(format!("{path} {problem}"));
 }

@@ -1,6 +1,8 @@
 //! The closed CRD of a kind with `api`, as a real API server takes it.
 
-use serde_json::json;
+use std::collections::BTreeSet;
+
+use serde_json::{Value, json};
 
 use super::Project;
 use crate::support::{Cluster, eventually};
@@ -89,6 +91,63 @@ fn the_server_takes_the_crd_of_a_required_field_with_a_default() {
     // The other test installs a CRD of this name.
     let crd = project.read(CRD).replace("closed.test", "required.test");
     Cluster::shared().kubectl("create --dry-run=server -f -").stdin(crd).run();
+}
+
+/// Each is the schema of a field, and values for it, of which the server takes some.
+const FIELDS: &[(&str, &str)] = &[
+    ("{type: integer, minimum: 1, maximum: 5, exclusiveMaximum: true}", "[0, 1, 4, 5, 1.5, '1', null]"),
+    ("{type: number, multipleOf: 0.1, minimum: 0, exclusiveMinimum: true}", "[0, 0.3, 0.35]"),
+    ("{type: number, enum: [1, 2.5]}", "[1, 2.5, 2]"),
+    ("{type: string, minLength: 2, maxLength: 3, pattern: ^ä}", "[ä, äää, ääää, bb]"),
+    ("{x-kubernetes-int-or-string: true, anyOf: [{type: integer}, {type: string}]}", "[1, a, true, 1.5]"),
+    (
+        "{type: array, maxItems: 2, x-kubernetes-list-type: set, items: {type: string}}",
+        "[[a, b], [a, a], [a, b, c], [null]]",
+    ),
+    (
+        "{type: array, x-kubernetes-list-type: map, x-kubernetes-list-map-keys: [a], \
+          items: {type: object, required: [a], properties: {a: {type: string}, b: {type: string}}}}",
+        "[[{a: x}, {a: z}], [{a: x}, {a: x, b: z}], [{b: z}], [{a: x, c: z}]]",
+    ),
+    ("{type: object, minProperties: 1, additionalProperties: {type: boolean}}", "[{}, {a: true}, {a: 1}]"),
+    (
+        "{type: object, properties: {a: {type: string}, b: {type: string}}, oneOf: [{required: [a]}, {required: [b]}]}",
+        "[{}, {a: x}, {a: x, b: x}]",
+    ),
+    (
+        "{type: string, allOf: [{minLength: 2}], anyOf: [{pattern: a}, {pattern: b}], not: {enum: [ab]}}",
+        "[a, aa, cc, ab]",
+    ),
+    ("{type: string, maxLength: 9, x-kubernetes-validations: [{rule: int(self) < 5}]}", "['4', '5', four]"),
+];
+
+#[test]
+fn the_operator_takes_the_specs_that_the_server_takes() {
+    let parse = |text: &str| helm_chart::yaml::parse(text).unwrap();
+    let fields: Value = FIELDS.iter().enumerate().map(|(at, (schema, _))| (format!("f{at}"), parse(schema))).collect();
+    let project = Project::init("oracle", "");
+    project.write_chart("app", &[]);
+    let watch = json!({
+        "group": "charts.oracle.test", "version": "v1alpha1", "kind": "App", "chart": "helm-charts/app",
+        "api": {"schema": {"properties": fields}},
+    });
+    project.write("watches.yaml", &json!([watch]).to_string());
+    project.command("create api --helm-chart ../app").run();
+    Cluster::shared().install_crds(project.read("config/crd/bases/charts.oracle.test_apps.yaml"));
+
+    for (at, (schema, values)) in FIELDS.iter().enumerate() {
+        let mut verdicts = BTreeSet::new();
+        for value in parse(values).as_array().unwrap() {
+            let spec = json!({format!("f{at}"): value});
+            let resource = json!({"apiVersion": "charts.oracle.test/v1alpha1", "kind": "App", "metadata": {"name": "a"}, "spec": spec});
+            let by_server =
+                Cluster::shared().kubectl("create --dry-run=server -f -").stdin(resource.to_string()).output();
+            let by_us = project.command("render -f -").stdin(resource.to_string()).output();
+            assert_eq!(by_us.code, by_server.code, "{schema} {value}: {}{}", by_us.stderr, by_server.stderr);
+            verdicts.insert(by_server.code);
+        }
+        assert_eq!(verdicts.len(), 2, "{schema}");
+    }
 }
 
 #[test]
