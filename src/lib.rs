@@ -11,6 +11,7 @@ mod expression;
 mod json;
 mod manifest;
 mod memory;
+mod openapi;
 mod pattern;
 mod postrender;
 mod preview;

@@ -163,9 +163,7 @@ impl Redactor {
 
     fn add_unless_in_clear(&mut self, mut found: Self, documents: &[&Document]) {
         let in_clear = documents.iter().map(|document| document.identifiers()).collect::<Vec<_>>().join("\n");
-        for shown in Finder::new(&found.secrets).patterns_in(&in_clear) {
-            found.secrets.remove(shown);
-        }
+        found.remove_those_in(&in_clear);
         self.secrets.extend(found.secrets);
         self.finder.take();
     }
@@ -188,11 +186,16 @@ impl Redactor {
 
     /// A copy that leaves the values alone which are part of `public`.
     pub fn without_those_in(&self, public: &str) -> Self {
-        let mut secrets = self.secrets.clone();
+        let mut copy = self.clone();
+        copy.remove_those_in(public);
+        copy
+    }
+
+    fn remove_those_in(&mut self, public: &str) {
         for shown in Finder::new(&self.secrets).patterns_in(public) {
-            secrets.remove(shown);
+            self.secrets.remove(shown);
         }
-        Self { secrets, finder: OnceLock::new(), memory: self.memory.clone() }
+        self.finder.take();
     }
 
     /// The text with every registered value masked.

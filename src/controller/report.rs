@@ -135,8 +135,15 @@ impl ReportedError {
         let class = error.class();
         let is_from_upgrade = class == ErrorClass::NeedsClusterChange
             || error.is_over_budget()
-            || matches!(error, Error::Policy { .. } | Error::TooLarge(_) | Error::OverLimit(_) | Error::Manifest(_))
-            || matches!(error, Error::Patch(_) | Error::KindApi(_));
+            || matches!(
+                error,
+                Error::Policy { .. }
+                    | Error::TooLarge(_)
+                    | Error::OverLimit(_)
+                    | Error::Manifest(_)
+                    | Error::Patch(_)
+                    | Error::KindApi(_)
+            );
         let operation = match lifecycle {
             Lifecycle::New => Some(Operation::Install),
             Lifecycle::Deployed if is_from_upgrade => Some(Operation::Upgrade),

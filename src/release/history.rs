@@ -4,12 +4,17 @@ use std::collections::{HashMap, HashSet};
 
 use crate::cluster::ObjectId;
 use crate::digest::Digest;
-use crate::storage::{Expected, Failure, RecordOwner, ReleaseStatus, RevisionMeta};
+use crate::storage::{Expected, Failure, RecordOwner, ReleaseStatus, RevisionMeta, TestRun};
 
 /// The deployed revision. A crash can leave two with that status, and then the later one counts.
 pub fn deployed(history: &[RevisionMeta]) -> Option<&RevisionMeta> {
     let mut since_uninstall = history.iter().rev().take_while(|meta| meta.status != ReleaseStatus::Uninstalled);
     since_uninstall.find(|meta| meta.status == ReleaseStatus::Deployed)
+}
+
+/// The last run of the deployed revision's tests.
+pub fn last_test_run(history: &[RevisionMeta]) -> Option<&TestRun> {
+    deployed(history)?.state.as_ref()?.tests.as_deref()
 }
 
 pub fn next_revision(history: &[RevisionMeta]) -> u32 {

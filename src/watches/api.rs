@@ -23,6 +23,7 @@ use crate::digest::Digest;
 use crate::expression::{EvaluationError, Expression, Variables};
 use crate::json;
 use crate::memory::MIB;
+use crate::openapi;
 use schema::Closed;
 use validator::Validator;
 
@@ -37,8 +38,6 @@ pub struct KindApi {
     /// `None` if the schema is written in watches.yaml, or there is none.
     pub schema_file: Option<PathBuf>,
     pub mappings: Vec<Mapping>,
-    /// The schema of the whole spec.
-    pub schema: Value,
     validator: Validator,
     digest: Digest,
 }
@@ -64,7 +63,7 @@ pub enum ApiViolation {
 }
 
 /// The layers of values that come from one resource.
-#[derive(Clone, Default)]
+#[derive(Default)]
 pub struct ResourceValues {
     pub values_from: Values,
     pub spec: Values,
@@ -81,18 +80,22 @@ impl KindApi {
         exposed.dedup();
         let own_schema = fields.optional("schema", |schema| read_schema(schema, root))?;
         let own_schema = own_schema.unwrap_or_else(|| json!({"type": "object"}));
-        let schema = schema::with_exposed(&own_schema, &exposed, |_| schema::anything())
+        let schema = schema::with_exposed(&own_schema, &exposed, |_| openapi::anything())
             .map_err(|invalid| invalid.at("expose"))?;
         structure::check_fields_of_rules(&schema).map_err(|invalid| invalid.at("schema"))?;
         Ok(Self {
             schema_file: written["schema"].as_str().map(PathBuf::from),
             mappings: fields.optional("mappings", mappings)?.unwrap_or_default(),
-            validator: Validator::new(&schema),
             digest: Digest::of_json(&(&schema, &written["expose"], &written["mappings"])),
             exposed,
             own_schema,
-            schema,
+            validator: Validator::new(schema),
         })
+    }
+
+    /// The schema of the whole spec.
+    pub fn schema(&self) -> &Value {
+        self.validator.schema()
     }
 
     pub fn digest(&self) -> Digest {
@@ -101,12 +104,12 @@ impl KindApi {
 
     /// The schema of `spec` for a CRD. `of_value` gives that of an exposed value which the author's schema lacks.
     pub fn crd_schema(&self, of_value: impl Fn(&ValuePath) -> Value) -> Value {
-        schema::with_exposed(&self.own_schema, &self.exposed, of_value).unwrap_or_else(|_| self.schema.clone())
+        schema::with_exposed(&self.own_schema, &self.exposed, of_value).unwrap_or_else(|_| self.schema().clone())
     }
 
     /// Whether `{}` is a valid spec before any default is applied.
     pub fn takes_empty_spec(&self) -> bool {
-        self.schema.get(validator::RULES).is_none() && self.validator.check(&self.schema, &json!({})).is_ok()
+        self.schema().get(openapi::RULES).is_none() && self.validator.check("spec", &json!({})).is_ok()
     }
 
     pub fn reads_metadata(&self) -> bool {
@@ -117,13 +120,13 @@ impl KindApi {
     pub fn values(&self, values_from: Values, spec: Values, metadata: &Value) -> Result<ResourceValues, ApiViolation> {
         let (values_from, mut spec) = (Value::Object(values_from), Value::Object(spec));
         self.check_values_from(&values_from)?;
-        Closed { schema: &self.schema, exposed: &self.exposed }.refuse(&spec, "spec")?;
-        schema::apply_defaults(&self.schema, &mut spec);
+        Closed { schema: self.schema(), exposed: &self.exposed }.refuse(&spec, "spec")?;
+        schema::apply_defaults(self.schema(), &mut spec);
 
         let mut whole = values_from.clone();
         json::overlay(json::map_at(&mut whole, &[]), json::map_at(&mut spec, &[]));
-        schema::match_numbers(&self.schema, &mut whole);
-        self.validator.check(&self.schema, &whole).map_err(ApiViolation::Invalid)?;
+        schema::match_numbers(self.schema(), &mut whole);
+        self.validator.check("spec", &whole).map_err(ApiViolation::Invalid)?;
         Ok(ResourceValues {
             mapped: self.mapped(&whole, metadata)?,
             values_from: self.exposed_part(&values_from),
@@ -143,7 +146,7 @@ impl KindApi {
                     return Some(format!("spec.{inner} must be a number, a boolean or one word, like its default"));
                 }
                 let wanted = types::of_default(path, defaults, chart)?;
-                let is_refused = !types::fits(value, wanted) && !types::is_declared(path, chart);
+                let is_refused = !openapi::fits(value, wanted) && !types::is_declared(path, chart);
                 is_refused.then(|| format!("spec.{path} must be of the type {wanted}"))
             })
         };
@@ -157,11 +160,11 @@ impl KindApi {
     }
 
     fn check_values_from(&self, values: &Value) -> Result<(), ApiViolation> {
-        for schema in [&Value::Null, &self.schema] {
+        for schema in [&Value::Null, self.schema()] {
             Closed { schema, exposed: &self.exposed }.refuse(values, "values-from")?;
         }
         let is_set = |path: &&ValuePath| values.as_object().is_some_and(|values| path.get(values).is_some());
-        match self.exposed.iter().filter(is_set).find(|path| self.validator.needs_server(&self.schema, path.keys())) {
+        match self.exposed.iter().filter(is_set).find(|path| self.validator.needs_server(path.keys())) {
             Some(path) => Err(ApiViolation::NeedsServer(path.to_string())),
             None => Ok(()),
         }

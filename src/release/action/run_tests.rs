@@ -31,7 +31,7 @@ enum Next {
 /// Returns what the tests have shown so far, and the error that keeps them from going on, if a retry may get past it.
 pub async fn run_tests(ctx: &mut Context<'_>, report: &mut DriftReport) -> (Tested, Option<Error>) {
     let history = ctx.storage.history();
-    let last_run = history::deployed(&history).and_then(|meta| meta.state.as_ref()?.tests.as_deref());
+    let last_run = history::last_test_run(&history);
     let revision = report.revision;
     let result = match next(last_run, ctx.options.settings, report.health.health, revision) {
         Next::Show(tested) => Ok(tested),
@@ -75,15 +75,19 @@ async fn start(ctx: &mut Context<'_>, report: &mut DriftReport) -> Result<Tested
     let mut record = records::load_verified(ctx, report.revision).await?;
     let count = hooks::in_order(record.content(), HookEvent::Test).len();
     let has_room = storage::check_state_fits(record.state.clone().unwrap_or_default(), count);
-    let ended = has_room.err().map(|error| TestState::Failed(error.to_string()));
-    if let Some(ended) = if count == 0 { Some(TestState::Passed(0)) } else { ended } {
-        let tested = describe(&ended, report.revision);
-        return store(ctx, &mut record, ended).await.map(|()| tested);
-    }
-    // The start is stored first, so that after a crash a running test is waited for and not replaced.
-    let progress = Progress::start("");
-    store(ctx, &mut record, TestState::Running(progress.clone())).await?;
-    resume(ctx, progress, report).await
+    let ended = match has_room {
+        _ if count == 0 => TestState::Passed(0),
+        Err(error) => TestState::Failed(error.to_string()),
+        Ok(()) => {
+            // The start is stored first, so that after a crash a running test is waited for and not replaced.
+            let progress = Progress::start("");
+            store(ctx, &mut record, TestState::Running(progress.clone())).await?;
+            return resume(ctx, progress, report).await;
+        }
+    };
+    let tested = describe(&ended, report.revision);
+    store(ctx, &mut record, ended).await?;
+    Ok(tested)
 }
 
 async fn resume(ctx: &mut Context<'_>, mut progress: Progress, report: &mut DriftReport) -> Result<Tested, Error> {

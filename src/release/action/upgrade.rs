@@ -80,7 +80,7 @@ async fn try_upgrade(ctx: &mut Context<'_>, desired: &Desired, new: NewRevision)
 
 fn has_failed_required_tests(ctx: &Context<'_>) -> bool {
     let history = ctx.storage.history();
-    let last_run = history::deployed(&history).and_then(|meta| meta.state.as_ref()?.tests.as_deref());
+    let last_run = history::last_test_run(&history);
     ctx.options.watch.tests == TestPolicy::Require
         && last_run.is_some_and(|run| matches!(run.state, TestState::Failed(_)))
 }

@@ -8,8 +8,9 @@ use serde_json::Value;
 
 use super::{CRDS, Findings, Project, update_advice};
 use crate::json::{self, items, text};
+use crate::openapi::KEEPS_UNKNOWN;
 use crate::preview::{self, Input};
-use crate::scaffold::crd::{self, Edit, KEEPS_UNKNOWN, Misfit, Part, misfits};
+use crate::scaffold::crd::{self, Edit, Misfit, Part, misfits};
 use crate::watches::{KindDesign, Watch};
 
 pub fn served<'a>(crd: &'a Input, name: &str) -> Option<&'a Value> {

@@ -46,7 +46,7 @@ fn api_advice(api: &KindApi, design: &KindDesign, known: &Value) -> Vec<String> 
     }
     for mapping in &api.mappings {
         let (path, fields) = (&mapping.path, Vec::from_iter(mapping.expression.fields_of("spec")));
-        if let Some(field) = fields.iter().find(|field| api.schema["properties"].get(field).is_none()) {
+        if let Some(field) = fields.iter().find(|field| api.schema()["properties"].get(field).is_none()) {
             advice.push(format!("the mapping to {path} reads spec.{field}, and the API has no such field"));
         } else if api.exposed.contains(path) && !fields.contains(&path.keys()[0].as_str()) {
             advice.push(format!("{path} is exposed, but its mapping overrides what a resource sets"));

@@ -4,9 +4,10 @@ use helm_chart::Chart;
 use serde_json::{Value, json};
 
 use super::limits::{self, COPIED, OTHERS};
-use super::merge::{KEEPS_UNKNOWN, accepts_all_of, type_of};
+use super::merge::accepts_all_of;
 use super::schema::typed;
 use crate::json;
+use crate::openapi::{KEEPS_UNKNOWN, type_of};
 use crate::watches::{KindApi, KindDesign, ValuePath};
 
 pub fn spec(api: &KindApi, design: &KindDesign, charts: &[Chart]) -> Value {

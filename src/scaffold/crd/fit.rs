@@ -2,6 +2,8 @@
 
 use serde_json::Value;
 
+use crate::openapi::{KEEPS_UNKNOWN, fits, of_field, type_of};
+
 #[derive(Debug, thiserror::Error)]
 pub enum Misfit {
     #[error("{path} would be refused: the CRD wants {wanted}")]
@@ -12,37 +14,23 @@ pub enum Misfit {
     Pruned(String),
 }
 
-/// What the API server would prune from `value`, or refuse for its type, its `enum` or a missing field. `path` names `value` in the answers.
+/// What the API server would prune from `value`, or refuse for its type, its `enum` or a missing field.
+/// `path` names `value` in the answers.
 pub fn misfits(schema: &Value, value: &Value, path: &str) -> Vec<Misfit> {
-    let wanted = if schema["x-kubernetes-int-or-string"] == true {
-        "integer or string"
-    } else {
-        schema["type"].as_str().unwrap_or_default()
-    };
-    let fits = match value {
-        Value::Null => true,
-        Value::Bool(_) => wanted == "boolean",
-        Value::Number(number) => {
-            wanted == "number" || (wanted.starts_with("integer") && number.as_f64().is_some_and(|it| it.fract() == 0.0))
-        }
-        Value::String(_) => wanted.ends_with("string"),
-        Value::Array(_) => wanted == "array",
-        Value::Object(_) => wanted == "object",
-    };
-    if !fits && !wanted.is_empty() {
+    let wanted = type_of(schema);
+    if !fits(value, wanted) {
         return vec![Misfit::Refused { path: path.into(), wanted: format!("the type {wanted}") }];
     }
     if schema["enum"].as_array().is_some_and(|choices| value.is_string() && !choices.contains(value)) {
         return vec![Misfit::Refused { path: path.into(), wanted: format!("one of {}", schema["enum"]) }];
     }
-    let keeps_unknown = schema.is_null() || schema["x-kubernetes-preserve-unknown-fields"] == true;
-    let field =
-        |(key, value): (&String, &Value)| match schema["properties"].get(key).or(schema.get("additionalProperties")) {
-            Some(Value::Bool(_)) => Vec::new(),
-            Some(schema) => misfits(schema, value, &format!("{path}.{key}")),
-            None if keeps_unknown => Vec::new(),
-            None => vec![Misfit::Pruned(format!("{path}.{key}"))],
-        };
+    let keeps_unknown = schema.is_null() || schema[KEEPS_UNKNOWN] == true;
+    let field = |(key, value): (&String, &Value)| match of_field(schema, key) {
+        Some(Value::Bool(_)) => Vec::new(),
+        Some(schema) => misfits(schema, value, &format!("{path}.{key}")),
+        None if keeps_unknown => Vec::new(),
+        None => vec![Misfit::Pruned(format!("{path}.{key}"))],
+    };
     let item = |(index, item)| misfits(&schema["items"], item, &format!("{path}[{index}]"));
     let fields = value.as_object().into_iter().flatten().flat_map(field);
     let is_missing = |key: &&str| {

@@ -8,9 +8,8 @@ use serde_json::Value;
 use super::limits::{self, COPIED};
 use super::schema::DEFAULT_IS;
 use crate::json::{self, Object};
+use crate::openapi::{INT_OR_STRING, KEEPS_UNKNOWN, type_of};
 
-pub const KEEPS_UNKNOWN: &str = "x-kubernetes-preserve-unknown-fields";
-const INT_OR_STRING: &str = "x-kubernetes-int-or-string";
 /// The keywords that say which types a key takes.
 const TYPE_KEYWORDS: [&str; 4] = ["type", "items", INT_OR_STRING, KEEPS_UNKNOWN];
 
@@ -103,14 +102,6 @@ fn bases_of<'a>(bases: &[&'a Value], key: &str) -> Vec<&'a Value> {
 fn prose(description: &Value) -> &str {
     let text = json::text(description);
     text.rsplit_once(DEFAULT_IS).map_or(text, |(prose, _)| prose).trim_end_matches(['.', ' '])
-}
-
-pub fn type_of(schema: &Value) -> &str {
-    match schema["type"].as_str() {
-        _ if schema[INT_OR_STRING] == true => "integer or string",
-        Some(name) => name,
-        None => "anything",
-    }
 }
 
 pub fn accepts_all_of(wider: &str, narrower: &str) -> bool {

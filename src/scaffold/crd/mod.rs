@@ -14,7 +14,6 @@ use serde_json::{Value, json};
 
 pub use closed::narrowings;
 pub use fit::{Misfit, misfits};
-pub use merge::KEEPS_UNKNOWN;
 pub use update::{Edit, Part, edits};
 
 use super::names::Api;

@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 use super::values::Values;
 use super::{comments, limits};
 use crate::json::{self, Object};
+use crate::openapi::anything;
 
 /// Deeper keys are accepted all the same. This also ends a schema that refers to itself.
 const DEEPEST: usize = 8;
@@ -134,7 +135,6 @@ fn add_children(node: &mut Value, keys: &Keys, parent: Option<usize>, level: usi
 }
 
 pub fn typed(types: Option<&BTreeSet<&str>>) -> Value {
-    let anything = || json!({"nullable": true, "x-kubernetes-preserve-unknown-fields": true});
     let types: Vec<_> = types.into_iter().flatten().copied().filter(|name| *name != "null").collect();
     match types[..] {
         ["object"] => json!({"type": "object", "nullable": true, "x-kubernetes-preserve-unknown-fields": true}),

@@ -7,6 +7,7 @@ use super::merge::{self, Remarks};
 use super::values::Values;
 use super::{LARGEST_CRD, LARGEST_SPEC, closed, schema};
 use crate::json::{items, text};
+use crate::openapi::KEEPS_UNKNOWN;
 use crate::watches::KindDesign;
 
 const SPEC: [&str; 4] = ["schema", "openAPIV3Schema", "properties", "spec"];
@@ -33,6 +34,7 @@ pub enum Part {
 
 /// The edits that make `crd` cover `charts`. `earlier` are charts that it may have been generated from.
 pub fn edits(crd: &Value, design: &KindDesign, charts: &[Chart], earlier: &[Chart]) -> Vec<Edit> {
+    let source = Source::new(design, charts, earlier);
     let mut size = crd.to_string().len();
     let mut edits = Vec::new();
     for (index, version) in items(&crd["spec"]["versions"]).iter().enumerate() {
@@ -44,7 +46,7 @@ pub fn edits(crd: &Value, design: &KindDesign, charts: &[Chart], earlier: &[Char
         let old = at(&SPEC);
         if old.is_object() || design.api.is_some() {
             size -= old.to_string().len().min(size);
-            let (new, remarks) = spec(old, design, charts, earlier, LARGEST_CRD.saturating_sub(size).min(LARGEST_SPEC));
+            let (new, remarks) = source.spec(old, LARGEST_CRD.saturating_sub(size).min(LARGEST_SPEC));
             size += new.to_string().len();
             if new != *old || !remarks.kept.is_empty() {
                 edit(&SPEC, new, "metadata", Part::Spec(remarks));
@@ -67,24 +69,44 @@ pub fn edits(crd: &Value, design: &KindDesign, charts: &[Chart], earlier: &[Char
     edits
 }
 
-fn spec(old: &Value, design: &KindDesign, charts: &[Chart], earlier: &[Chart], budget: usize) -> (Value, Remarks) {
-    let mut remarks = Remarks::default();
-    if let Some(api) = &design.api {
-        let new = closed::spec(api, design, charts);
-        let anything = json!({"type": "object", merge::KEEPS_UNKNOWN: true});
-        closed::narrowings(if old.is_null() { &anything } else { old }, &new, "spec", &mut remarks.risks);
-        closed::dropped_limits(old, &new, "spec", &mut remarks.dropped);
-        return (new, remarks);
+/// What the `spec` of every version of a CRD is made from.
+enum Source {
+    /// The schema of the kind's `api`, which replaces the old one.
+    Api(Value),
+    /// `bases` are what the old schema may have been generated from.
+    Charts { current: Vec<Values>, bases: Vec<Values> },
+}
+
+impl Source {
+    fn new(design: &KindDesign, charts: &[Chart], earlier: &[Chart]) -> Self {
+        if let Some(api) = &design.api {
+            return Self::Api(closed::spec(api, design, charts));
+        }
+        // The CRD may have been generated before the watch got its keys.
+        let plain = KindDesign::default();
+        Self::Charts {
+            current: charts.iter().map(|chart| Values::of(chart, design)).collect(),
+            bases: earlier.iter().chain(charts).map(|chart| Values::of(chart, &plain)).collect(),
+        }
     }
-    let values = |charts: &[Chart], design| charts.iter().map(|chart| Values::of(chart, design)).collect::<Vec<_>>();
-    let generate = |values: &[Values]| schema::spec(values, budget).0;
-    // The CRD may have been generated before the watch got its keys.
-    let plain = KindDesign::default();
-    let bases = [values(earlier, &plain), values(charts, &plain)].concat();
-    let bases: Vec<Value> = bases.chunks(1).map(generate).collect();
-    let new =
-        merge::merge(old, &generate(&values(charts, design)), &bases.iter().collect::<Vec<_>>(), "spec", &mut remarks);
-    (new, remarks)
+
+    fn spec(&self, old: &Value, budget: usize) -> (Value, Remarks) {
+        let mut remarks = Remarks::default();
+        let new = match self {
+            Self::Api(new) => {
+                let anything = json!({"type": "object", KEEPS_UNKNOWN: true});
+                closed::narrowings(if old.is_null() { &anything } else { old }, new, "spec", &mut remarks.risks);
+                closed::dropped_limits(old, new, "spec", &mut remarks.dropped);
+                new.clone()
+            }
+            Self::Charts { current, bases } => {
+                let generate = |values: &[Values]| schema::spec(values, budget).0;
+                let bases: Vec<Value> = bases.chunks(1).map(generate).collect();
+                merge::merge(old, &generate(current), &bases.iter().collect::<Vec<_>>(), "spec", &mut remarks)
+            }
+        };
+        (new, remarks)
+    }
 }
 
 pub fn later_status_fields() -> Value {

@@ -10,7 +10,6 @@ use crate::json;
 use crate::scaffold::text::pattern;
 use crate::watches::{KindDesign, all_defaults, keys_of_subchart};
 
-#[derive(Clone, Default)]
 pub struct Values {
     /// The defaults of the chart and the watch, with null for a key that only a template names.
     pub defaults: Value,

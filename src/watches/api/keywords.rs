@@ -5,11 +5,9 @@ use std::collections::{HashMap, HashSet};
 use regex::Regex;
 use serde_json::Value;
 
-use super::schema::{MAX_NAMED, of_field};
-use super::types::fits;
+use super::schema::MAX_NAMED;
 use crate::json::{self, items, text};
-
-pub const INT_OR_STRING: &str = "x-kubernetes-int-or-string";
+use crate::openapi::{fits, of_field, type_of};
 
 /// The compiled form of each `pattern` in a schema, by its text.
 pub type Patterns = HashMap<String, Regex>;
@@ -39,10 +37,9 @@ pub fn check(path: &str, schema: &Value, value: &Value, patterns: &Patterns, pro
 }
 
 fn broken_type(schema: &Value, value: &Value) -> Option<String> {
-    let types = if schema[INT_OR_STRING] == true { vec!["integer", "string"] } else { vec![schema["type"].as_str()?] };
-    let is_allowed =
-        if value.is_null() { schema["nullable"] == true } else { types.iter().any(|name| fits(value, name)) };
-    (!is_allowed).then(|| format!("be of the type {}", types.join(" or ")))
+    let wanted = type_of(schema);
+    let refuses_null = wanted != "anything" && schema["nullable"] != true;
+    (!fits(value, wanted) || (value.is_null() && refuses_null)).then(|| format!("be of the type {wanted}"))
 }
 
 fn broken_limit(schema: &Value, value: &Value, patterns: &Patterns) -> Option<String> {

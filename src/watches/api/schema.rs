@@ -4,15 +4,11 @@ use serde_json::{Value, json};
 
 use super::{ApiViolation, ValuePath};
 use crate::json;
+use crate::openapi::{KEEPS_UNKNOWN, of_field};
 use crate::watches::invalid::Invalid;
 
-pub const KEEPS_UNKNOWN: &str = "x-kubernetes-preserve-unknown-fields";
 /// A message names this many fields at most.
 pub const MAX_NAMED: usize = 20;
-
-pub fn anything() -> Value {
-    json!({"nullable": true, KEEPS_UNKNOWN: true})
-}
 
 /// The author's schema, with a property for each exposed value that it does not describe.
 pub fn with_exposed(
@@ -35,11 +31,6 @@ pub fn with_exposed(
         }
     }
     Ok(root)
-}
-
-/// The schema of an object's field, if it has one.
-pub fn of_field<'a>(schema: &'a Value, key: &str) -> Option<&'a Value> {
-    schema["properties"].get(key).or_else(|| schema.get("additionalProperties"))
 }
 
 /// The fields that may be set: those of a schema, and the exposed values.

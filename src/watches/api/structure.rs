@@ -3,10 +3,10 @@
 
 use serde_json::{Value, json};
 
-use super::keywords::INT_OR_STRING;
-use super::schema::{self, Closed, KEEPS_UNKNOWN};
-use super::validator::{RULES, Validator};
+use super::schema::{self, Closed};
+use super::validator::Validator;
 use crate::expression::{CompileError, Expression};
+use crate::openapi::{INT_OR_STRING, KEEPS_UNKNOWN, RULES, fits};
 use crate::watches::invalid::{Fields, Invalid, entries, flag, items, map, text};
 use crate::{json, pattern};
 
@@ -109,7 +109,7 @@ fn check_keywords(schema: &Value, check_child: fn(&Value) -> Result<(), Invalid>
         None => Ok(()),
     })?;
     fields.optional("required", |names| items(names, text))?;
-    let is_of_type = |choice: &Value| schema["type"].as_str().is_none_or(|name| super::types::fits(choice, name));
+    let is_of_type = |choice: &Value| schema["type"].as_str().is_none_or(|name| fits(choice, name));
     fields
         .optional("enum", |list| items(list, |it| must(is_of_type(it), "it is not of the field's type; quote text")))?;
     fields.optional(RULES, |rules| items(rules, check_rule))?;
@@ -147,7 +147,7 @@ fn check_default(schema: &Value, default: &Value) -> Result<(), Invalid> {
     let mut default = default.clone();
     Closed { schema, exposed: &[] }.refuse(&default, "it").map_err(Invalid::new)?;
     schema::match_numbers(schema, &mut default);
-    Validator::new(schema).check_as("it", schema, &default).map_err(|problems| Invalid::new(problems.join("; ")))
+    Validator::new(schema.clone()).check("it", &default).map_err(|problems| Invalid::new(problems.join("; ")))
 }
 
 /// Checks that each rule reads only fields that `schema` has. It is the whole schema, with the exposed values.

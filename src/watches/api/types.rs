@@ -4,16 +4,12 @@ use helm_chart::{Chart, Values};
 use serde_json::Value;
 
 use super::path::{ValuePath, value_at};
+use crate::openapi::fits;
 use crate::watches::keys_of_subchart;
 
-/// `defaults` is the watch's `defaultValues`.
-fn default<'a>(path: &ValuePath, defaults: &'a Values, chart: &'a Chart) -> Option<&'a Value> {
-    path.get(defaults).or_else(|| default_in(chart, path.keys()))
-}
-
-/// `None` if there is no default, or it is null.
+/// `None` if there is no default, or it is null. `defaults` is the watch's `defaultValues`.
 pub fn of_default(path: &ValuePath, defaults: &Values, chart: &Chart) -> Option<&'static str> {
-    match default(path, defaults, chart)? {
+    match path.get(defaults).or_else(|| default_in(chart, path.keys()))? {
         Value::Null => None,
         Value::Bool(_) => Some("boolean"),
         whole if fits(whole, "integer") => Some("integer"),
@@ -47,20 +43,6 @@ fn default_in<'a>(chart: &'a Chart, keys: &[String]) -> Option<&'a Value> {
 
 fn subchart_at<'a>(chart: &'a Chart, key: &str) -> Option<&'a Chart> {
     chart.subcharts().find(|subchart| keys_of_subchart(chart, subchart).contains(&key))
-}
-
-/// Null fits every type, because it removes the default.
-pub fn fits(value: &Value, wanted: &str) -> bool {
-    match value {
-        Value::Null => true,
-        Value::Bool(_) => wanted == "boolean",
-        Value::Number(number) => {
-            wanted == "number" || (wanted == "integer" && number.as_f64().is_some_and(|it| it.fract() == 0.0))
-        }
-        Value::String(_) => wanted == "string",
-        Value::Array(_) => wanted == "array",
-        Value::Object(_) => wanted == "object",
-    }
 }
 
 /// Whether the chart's values.schema.json says what the value may be. Every render checks that schema.

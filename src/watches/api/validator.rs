@@ -6,14 +6,14 @@ use regex::Regex;
 use serde_json::Value;
 
 use super::keywords::{self, Patterns};
-use super::schema::{MAX_NAMED, of_field};
+use super::schema::MAX_NAMED;
 use crate::expression::{Expression, Variables};
 use crate::json;
-
-pub const RULES: &str = "x-kubernetes-validations";
+use crate::openapi::{RULES, of_field};
 
 #[derive(Default)]
 pub struct Validator {
+    schema: Value,
     patterns: Patterns,
     /// By their source. A rule that needs `oldSelf` or a function that only the API server has is not among them.
     rules: HashMap<String, Expression>,
@@ -21,10 +21,14 @@ pub struct Validator {
 
 impl Validator {
     /// The schema must have passed `structure::checked`.
-    pub fn new(schema: &Value) -> Self {
+    pub fn new(schema: Value) -> Self {
         let mut validator = Self::default();
-        validator.compile(schema);
-        validator
+        validator.compile(&schema);
+        Self { schema, ..validator }
+    }
+
+    pub fn schema(&self) -> &Value {
+        &self.schema
     }
 
     fn compile(&mut self, schema: &Value) {
@@ -38,18 +42,13 @@ impl Validator {
         }
     }
 
-    /// `schema` is the one that this was made from.
-    pub fn check(&self, schema: &Value, spec: &Value) -> Result<(), Vec<String>> {
-        self.check_as("spec", schema, spec)
-    }
-
-    /// Like `check`, with another name for the value.
-    pub fn check_as(&self, name: &str, schema: &Value, value: &Value) -> Result<(), Vec<String>> {
+    /// `name` is what the messages call the value.
+    pub fn check(&self, name: &str, value: &Value) -> Result<(), Vec<String>> {
         let mut problems = Vec::new();
-        keywords::check(name, schema, value, &self.patterns, &mut problems);
+        keywords::check(name, &self.schema, value, &self.patterns, &mut problems);
         // A rule may rely on the types.
         if problems.is_empty() && !self.rules.is_empty() {
-            self.check_rules(name, schema, value, &mut problems);
+            self.check_rules(name, &self.schema, value, &mut problems);
         }
         problems.sort();
         problems.truncate(MAX_NAMED);
@@ -57,18 +56,23 @@ impl Validator {
     }
 
     /// Whether only the API server can tell if the value at `keys` is valid, or any value inside it.
-    pub fn needs_server(&self, schema: &Value, keys: &[String]) -> bool {
+    pub fn needs_server(&self, keys: &[String]) -> bool {
+        self.needs_server_within(&self.schema, keys)
+    }
+
+    fn needs_server_within(&self, schema: &Value, keys: &[String]) -> bool {
         let is_left_out = |source: &&str| self.own_rule(source, schema).is_none();
         let mut left_out = json::items(&schema[RULES]).iter().map(|rule| json::text(&rule["rule"])).filter(is_left_out);
         match keys.split_first() {
             Some((key, rest)) => {
-                left_out.any(|source| source.contains(key)) || self.needs_server(&schema["properties"][key], rest)
+                left_out.any(|source| source.contains(key))
+                    || self.needs_server_within(&schema["properties"][key], rest)
             }
             None => {
                 let has_format = schema["type"] == "string" && schema.get("format").is_some();
                 left_out.next().is_some()
                     || has_format
-                    || children(schema).any(|(_, child)| self.needs_server(child, &[]))
+                    || children(schema).any(|(_, child)| self.needs_server_within(child, &[]))
             }
         }
     }

@@ -66,7 +66,11 @@ pub async fn run_hooks(
     }
     let runner = HookRunner { state: &operation.state, event, is_first_install: operation.is_first_install };
     let result = runner.run_in_order(ctx, &mut operation.progress, &hooks).await;
-    if result.as_ref().map_or_else(|error| !error.class().is_transient(), Option::is_none) {
+    let has_ended = match &result {
+        Ok(wait) => wait.is_none(),
+        Err(error) => !error.class().is_transient(),
+    };
+    if has_ended {
         let to_delete = to_clean_up(&mut operation.progress, event, &hooks);
         // Once a hook's object is deleted, only the record shows how it ended. So the progress is stored first.
         records::save_progress(&mut ctx.storage, operation).await?;
