@@ -140,9 +140,7 @@ impl KindApi {
         let untyped = self.exposed.iter().filter(|path| path.schema_in(&self.own_schema).is_none());
         let problem = |path: &ValuePath| {
             [&values.spec, &values.values_from].into_iter().filter_map(|layer| path.get(layer)).find_map(|value| {
-                if let Some(inner) =
-                    types::replaced_scalar(path, value, defaults, chart).filter(|it| !types::is_declared(it, chart))
-                {
+                if let Some(inner) = types::replaced_scalar(path, value, defaults, chart) {
                     return Some(format!("spec.{inner} must be a number, a boolean or one word, like its default"));
                 }
                 let wanted = types::of_default(path, defaults, chart)?;

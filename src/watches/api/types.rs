@@ -21,7 +21,7 @@ pub fn of_default(path: &ValuePath, defaults: &Values, chart: &Chart) -> Option<
 }
 
 /// The first place inside an exposed map where a number or a boolean of the defaults is replaced by more than a word.
-/// A word such as `25%` or `500m` often stands for a number.
+/// A word such as `25%` or `500m` often stands for a number. What values.schema.json declares is left to that schema.
 pub fn replaced_scalar(path: &ValuePath, value: &Value, defaults: &Values, chart: &Chart) -> Option<ValuePath> {
     let is_word = |text: &str| text.chars().all(|c| c.is_ascii_alphanumeric() || "%.-_".contains(c));
     value.as_object()?.iter().find_map(|(key, value)| {
@@ -30,7 +30,7 @@ pub fn replaced_scalar(path: &ValuePath, value: &Value, defaults: &Values, chart
             [path.get(defaults), default_in(chart, path.keys())].into_iter().flatten().any(is_kind)
         };
         let is_scalar = !value.is_object() && !value.is_array() && value.as_str().is_none_or(is_word);
-        if !is_scalar && has_default(|it| it.is_number() || it.is_boolean()) {
+        if !is_scalar && has_default(|it| it.is_number() || it.is_boolean()) && !is_declared(&path, chart) {
             return Some(path);
         }
         has_default(Value::is_object).then(|| replaced_scalar(&path, value, defaults, chart)).flatten()
@@ -61,4 +61,30 @@ fn is_declared_in(chart: &Chart, keys: &[String]) -> bool {
 
 fn follow_reference<'a>(root: &'a Value, schema: &'a Value) -> &'a Value {
     schema["$ref"].as_str().and_then(|reference| root.pointer(reference.strip_prefix('#')?)).unwrap_or(schema)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_value_that_the_charts_schema_declares_does_not_hide_the_next_one() {
+        let schema = json!({"properties": {"service": {"properties": {"a": {"type": ["integer", "string"]}}}}});
+        let folder = tempfile::tempdir().unwrap();
+        for (name, text) in [
+            ("Chart.yaml", "{apiVersion: v2, name: app, version: 1.0.0}"),
+            ("values.yaml", "service: {a: 1, b: 1}"),
+            ("values.schema.json", &schema.to_string()),
+        ] {
+            fs::write(folder.path().join(name), text).unwrap();
+        }
+        let (chart, path) = (Chart::load(folder.path()).unwrap(), ValuePath::parse("service").unwrap());
+        let replaced = |value| replaced_scalar(&path, &value, &Values::new(), &chart).map(|path| path.to_string());
+        assert_eq!(replaced(json!({"a": "two words"})), None);
+        assert_eq!(replaced(json!({"a": "two words", "b": "two words"})).as_deref(), Some("service.b"));
+    }
 }
