@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::ApiResource;
+use super::pods::Problem;
 use super::summary::Metadata;
 use crate::json::{self, Raw, text};
 use crate::memory::MIB;
@@ -54,18 +55,28 @@ pub struct HealthStatus {
     message: Box<str>,
     /// Where the cause starts in `message`, after the object's kind and name.
     cause_at: u32,
+    /// How much of the cause is about one of the object's Pods.
+    pod_length: u16,
 }
 
 impl HealthStatus {
     /// A status whose message is not about one object.
     pub fn new(health: Health, message: String) -> Self {
-        Self { health, message: message.into(), cause_at: 0 }
+        Self { health, message: message.into(), cause_at: 0, pod_length: 0 }
     }
 
     pub(super) fn of_object(health: Health, kind: &str, name: &str, cause: &str) -> Self {
         let subject = format!("{kind} {name}: ");
         let cause_at = u32::try_from(subject.len()).unwrap_or(u32::MAX);
-        Self { health, message: json::shorten(subject + cause, MAX_MESSAGE).into(), cause_at }
+        Self { health, message: json::shorten(subject + cause, MAX_MESSAGE).into(), cause_at, pod_length: 0 }
+    }
+
+    /// The status of a workload one of whose Pods has this `problem`. `rest` is what the workload itself reports.
+    pub(super) fn of_pods(health: Health, kind: &str, name: &str, problem: &str, rest: Option<&str>) -> Self {
+        let subject = Self::of_object(health, kind, name, "");
+        let cause = rest.map_or_else(|| problem.to_owned(), |rest| format!("{problem}; {rest}"));
+        let pod_length = u16::try_from(problem.len()).unwrap_or(0);
+        Self { message: format!("{}{cause}", subject.message).into(), pod_length, ..subject }
     }
 
     /// Names the object, and why it is not healthy.
@@ -76,6 +87,16 @@ impl HealthStatus {
     /// The message without the object's name. `None` for a healthy object.
     pub fn cause(&self) -> Option<&str> {
         self.message.get(self.cause_at as usize..).filter(|cause| !cause.is_empty())
+    }
+
+    /// The part of the cause that names a Pod and its problem.
+    pub fn pod_problem(&self) -> Option<&str> {
+        self.cause()?.get(..self.pod_length.into()).filter(|problem| !problem.is_empty())
+    }
+
+    /// Orders statuses by how bad they are, and then by how much they explain.
+    pub fn is_worse_than(&self, other: &Self) -> bool {
+        (self.health, self.pod_length > 0) > (other.health, other.pod_length > 0)
     }
 }
 
@@ -114,6 +135,7 @@ type Check = Result<(), (Health, String)>;
 
 /// `spec` and `status` are JSON text.
 pub fn assess(resource: &ApiResource, metadata: &Metadata, spec: &str, status: &str) -> HealthStatus {
+    let problem = || Problem::of_parts(spec, status);
     let status = ObjectStatus(read_status(status));
     let spec = || serde_json::from_str::<Spec>(spec).unwrap_or_default();
     let observed_generation = status.0["observedGeneration"].as_i64();
@@ -128,7 +150,7 @@ pub fn assess(resource: &ApiResource, metadata: &Metadata, spec: &str, status: &
             observed().and_then(|()| replica_set(&spec(), &status))
         }
         ("batch", "Job") => job(&spec(), &status),
-        ("", "Pod") => pod(&spec(), &status),
+        ("", "Pod") => pod(&spec(), &status, problem()),
         ("", "PersistentVolumeClaim") => claim(&status),
         ("", "Service") => service(&spec(), &status),
         ("apiextensions.k8s.io", "CustomResourceDefinition") => {
@@ -205,24 +227,24 @@ fn job(spec: &Spec, status: &ObjectStatus) -> Check {
     }
 }
 
-fn pod(spec: &Spec, status: &ObjectStatus) -> Check {
+fn pod(spec: &Spec, status: &ObjectStatus, problem: Option<Problem>) -> Check {
     let containers =
         ["initContainerStatuses", "containerStatuses"].into_iter().flat_map(|list| json::items(&status.0[list]));
-    let stuck = containers.map(|container| (text(&container["name"]), text(&container["state"]["waiting"]["reason"])));
-    let stuck =
-        stuck.into_iter().find(|(_, why)| why.ends_with("BackOff") || why.starts_with("Err") || why.ends_with("Error"));
-    match (text(&status.0["phase"]), stuck) {
+    let is_stuck = containers
+        .map(|container| text(&container["state"]["waiting"]["reason"]))
+        .any(|reason| reason.ends_with("BackOff") || reason.starts_with("Err") || reason.ends_with("Error"));
+    match (text(&status.0["phase"]), problem) {
         ("Succeeded", _) => Ok(()),
-        ("Failed", _) => Err((Health::Degraded, explain("it has failed", &status.0))),
-        (_, Some((container, why))) => Err((Health::Degraded, format!("container {container} is in {why}"))),
+        ("Failed", Some(problem)) => Err((Health::Degraded, format!("it has failed: {problem}"))),
+        ("Failed", None) => Err((Health::Degraded, explain("it has failed", &status.0))),
+        (_, Some(problem)) if is_stuck => Err((Health::Degraded, problem.to_string())),
+        (_, Some(problem)) => progressing(problem.to_string()),
         // A Pod that is not restarted is a task, and is done only when it ends.
-        ("Running", _) if matches!(spec.restart_policy.as_str(), "Never" | "OnFailure") => {
+        ("Running", None) if matches!(spec.restart_policy.as_str(), "Never" | "OnFailure") => {
             progressing("it has not completed".into())
         }
-        ("Running", _) => status.require("Ready"),
-        _ => progressing(
-            status.is("PodScheduled", "False").map_or("it is pending".into(), |why| explain("it is pending", why)),
-        ),
+        ("Running", None) => status.require("Ready"),
+        (_, None) => progressing("it is pending".into()),
     }
 }
 

@@ -69,6 +69,17 @@ impl Api {
         self.page(query, "&resourceVersion=0", &mut never_failing(each)).await.map(drop)
     }
 
+    /// Like `list_cached`, for the objects that also match a field selector.
+    pub(super) async fn list_cached_where(
+        &self,
+        query: &Query,
+        fields: &str,
+        each: &mut (dyn FnMut(&[u8]) + Send),
+    ) -> Result<(), ApiError> {
+        let options = format!("&resourceVersion=0&fieldSelector={}", escape(fields));
+        self.page(query, &options, &mut never_failing(each)).await.map(drop)
+    }
+
     async fn page(&self, query: &Query, options: &str, each: &mut TryEach<'_>) -> Result<ListMeta, ApiError> {
         let accept = if query.metadata_only { METADATA_LIST } else { JSON };
         let mut body = self.open(Method::GET, &(query.path() + options), accept, Bytes::new()).await?;

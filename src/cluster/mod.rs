@@ -18,6 +18,7 @@ mod list;
 pub mod merge;
 mod object;
 pub mod object_cache;
+pub mod pods;
 pub mod review;
 mod schema;
 pub mod summary;

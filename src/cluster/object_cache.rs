@@ -8,8 +8,10 @@ mod tracker;
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use super::expressions::{self, ObjectExpressions, OutputResult};
+use super::pods::{Finding, PodChecks, PodReader, has_pods};
 use super::summary::{Completion, Fingerprint, RawObject, Summary};
 use super::watcher::{SharedWatches, WatchHandle, WatchHandler, WatchState};
 use super::{Api, ApiResource, Namespaces, ObjectId, ObjectRef, Query, WatchScope};
@@ -130,7 +132,14 @@ impl Slot {
     fn update_and_notify(&mut self, resource_version: u64, object: CachedObject) {
         self.is_from_watch |= resource_version >= self.entry.resource_version;
         if let Some(change) = self.entry.update(resource_version, object) {
+            self.stop_checks_if_gone();
             self.notify(change);
+        }
+    }
+
+    fn stop_checks_if_gone(&mut self) {
+        if self.entry.object.is_gone() {
+            self.trackers.iter_mut().filter_map(|tracker| tracker.pods.as_deref_mut()).for_each(PodChecks::stop);
         }
     }
 
@@ -162,6 +171,7 @@ impl Slot {
             {
                 tracker.subscriber.on_change(Change::Progress);
             }
+            tracker.check_pods(resource, object, &self.entry);
         }
     }
 
@@ -179,11 +189,13 @@ pub struct ObjectCache {
     managed: Slots,
     sources: Slots,
     watches: SharedWatches<Digest>,
+    pod_reader: Arc<PodReader>,
 }
 
 impl ObjectCache {
     pub(super) fn new(api: Api, scope: WatchScope, managed_selector: String) -> Self {
         Self {
+            pod_reader: Arc::new(PodReader::new(api.clone())),
             api,
             scope,
             managed_selector,
@@ -223,18 +235,26 @@ pub struct TrackedObjects {
     subscriber: Subscriber,
     role: Role,
     expressions: Option<Arc<ObjectExpressions>>,
+    /// See `checking_pods`.
+    pod_timeout: Option<Duration>,
     /// Sorted by id, each with its watch.
     objects: Vec<(ObjectId, Option<Arc<WatchHandle>>)>,
 }
 
 impl TrackedObjects {
     pub fn new(cache: Arc<ObjectCache>, subscriber: Subscriber, role: Role) -> Self {
-        Self { cache, subscriber, role, expressions: None, objects: Vec::new() }
+        Self { cache, subscriber, role, expressions: None, pod_timeout: None, objects: Vec::new() }
     }
 
     /// Has a watch's expressions evaluated on each version of the objects that are tracked from now on.
     pub fn evaluating(mut self, expressions: Option<Arc<ObjectExpressions>>) -> Self {
         self.expressions = expressions;
+        self
+    }
+
+    /// Has the health of an unready workload name the cause in its Pods. After `timeout` with a cause, it is degraded.
+    pub fn checking_pods(mut self, timeout: Duration) -> Self {
+        self.pod_timeout = Some(timeout);
         self
     }
 
@@ -263,7 +283,11 @@ impl TrackedObjects {
             Ok(at) => self.objects[at].1 = watch,
             Err(at) => {
                 let expressions = self.expressions.clone().filter(|expressions| expressions.covers(resource));
-                slot.trackers.push(Tracker::new(self.subscriber.clone(), expressions));
+                let pods = match self.pod_timeout {
+                    Some(timeout) if has_pods(resource) => Some(PodChecks::new(self.cache.pod_reader.clone(), timeout)),
+                    _ => None,
+                };
+                slot.trackers.push(Tracker::new(self.subscriber.clone(), expressions, pods));
                 self.objects.insert(at, (id, watch));
             }
         }
@@ -306,6 +330,22 @@ impl TrackedObjects {
         lock(self.cache.slots(self.role)).get(&id).map(view).unwrap_or_default()
     }
 
+    /// Whether a workload was unready when it was first seen, and its Pods have yet to be read.
+    pub fn awaits_pods(&self) -> bool {
+        self.objects.iter().any(|(id, _)| self.with_pod_checks(*id, PodChecks::finding) == Some(Finding::Awaited))
+    }
+
+    /// Reads the Pods of an unready workload now, for a caller that cannot wait for the next read.
+    pub async fn read_pods(&self, id: ObjectId) {
+        if let Some(read) = self.with_pod_checks(id, PodChecks::read_now) {
+            read.await;
+        }
+    }
+
+    fn with_pod_checks<T>(&self, id: ObjectId, look: impl FnOnce(&PodChecks) -> T) -> Option<T> {
+        lock(self.cache.slots(self.role)).get(&id)?.tracker(&self.subscriber)?.pods.as_deref().map(look)
+    }
+
     /// What the watch's outputs gave when these objects were last seen.
     pub fn outputs(&self, ids: impl Iterator<Item = ObjectId>) -> Vec<OutputResult> {
         let slots = lock(self.cache.slots(self.role));
@@ -331,10 +371,11 @@ impl TrackedObjects {
 
     /// Caches a 404, unless the entry has changed since it had `resource_version`, when the request was sent.
     pub fn cache_not_found(&self, id: ObjectId, resource_version: u64) {
-        if let Some(Slot { entry, .. }) = lock(self.cache.slots(self.role)).get_mut(&id)
-            && entry.resource_version == resource_version
+        if let Some(slot) = lock(self.cache.slots(self.role)).get_mut(&id)
+            && slot.entry.resource_version == resource_version
         {
-            entry.object = entry.object.vanished();
+            slot.entry.object = slot.entry.object.vanished();
+            slot.stop_checks_if_gone();
         }
     }
 

@@ -108,7 +108,10 @@ impl SyncedState {
         let state = history.last()?.state.as_deref()?;
         let health = cache.health_if_unchanged(state, self.drift_config_digest)?;
         let outputs_digest = Outputs::of(watch, &cache.objects, state).digest(self.outputs_hash);
-        let is_status_current = health_hash(health.health, health.message()) == self.health_hash
+        // After a restart, the status keeps the cause that it names until the Pods have been read again.
+        let is_health_current = health_hash(health.health, health.message()) == self.health_hash
+            || (self.health_hash != health_hash(Health::Healthy, "") && cache.objects.awaits_pods());
+        let is_status_current = is_health_current
             && outputs_digest.map_or(0, |digest| digest.short()) == self.outputs_digest
             && deployed::status_digest(watch, &[], self.manifest_digest, state) == self.status_digest;
         is_status_current.then_some(state)

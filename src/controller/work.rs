@@ -12,6 +12,7 @@ use super::retry::Backoff;
 use super::state::ResourceState;
 use super::summary::edit_digest;
 use crate::cluster::Warnings;
+use crate::cluster::health::HealthStatus;
 use crate::cluster::object_cache::{CachedObject, TrackedObjects};
 use crate::digest::Digest;
 use crate::redact::Redactor;
@@ -21,9 +22,10 @@ use crate::release::action::run_tests::run_tests;
 use crate::release::action::show_outputs::show_outputs;
 use crate::release::plan::{self, Trigger};
 use crate::release::{
-    self, Context, Desired, Error, ErrorClass, Lookups, Outcome, ReleaseOptions, Request, Wait, WaitReason, history,
+    self, Context, Desired, DriftReport, Error, ErrorClass, Lookups, Outcome, ReleaseOptions, Request, Wait,
+    WaitReason, history,
 };
-use crate::resource::{ChartStatus, ReadyReason, Recorder, ReleaseEvent, StatusWriter, Tested};
+use crate::resource::{ChartStatus, ConditionType, ReadyReason, Recorder, ReleaseEvent, StatusWriter, Tested};
 use crate::storage::ChartId;
 use crate::watches::{Settings, TestPolicy};
 
@@ -194,7 +196,7 @@ async fn look_after_deployed(
         let on_missing =
             if may_plan_again && report.is_upgrade_rejected() { OnMissing::RetryUpgrade } else { OnMissing::Recreate };
         match correct_drift(ctx, on_missing).await {
-            Ok(drift) => report.drift = drift,
+            Ok(drift) => report.drift = drift.map(|drift| keep_known_cause(ctx, drift)),
             // The record was forged, which a new plan treats as unmanaged, or the upgrade may get through now.
             Err(error @ (Error::DigestMismatch(_) | Error::UpgradeMayBeUnblocked(_))) if may_plan_again => {
                 if matches!(error, Error::UpgradeMayBeUnblocked(_)) {
@@ -212,6 +214,21 @@ async fn look_after_deployed(
         }
         return;
     }
+}
+
+/// After a restart, the status keeps the cause that it names until the Pods have been read again.
+fn keep_known_cause(ctx: &Context<'_>, mut drift: DriftReport) -> DriftReport {
+    let resource = ctx.status.resource.observed();
+    if drift.health.health.blocks_wait()
+        && resource.is_observed()
+        && resource.status.is_true(ConditionType::Synced)
+        && let Some(ready) = resource.status.condition(ConditionType::Ready).filter(|ready| ready.is_false())
+        && let Some(health) = resource.status.health().filter(|health| *health >= drift.health.health)
+        && ctx.objects.cache.awaits_pods()
+    {
+        drift.health = HealthStatus::new(health, ready.message.clone());
+    }
+    drift
 }
 
 /// Both are about the deployed revision, so they stay as they are while an operation is in progress.

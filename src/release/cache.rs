@@ -56,7 +56,8 @@ impl ReleaseCache {
         Self {
             records: target.records.subscribe(&location, subscriber.clone()),
             objects: TrackedObjects::new(target.cluster.object_cache.clone(), subscriber.clone(), Role::Managed)
-                .evaluating(watch.expressions.clone()),
+                .evaluating(watch.expressions.clone())
+                .checking_pods(watch.timeout),
             target,
             location,
             subscriber,
@@ -156,7 +157,7 @@ pub(super) fn worst_health(
         if summary.health.health != Health::Healthy {
             unhealthy += 1;
         }
-        if summary.health.health > worst.health {
+        if summary.health.is_worse_than(&worst) {
             worst = summary.health;
         }
     }

@@ -1,16 +1,19 @@
-//! One release that tracks an object, with what the expressions of its watch say about that object.
+//! One release that tracks an object, with what the expressions of its watch and the object's Pods say about it.
 
 use std::sync::Arc;
 
 use super::{CacheEntry, CachedObject, Subscriber};
 use crate::cluster::ApiResource;
 use crate::cluster::expressions::{Evaluation, ObjectExpressions, OutputResult};
+use crate::cluster::pods::PodChecks;
 use crate::cluster::summary::RawObject;
 
 pub struct Tracker {
     pub subscriber: Subscriber,
     /// `None` if no expression is for the object's kind.
     evaluated: Option<Box<Evaluated>>,
+    /// `None` if the object has no Pods, or the release does not ask about them.
+    pub pods: Option<Box<PodChecks>>,
 }
 
 struct Evaluated {
@@ -20,8 +23,19 @@ struct Evaluated {
 }
 
 impl Tracker {
-    pub fn new(subscriber: Subscriber, expressions: Option<Arc<ObjectExpressions>>) -> Self {
-        Self { subscriber, evaluated: expressions.map(|expressions| Box::new(Evaluated { expressions, result: None })) }
+    pub fn new(subscriber: Subscriber, expressions: Option<Arc<ObjectExpressions>>, pods: Option<PodChecks>) -> Self {
+        let evaluated = expressions.map(|expressions| Box::new(Evaluated { expressions, result: None }));
+        Self { subscriber, evaluated, pods: pods.map(Box::new) }
+    }
+
+    /// Starts or stops the check on the object's Pods. `entry` is what the cache holds, which may be newer than `object`.
+    pub fn check_pods(&mut self, resource: &ApiResource, object: &RawObject, entry: &CacheEntry) {
+        if self.pods.is_none() || object.metadata.version() != entry.resource_version {
+            return;
+        }
+        if let (CachedObject::Present(summary), Some(pods)) = (self.judged(entry).object, &mut self.pods) {
+            pods.observe(resource, object, &summary.health, &self.subscriber);
+        }
     }
 
     /// Evaluates the expressions, and returns whether their results have changed. `newest` is the cached resource version.
@@ -38,8 +52,17 @@ impl Tracker {
         has_changed
     }
 
-    /// The entry as this release sees it. One that was cached for another release must be read again to be evaluated.
+    /// The entry as this release sees it.
     pub fn view(&self, entry: &CacheEntry) -> CacheEntry {
+        let mut entry = self.judged(entry);
+        if let (Some(pods), CachedObject::Present(summary)) = (&self.pods, &mut entry.object) {
+            summary.health = pods.explain(std::mem::take(&mut summary.health));
+        }
+        entry
+    }
+
+    /// The entry with the expression's health. One that was cached for another release must be read again to be evaluated.
+    fn judged(&self, entry: &CacheEntry) -> CacheEntry {
         let mut entry = entry.clone();
         if let (Some(evaluated), CachedObject::Present(summary)) = (&self.evaluated, &mut entry.object) {
             match &evaluated.result {

@@ -12,6 +12,7 @@ pub use rules::to_clean_up;
 use super::{namespace, records};
 use crate::cluster::Write;
 use crate::cluster::object_cache::{CachedObject, Tracking};
+use crate::cluster::summary::Completion;
 use crate::manifest::Object;
 use crate::release::context::Context;
 use crate::release::error::{Error, seconds};
@@ -223,7 +224,7 @@ async fn advance_object(
     let reference = &object.reference;
     let was_watched = matches!(ctx.objects.cache.current(reference.id).object, CachedObject::Present(_));
     match ctx.objects.get(reference).await? {
-        Some(live) if attempt.id.created(&live.metadata) => return Ok(rules::assess(object, &live)),
+        Some(live) if attempt.id.created(&live.metadata) => return Ok(assess(ctx, object, &live).await),
         // This run created the object, and it is gone now, as after its `ttlSecondsAfterFinished`.
         _ if *state == HookState::Running => {
             return Ok(rules::assess_vanished(object, &ctx.objects.cache.last_seen(reference.id).object, was_watched));
@@ -245,7 +246,21 @@ async fn advance_object(
     };
     let change = ctx.objects.compute(reference, Change::memory_to_create(&object.document), build).await?;
     let (_, created) = ctx.objects.write(reference, change, Write::Real).await?;
-    Ok(rules::assess(object, &created))
+    Ok(assess(ctx, object, &created).await)
+}
+
+/// The result of a hook whose object exists, with the cause that its Pods show.
+async fn assess(ctx: &Context<'_>, object: &Object, live: &LiveObject) -> HookResult {
+    // The failure is about to be recorded, and the delete policy may then remove the Pods.
+    if live.summary.completion == Completion::Failed {
+        Box::pin(ctx.objects.cache.read_pods(object.id())).await;
+    }
+    match ctx.objects.cache.last_seen(object.id()).object {
+        CachedObject::Present(summary) if summary.health.pod_problem().is_some() => {
+            rules::assess(object, live, &summary.health)
+        }
+        _ => rules::assess(object, live, &live.summary.health),
+    }
 }
 
 /// Deletes the object that has the hook's name, if the hook may. `None` once the name is free.

@@ -67,11 +67,11 @@ pub struct InTheWay<'a> {
 }
 
 /// As in Helm, a hook of any kind but a Job or a Pod is done once it is created.
-pub fn assess(object: &Object, live: &LiveObject) -> HookResult {
+pub fn assess(object: &Object, live: &LiveObject, health: &HealthStatus) -> HookResult {
     if !object.reference.resource.runs_to_completion() {
         return HookResult::Succeeded;
     }
-    assess_job_or_pod(&read_status(live.raw().at(&["status"]).0), &live.summary.health)
+    assess_job_or_pod(&read_status(live.raw().at(&["status"]).0), health)
 }
 
 fn assess_job_or_pod(status: &Value, health: &HealthStatus) -> HookResult {
@@ -84,7 +84,11 @@ fn assess_job_or_pod(status: &Value, health: &HealthStatus) -> HookResult {
         return HookResult::Succeeded;
     }
     if let Some(failed) = condition("Failed") {
-        return HookResult::Failed(format!("{}: {}", json::text(&failed["reason"]), json::text(&failed["message"])));
+        let verdict = format!("{}: {}", json::text(&failed["reason"]), json::text(&failed["message"]));
+        return HookResult::Failed(match health.pod_problem() {
+            Some(problem) => format!("{problem}; {verdict}"),
+            None => verdict,
+        });
     }
     let cause = health.cause().unwrap_or("it has not completed");
     match json::text(&status["phase"]) {
