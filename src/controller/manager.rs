@@ -14,6 +14,7 @@ use super::store::Store;
 use crate::cluster::{ApiResource, ObjectRef};
 use crate::digest::Digest;
 use crate::memory::Budget;
+use crate::notify::Notifier;
 use crate::release::{TargetCluster, WatchContext};
 use crate::storage::{self, Location};
 use crate::watches::{Settings, Watch};
@@ -31,6 +32,8 @@ pub struct Options {
     pub workers: usize,
     pub memory_budget: Arc<Budget>,
     pub hide_overrides: bool,
+    /// `None` without `--notify-url`.
+    pub notifier: Option<Notifier>,
 }
 
 pub struct Manager {

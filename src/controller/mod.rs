@@ -26,6 +26,7 @@ mod state;
 mod store;
 mod summary;
 mod synced;
+mod transitions;
 mod values;
 mod work;
 mod worker;

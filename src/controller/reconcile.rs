@@ -11,6 +11,7 @@ use super::retry::{self, Backoff, Clock, Retry};
 use super::state::ResourceState;
 use super::summary::{ResourceSummary, edit_digest, uid_hash};
 use super::synced::SyncedState;
+use super::transitions::{self, Ended};
 use super::work::ReleaseReconciler;
 use super::{conditions, handler};
 use crate::cluster::ApiError;
@@ -79,7 +80,8 @@ impl Reconciler<'_> {
         let settings =
             Settings::new(self.controller.watch(), &metadata.namespace, &metadata.name, &metadata.annotations);
         tracing::Span::current().record("release", settings.release_name.as_str());
-        let mut events = Recorder::new(&self.manager.local.cluster.api, &status.resource);
+        let notifier = self.manager.options.notifier.clone();
+        let mut events = Recorder::new(&self.manager.local.cluster.api, &status.resource, notifier);
         self.warn_once(&settings, edit_digest(self.controller.watch(), metadata).short(), &events).await;
 
         let lifecycle = Lifecycle::of(resource, status.current());
@@ -132,19 +134,48 @@ impl Reconciler<'_> {
         if report.has_transient_error() || report.waits_for(WaitReason::Chart) {
             status.set_last_handled_reconcile_at(before.last_handled_reconcile_at());
         }
+        let conditions = conditions::conditions(&report, lifecycle, &settings);
+        let ended = Ended { before: &before, report: &report, conditions: &conditions, lifecycle };
+        let requeue = self.publish(status, &events, &ended, &settings).await?.into_iter().chain(requeue).min();
+        Ok(ReconcileResult { has_failed: report.has_failed(), requeue })
+    }
+
+    /// Saves the status, and then tells of what has changed in it. In that order, nothing is ever told twice.
+    async fn publish(
+        &mut self,
+        status: &mut StatusWriter,
+        events: &Recorder,
+        ended: &Ended<'_>,
+        settings: &Settings,
+    ) -> Result<Option<Requeue>, ApiError> {
+        let Ended { before, report, conditions, .. } = *ended;
         if let Some(chart) = &report.chart {
             status.set_chart(chart);
         }
-        status.finish(&conditions::conditions(&report, lifecycle, &settings));
-        let requeue = self.save_status(status, &report, &settings).await?.into_iter().chain(requeue).min();
-        if let Some(error) = conditions::new_error(&report, &before) {
+        status.finish(conditions);
+        let generation = status.resource.observed().metadata.generation;
+        let may_pass = self.state.backoff.as_deref().is_some_and(Backoff::may_pass);
+        let (notice, notified) = match self.manager.options.notifier {
+            Some(_) => transitions::notice(ended, generation, may_pass),
+            None => (None, None),
+        };
+        status.set_notified(notified);
+        let requeue = self.save_status(status, report, settings).await?;
+
+        if let Some(notice) = notice {
+            events.notify(&notice);
+        }
+        if let Some(error) = conditions::new_error(report, before) {
             events.emit(ReleaseEvent::ReconcileFailed(&error)).await;
+        }
+        if let Some(change) = transitions::ready_change(ended, generation) {
+            events.emit(ReleaseEvent::ReadyChanged { change, message: &conditions.ready.message }).await;
         }
         let warning = report.chart.as_ref().and_then(|chart| chart.warning.as_ref());
         if let Some(warning) = warning.filter(|warning| before.chart_warning() != Some(&warning.message)) {
             events.emit(ReleaseEvent::ChartWarning(warning)).await;
         }
-        Ok(ReconcileResult { has_failed: report.has_failed(), requeue })
+        Ok(requeue)
     }
 
     /// Whether the caches match the status. This makes requests only if it repeats the chart's lookups.

@@ -13,6 +13,8 @@ use crate::sync::exponential;
 
 /// The status mentions conflicts only after this many in a row.
 const QUIET_CONFLICTS: u32 = 5;
+/// A transient error that has come this often in a row has lasted for nearly a minute.
+const LASTING_FAILURES: u32 = 9;
 /// When drift correction is tried again after an error that the status does not show.
 const RETRY_HIDDEN_ERROR: Duration = Duration::from_secs(10);
 
@@ -57,6 +59,11 @@ impl Backoff {
     /// Whether the error is a conflict that is too recent to be worth showing in the status.
     pub fn is_quiet(&self) -> bool {
         self.error.as_ref().is_some_and(|error| error.class == ErrorClass::Conflict) && self.failures <= QUIET_CONFLICTS
+    }
+
+    /// Whether the error is of a kind that often passes by itself, and has not lasted long enough to alarm anyone.
+    pub fn may_pass(&self) -> bool {
+        self.error.as_ref().is_some_and(|error| error.class.is_transient()) && self.failures < LASTING_FAILURES
     }
 
     fn next(previous: Option<&Self>, attempt: &Attempt, clock: Clock) -> Self {

@@ -1,23 +1,18 @@
 //! Requests to a repository's server, and the bodies of its replies.
 
 use std::io::{self, Read};
-use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::{Buf, Bytes};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use jiff::Timestamp;
 use reqwest::header::{self, HeaderMap, HeaderName};
-use reqwest::{Identity, Method, Proxy, RequestBuilder, Response, StatusCode, Url, redirect};
-use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer};
-use rustls::{ClientConfig, RootCertStore};
+use reqwest::{Identity, Method, RequestBuilder, Response, StatusCode, Url};
 
 use super::address::{is_loopback, shown};
 use super::{Access, Error, Purpose, Request};
-use crate::cluster::credentials::proxy;
 use crate::memory::{Background, MIB, SetAside};
-use crate::{clock, sync, tls};
+use crate::{clock, http_client, sync};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 const READ_TIMEOUT: Duration = Duration::from_secs(60);
@@ -26,7 +21,6 @@ const TOTAL_TIMEOUT: Duration = Duration::from_secs(600);
 const MAX_REDIRECTS: usize = 10;
 /// A server's wish for a longer pause counts as this.
 const MAX_RETRY_AFTER: Duration = Duration::from_secs(3600);
-const USER_AGENT: &str = concat!("helm-operator/", env!("CARGO_PKG_VERSION"));
 
 pub(super) struct Client {
     client: reqwest::Client,
@@ -47,21 +41,12 @@ enum PlainHttp {
 impl Client {
     /// `home` is the repository's own URL.
     pub fn new(home: &Url, access: &Access, request: &Request) -> Result<Self, Error> {
-        // This fails only if a provider is in place already.
-        let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
         let unusable = |why: String| Error::Credentials { what: format!("the certificates for {}", shown(home)), why };
-        let through_proxy = |url: &Url| {
-            Some(proxy::choose(None, &url.as_str().parse().ok()?, |name| std::env::var(name).ok()).ok()??.to_string())
-        };
-        let mut builder = reqwest::Client::builder()
-            .user_agent(USER_AGENT)
-            .connect_timeout(CONNECT_TIMEOUT)
-            .read_timeout(READ_TIMEOUT)
-            .timeout(TOTAL_TIMEOUT)
-            .redirect(redirect::Policy::none())
-            .proxy(Proxy::custom(through_proxy));
+        let mut builder =
+            http_client::builder().connect_timeout(CONNECT_TIMEOUT).read_timeout(READ_TIMEOUT).timeout(TOTAL_TIMEOUT);
         if !access.skips_tls_verification {
-            builder = builder.tls_backend_preconfigured(tls_config(access).map_err(unusable)?);
+            let config = http_client::tls_config(&access.ca, &access.identity).map_err(unusable)?;
+            builder = builder.tls_backend_preconfigured(config);
         } else if access.identity.is_empty() {
             builder = builder.danger_accept_invalid_certs(true);
         } else {
@@ -122,29 +107,6 @@ impl Client {
         let memory = self.memory.clone();
         Ok(Body { what, response, unread: Bytes::new(), received: 0, limit, bar, memory, failure: None })
     }
-}
-
-fn tls_config(access: &Access) -> Result<ClientConfig, String> {
-    let certificates = |pem: &[u8]| {
-        let parsed = CertificateDer::pem_slice_iter(pem).collect::<Result<Vec<_>, _>>().ok();
-        parsed.filter(|parsed| parsed.is_empty() == pem.is_empty()).ok_or("they are not certificates in PEM")
-    };
-    let builder = ClientConfig::builder_with_provider(Arc::new(rustls::crypto::aws_lc_rs::default_provider()));
-    let builder = builder.with_safe_default_protocol_versions().map_err(|error| error.to_string())?;
-    let builder = builder.with_root_certificates(RootCertStore::empty());
-    let mut config = if access.identity.is_empty() {
-        builder.with_no_client_auth()
-    } else {
-        let key = PrivateKeyDer::from_pem_slice(&access.identity).map_err(|_| "the client's key is not in PEM")?;
-        builder.with_client_auth_cert(certificates(&access.identity)?, key).map_err(|error| error.to_string())?
-    };
-    let of_system = rustls_native_certs::load_native_certs().certs;
-    let trusted: Vec<_> = of_system.iter().chain(&certificates(&access.ca)?).map(|der| der.to_vec()).collect();
-    // A machine with no certificates can still reach a server that has no TLS.
-    if !trusted.is_empty() {
-        tls::trust(&mut config, &trusted).map_err(|error| error.to_string())?;
-    }
-    Ok(config)
 }
 
 fn progress_bar(what: &str, length: Option<u64>) -> ProgressBar {

@@ -1,4 +1,4 @@
-//! Tells users what happened to a release, through a Kubernetes Event, a log line and metrics.
+//! Tells users what happened to a release, through a Kubernetes Event, a log line, metrics and `--notify-url`.
 
 use jiff::Timestamp;
 
@@ -8,6 +8,7 @@ use crate::clock;
 use crate::cluster::event::{Event, EventType};
 use crate::cluster::{Api, ObjectRef};
 use crate::json;
+use crate::notify::{Notice, Notifier, Topic};
 use crate::redact::Redactor;
 use crate::storage::{ChartInfo, Location, Operation};
 use crate::telemetry::metrics::METRICS;
@@ -60,6 +61,20 @@ pub enum ReleaseEvent<'a> {
     },
     /// The reconcile ended with an error that no record holds. The message is redacted already.
     ReconcileFailed(&'a Explanation),
+    /// `message` is that of `Ready`, and is redacted already.
+    ReadyChanged {
+        change: ReadyChange,
+        message: &'a str,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ReadyChange {
+    Gained,
+    /// It was lost because the resource was edited, or the release got a new revision.
+    LostToChange,
+    Lost,
+    Degraded,
 }
 
 /// One reconcile can repair thousands of objects, and log collectors split or drop a line over 16 KiB.
@@ -70,16 +85,18 @@ pub struct Recorder {
     api: Api,
     resource: ObjectRef,
     uid: String,
+    notifier: Option<Notifier>,
     /// Knows the Secret values that this reconcile has come across.
     pub redactor: Redactor,
 }
 
 impl Recorder {
-    pub fn new(api: &Api, resource: &CustomResource) -> Self {
+    pub fn new(api: &Api, resource: &CustomResource, notifier: Option<Notifier>) -> Self {
         Self {
             api: api.clone(),
             resource: resource.reference().clone(),
             uid: resource.observed().metadata.uid.clone(),
+            notifier,
             redactor: Redactor::default(),
         }
     }
@@ -89,6 +106,10 @@ impl Recorder {
         event.log(&self.redactor);
         event.count(kind);
         let Explanation { reason, message } = event.explain(&self.redactor);
+        // A rollback follows a failure, which has a notification of its own.
+        if let ReleaseEvent::Deployed { operation: Operation::Install | Operation::Upgrade, revision, .. } = event {
+            self.notify(&Notice { topic: Topic::Deployed, revision: Some(revision), reason, message: &message });
+        }
         let event = Event {
             involved_object: &self.resource,
             uid: &self.uid,
@@ -100,6 +121,13 @@ impl Recorder {
         // The future is boxed, or it would enlarge that of every action.
         Box::pin(event.publish(&self.api)).await;
     }
+
+    /// Queues a notification, if the operator has somewhere to send it.
+    pub fn notify(&self, notice: &Notice) {
+        if let Some(notifier) = &self.notifier {
+            notifier.send(&self.resource, notice);
+        }
+    }
 }
 
 impl ReleaseEvent<'_> {
@@ -110,6 +138,7 @@ impl ReleaseEvent<'_> {
             | Self::DriftRepaired(_)
             | Self::TestsEnded(Tested::Passed(_))
             | Self::Uninstalled { .. }
+            | Self::ReadyChanged { change: ReadyChange::Gained | ReadyChange::LostToChange, .. }
             | Self::Orphaned { .. } => EventType::Normal,
             Self::InvalidAnnotation(_)
             | Self::OverrideInUse { .. }
@@ -121,6 +150,7 @@ impl ReleaseEvent<'_> {
             | Self::TestsEnded(_)
             | Self::ChartWarning(_)
             | Self::PostDeleteHookFailed(_)
+            | Self::ReadyChanged { change: ReadyChange::Lost | ReadyChange::Degraded, .. }
             | Self::ReconcileFailed(_) => EventType::Warning,
         }
     }
@@ -159,6 +189,7 @@ impl ReleaseEvent<'_> {
             }
             Self::Orphaned { release } => ("Orphaned", format!("Left release {release} and its objects in place")),
             Self::ChartWarning(why) | Self::ReconcileFailed(why) => (why.reason, why.message.clone()),
+            Self::ReadyChanged { change, message } => (change.reason(), (*message).to_owned()),
         };
         Explanation { reason, message }
     }
@@ -182,7 +213,11 @@ impl ReleaseEvent<'_> {
             Self::Uninstalled { .. } => tracing::info!("Uninstalled release"),
             Self::Orphaned { .. } => tracing::info!("Orphaned release"),
             Self::ReconcileFailed(why) => tracing::error!(error = why.message, "Failed to reconcile release"),
+            Self::ReadyChanged { change: ReadyChange::Degraded, message } => {
+                tracing::warn!(cause = message, "Release is degraded")
+            }
             Self::OverrideInUse { .. }
+            | Self::ReadyChanged { .. }
             | Self::ChartWarning(_)
             | Self::OutputsFailed(_)
             | Self::RecordNotTrusted(_)
@@ -200,6 +235,16 @@ impl ReleaseEvent<'_> {
                 METRICS.repairs.get_or_create(&[("kind", kind.to_owned())]).inc_by(repairs.len() as u64);
             }
             _ => {}
+        }
+    }
+}
+
+impl ReadyChange {
+    fn reason(self) -> &'static str {
+        match self {
+            Self::Gained => "Ready",
+            Self::LostToChange | Self::Lost => "NotReady",
+            Self::Degraded => "Degraded",
         }
     }
 }

@@ -6,9 +6,10 @@ mod snapshot;
 mod status;
 
 pub use custom_resource::CustomResource;
-pub use events::{Recorder, ReleaseEvent};
+pub use events::{ReadyChange, Recorder, ReleaseEvent};
 pub use snapshot::{InvalidSpec, RawResource, Snapshot};
 pub use status::{
     ChartStatus, ConditionType, Conditions, DRIFTED, Deployed, DeployedRelease, Explanation, ExternalObject,
-    MAX_EXTERNAL_BYTES, Readiness, ReadyReason, Status, StatusFallback, StatusWriter, Synced, Tested,
+    MAX_EXTERNAL_BYTES, Notified, Readiness, ReadyReason, Status, StatusFallback, StatusWriter, Synced, Tested,
+    Trouble,
 };

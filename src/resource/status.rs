@@ -16,7 +16,7 @@ use serde::{Deserialize, Serialize};
 
 pub use parts::{
     ChartStatus, Condition, ConditionType, Conditions, DRIFTED, Deployed, DeployedRelease, Explanation, ExternalObject,
-    Readiness, Synced, Tested,
+    Notified, Readiness, Synced, Tested, Trouble,
 };
 pub use reason::ReadyReason;
 pub use size::MAX_EXTERNAL_BYTES;
@@ -112,6 +112,10 @@ impl Status {
 
     pub fn latest_chart_version(&self) -> Option<&str> {
         self.latest_chart_version.as_deref()
+    }
+
+    pub fn notified(&self) -> Option<Notified> {
+        Notified::read(self.condition(ConditionType::Notified)?)
     }
 
     pub fn chart_warning(&self) -> Option<&str> {
@@ -366,6 +370,14 @@ impl StatusWriter {
         match tested {
             Some(tested) => self.status.set(tested.condition().at_generation(Some(self.generation()))),
             None => self.status.set_or_remove(ConditionType::Tested, None, None),
+        }
+    }
+
+    /// `None` removes the condition.
+    pub fn set_notified(&mut self, notified: Option<Notified>) {
+        match notified {
+            Some(notified) => self.status.set(notified.condition()),
+            None => self.status.set_or_remove(ConditionType::Notified, None, None),
         }
     }
 

@@ -106,6 +106,7 @@ async fn operate(calls: mpsc::UnboundedSender<Call>, wait: bool, memory_budget: 
         workers: 4,
         memory_budget,
         hide_overrides: false,
+        notifier: None,
     };
     let (_stop, stopping) = watch::channel(false);
     if let Ok(operator) = Operator::connect(client(calls), watches, options).await {

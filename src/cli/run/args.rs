@@ -1,4 +1,4 @@
-//! The flags and variables of `run`: the Go operator's, and three of our own.
+//! The flags and variables of `run`: the Go operator's, and our own.
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -10,6 +10,7 @@ use crate::cluster::merge::quantity;
 use crate::controller::Options;
 use crate::digest::Digest;
 use crate::memory::{Budget, MIB, container};
+use crate::notify::{self, Notifier};
 use crate::telemetry::log::{Encoder, Format, TimeEncoding};
 
 const NAMESPACE_FILE: &str = "/var/run/secrets/kubernetes.io/serviceaccount/namespace";
@@ -44,6 +45,10 @@ pub struct Args {
     /// Show **** for the values of overrideValues in Events
     #[arg(long)]
     suppress_override_values: bool,
+    /// POST to this webhook when a release fails, degrades, recovers or gets a new revision
+    // The URL is its own password, so clap must neither show it nor quote it in an error.
+    #[arg(long, value_name = "URL", env = "HELM_OPERATOR_NOTIFY_URL", hide_env_values = true)]
+    notify_url: Option<String>,
 
     /// Where to serve /metrics; 0 for nowhere [default: :8080]
     #[arg(long, value_name = "ADDRESS")]
@@ -109,6 +114,8 @@ pub enum Error {
     NoLeaseNamespace,
     #[error("WATCH_NAMESPACE holds {0:?}, which is not the name of a namespace")]
     Namespace(String),
+    #[error("--notify-url or HELM_OPERATOR_NOTIFY_URL: {0}")]
+    Notify(#[from] notify::Error),
 }
 
 fn duration(text: &str) -> Result<Duration, &'static str> {
@@ -197,6 +204,8 @@ impl Args {
         if let Some(invalid) = namespaces.iter().find(|name| !crate::cluster::is_dns_label(name)) {
             return Err(Error::Namespace(invalid.clone()));
         }
+        // A Secret that was made from a file often ends in a newline.
+        let notify_url = self.notify_url.as_deref().map(str::trim).filter(|url| !url.is_empty());
         let cpus = std::thread::available_parallelism().map_or(1, usize::from);
         Ok(Options {
             namespaces,
@@ -208,6 +217,7 @@ impl Args {
                 .map_or(cpus.max(FEWEST_DEFAULT_WORKERS), |given| given.max(1).into()),
             memory_budget: Budget::new(self.memory_budget.unwrap_or_else(container::default_budget)),
             hide_overrides: self.suppress_override_values,
+            notifier: notify_url.map(Notifier::start).transpose()?,
         })
     }
 }

@@ -31,6 +31,7 @@ async fn handlers<const N: usize>(selectors: [Value; N]) -> [ResourceHandler; N]
         workers: 1,
         memory_budget: crate::memory::Budget::new(0),
         hide_overrides: false,
+        notifier: None,
     };
     let manager = Arc::new(Manager {
         remotes: Remotes::new(local.clone(), String::new(), &options),

@@ -30,10 +30,12 @@ pub enum ConditionType {
     /// The release does not have what its chart's repository lists, though it may be ready.
     ChartWarning,
     Tested,
+    /// `--notify-url` has been told of trouble, and not yet of its end.
+    Notified,
 }
 
 impl ConditionType {
-    const ALL: [Self; 10] = [
+    const ALL: [Self; 11] = [
         Self::Initialized,
         Self::Deployed,
         Self::ReleaseFailed,
@@ -44,6 +46,7 @@ impl ConditionType {
         Self::Synced,
         Self::ChartWarning,
         Self::Tested,
+        Self::Notified,
     ];
 
     pub(super) fn as_str(self) -> &'static str {
@@ -58,6 +61,7 @@ impl ConditionType {
             Self::Synced => "Synced",
             Self::ChartWarning => "ChartWarning",
             Self::Tested => "Tested",
+            Self::Notified => "Notified",
         }
     }
 }
@@ -187,6 +191,42 @@ pub enum Readiness {
 pub enum Synced {
     True,
     False(Explanation),
+}
+
+/// What the condition `Notified` says. It is in the status so that neither a retry nor a restart repeats a notification.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Notified {
+    pub trouble: Trouble,
+    /// `None` if the CRD's schema has pruned it.
+    pub generation: Option<i64>,
+}
+
+/// From bad to worse.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Trouble {
+    Degraded,
+    Failed,
+}
+
+impl Trouble {
+    fn as_str(self) -> &'static str {
+        match self {
+            Self::Degraded => "Degraded",
+            Self::Failed => "Failed",
+        }
+    }
+}
+
+impl Notified {
+    pub(super) fn read(condition: &Condition) -> Option<Self> {
+        let trouble = [Trouble::Degraded, Trouble::Failed].into_iter().find(|it| it.as_str() == condition.reason)?;
+        Some(Self { trouble, generation: condition.observed_generation })
+    }
+
+    pub(super) fn condition(self) -> Condition {
+        let why = Explanation::new(self.trouble.as_str(), "a notification has been queued, and is not repeated");
+        Condition::true_because(ConditionType::Notified, &why).at_generation(self.generation)
+    }
 }
 
 /// The condition `Tested`, with its message.
