@@ -3,6 +3,7 @@
 mod adoption;
 mod api;
 mod cannot_tell;
+mod causes;
 mod chart_tests;
 mod cluster_fields;
 mod dead_ends;
@@ -21,6 +22,8 @@ mod lifecycle;
 mod masking;
 mod memory;
 mod merge;
+mod node;
+mod notify;
 mod obstacles;
 mod openapi;
 mod outputs;
