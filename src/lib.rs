@@ -34,6 +34,7 @@ mod telemetry;
 #[cfg(test)]
 mod testing;
 mod tls;
+mod ui;
 mod watches;
 
 use std::process::ExitCode;

@@ -14,6 +14,7 @@ use crate::scaffold::{self, NewApi, Report, Written};
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// Add a kind of custom resource, with its chart, CRD, sample and RBAC rules
+    #[command(after_help = super::examples::CREATE_API)]
     Api(Args),
 }
 

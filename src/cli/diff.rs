@@ -9,6 +9,7 @@ use anstream::{eprintln, println};
 use anstyle::{AnsiColor, Style};
 use helm_chart::HelmVersion;
 
+use super::cluster_flags::ClusterFlags;
 use super::render::Resources;
 use super::{Outcome, runtime};
 use crate::preview::{self, Charts, DryRuns, Forecaster};
@@ -42,6 +43,8 @@ pub struct Args {
     /// The form of the output of --all [default: text]
     #[arg(short, long, value_name = "FORMAT", conflicts_with = "files")]
     output: Option<Output>,
+    #[command(flatten)]
+    cluster: ClusterFlags,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -55,7 +58,7 @@ pub fn run(args: &Args) -> Outcome {
 }
 
 async fn diff(args: &Args) -> Outcome {
-    let local = preview::cluster::connect().await?;
+    let local = args.cluster.connect().await?;
     let watches = args.watches()?;
     let charts = Charts::in_cluster(&watches, &local.cluster.api).await;
     if args.all {

@@ -2,16 +2,20 @@
 
 mod bundle;
 mod check;
+mod cluster_flags;
 mod completion;
 mod create;
 mod diff;
+mod examples;
 mod go_flags;
 mod init;
+mod project;
 mod render;
 mod run;
 mod runtime;
 mod status;
 mod template;
+mod ui;
 mod update;
 mod version;
 
@@ -20,11 +24,13 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
-/// How a command ends: with an exit status of its own, or with an error for the user to read.
-type Outcome = Result<ExitCode, Box<dyn Error + Send + Sync>>;
+/// An error for the user to read.
+type Failure = Box<dyn Error + Send + Sync>;
+/// How a command ends: with an exit status of its own, or with an error.
+type Outcome = Result<ExitCode, Failure>;
 
 #[derive(Parser)]
-#[command(name = "helm-operator", version, about)]
+#[command(name = "helm-operator", version, about, after_help = examples::ROOT)]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -33,30 +39,43 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     /// Run the operator
+    #[command(after_help = examples::RUN)]
     Run(run::Args),
     /// Render a chart, as `helm template` does
+    #[command(after_help = examples::TEMPLATE)]
     Template(template::Args),
     /// Show releases, or one release with its objects and history
+    #[command(after_help = examples::STATUS)]
     Status(status::Args),
+    /// Show the fleet and each release in your browser, live and read-only
+    #[command(after_help = examples::UI)]
+    Ui(ui::Args),
     /// Print the version
+    #[command(after_help = examples::VERSION)]
     Version,
     /// Start an operator's project in this folder
+    #[command(after_help = examples::INIT)]
     Init(init::Args),
     /// Add to the project in this folder
-    #[command(subcommand)]
+    #[command(subcommand, after_help = examples::CREATE_API)]
     Create(create::Command),
     /// Bring part of the project in this folder up to date
-    #[command(subcommand)]
+    #[command(subcommand, after_help = examples::UPDATE_API)]
     Update(update::Command),
     /// Check that the project's watches, charts, samples, CRDs and RBAC agree
+    #[command(after_help = examples::CHECK)]
     Check(check::Args),
     /// Print what the operator would apply for these resources, with no cluster
+    #[command(after_help = examples::RENDER)]
     Render(render::Args),
     /// Show what applying these resources would change. Exits 1 if anything would, and 2 on a failure
+    #[command(after_help = examples::DIFF)]
     Diff(diff::Args),
     /// Write an OLM bundle from the manifests on standard input; `make bundle` runs this
+    #[command(after_help = examples::BUNDLE)]
     Bundle(bundle::Args),
     /// Print a shell's completion script
+    #[command(after_help = examples::COMPLETION)]
     Completion(completion::Args),
 }
 
@@ -75,6 +94,7 @@ pub fn main() -> ExitCode {
         Command::Run(args) => run::run(args),
         Command::Template(args) => template::run(args),
         Command::Status(args) => status::run(args),
+        Command::Ui(args) => ui::run(&args),
         Command::Version => version::run(),
         Command::Init(args) => init::run(args),
         Command::Create(command) => create::run(command),

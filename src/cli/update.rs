@@ -10,6 +10,7 @@ use crate::scaffold::{self, ChartChange, Update};
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// Regenerate a kind's CRD and its rules in the role, keeping what you added to them
+    #[command(after_help = super::examples::UPDATE_API)]
     Api(Args),
 }
 

@@ -23,6 +23,10 @@ use crate::sync::offload;
 pub enum Error {
     #[error("cannot find a cluster: {0}. Set KUBECONFIG, or run in a Pod")]
     NoCluster(String),
+    #[error("the kubeconfig {} does not exist", .0.display())]
+    NoFile(PathBuf),
+    #[error("the kubeconfig has no context {name:?}; it has {}", if known.is_empty() { "none".into() } else { known.join(", ") })]
+    NoContext { name: String, known: Vec<String> },
     #[error("{}{}: this is not a valid kubeconfig", path.display(), line.map(|line| format!(":{line}")).unwrap_or_default())]
     Syntax { path: PathBuf, line: Option<u64> },
     #[error(transparent)]
@@ -53,21 +57,41 @@ pub enum Error {
     Plugin(#[from] plugin::Error),
 }
 
-/// Uses the first that exists of `KUBECONFIG`, the Pod's service account and `~/.kube/config`.
-pub async fn from_environment() -> Result<Config, Error> {
+/// The user's choice of a cluster, as kubectl's `--kubeconfig` and `--context` give it.
+#[derive(Clone, Default)]
+pub struct Choice {
+    pub kubeconfig: Option<PathBuf>,
+    pub context: Option<String>,
+}
+
+pub struct Login {
+    pub config: Config,
+    /// `None` for a Pod's service account.
+    pub context: Option<String>,
+}
+
+/// Uses the first that exists of the chosen file, `KUBECONFIG`, the Pod's service account and `~/.kube/config`.
+pub async fn load(Choice { kubeconfig, context }: Choice) -> Result<Login, Error> {
     let listed = std::env::var_os("KUBECONFIG").unwrap_or_default();
-    let mut paths: Vec<PathBuf> = std::env::split_paths(&listed).filter(|path| !path.as_os_str().is_empty()).collect();
+    let mut paths: Vec<PathBuf> = match kubeconfig {
+        Some(path) if matches!(path.try_exists(), Ok(false)) => return Err(Error::NoFile(path)),
+        Some(path) => vec![path],
+        None => std::env::split_paths(&listed).filter(|path| !path.as_os_str().is_empty()).collect(),
+    };
     if paths.is_empty() {
-        if let Ok(config) = Config::incluster() {
-            return Ok(config);
+        // A service account has no contexts, and a command must not act on another cluster than the chosen one.
+        if context.is_none()
+            && let Ok(config) = Config::incluster()
+        {
+            return Ok(Login { config, context: None });
         }
         paths.push(std::env::home_dir().unwrap_or_default().join(".kube/config"));
     }
     // An exec plugin may wait for the user to log in.
     offload(move || {
-        let mut config = kubeconfig::load(&paths)?;
-        plugin::log_in(&mut config.auth_info)?;
-        Ok(config)
+        let mut login = kubeconfig::load(&paths, context)?;
+        plugin::log_in(&mut login.config.auth_info)?;
+        Ok(login)
     })
     .await
 }

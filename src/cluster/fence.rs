@@ -22,7 +22,7 @@ impl WriteFence {
         *lock(&self.closes_at) = Some(deadline);
     }
 
-    pub(super) fn close(&self) {
+    pub fn close(&self) {
         self.open_until(Instant::now());
     }
 }

@@ -1,4 +1,4 @@
-//! Connects `status` and `diff` to a release's cluster, with the user's own rights.
+//! Connects `status`, `ui` and `diff` to a release's cluster, with the user's own rights.
 
 use std::sync::Arc;
 
@@ -8,10 +8,9 @@ use crate::release::{Error, Locality, TargetCluster, sources};
 use crate::storage::Location;
 use crate::watches::SourceKind;
 
-/// Connects to the cluster that the environment names.
-pub async fn connect() -> Result<Arc<TargetCluster>, Box<dyn std::error::Error + Send + Sync>> {
-    let api = Api::new(credentials::from_environment().await?, ClientOptions::default())?;
-    Ok(open(api, Locality::Local).await?)
+/// Connects to the cluster that holds the custom resources. Remote clusters get the same `options`.
+pub async fn connect(config: kube::Config, options: ClientOptions) -> Result<Arc<TargetCluster>, ApiError> {
+    open(Api::new(config, options)?, Locality::Local).await
 }
 
 /// The cluster that a release is in. For a remote one, `namespace` holds the Secret with its credentials.
@@ -31,11 +30,11 @@ pub async fn target(
         Ok(Destination::InCluster) => return Ok(local.clone()),
         Err(why) => return Err(unusable(why.to_string())),
     };
-    let api = Api::new(config, ClientOptions::default()).context("connect with", &secret)?;
+    let api = Api::new(config, local.cluster.api.options().clone()).context("connect with", &secret)?;
     Ok(open(api, Locality::Remote).await.context("connect with", &secret)?)
 }
 
-/// The commands start no watch, so the scope and the selector have no effect.
+/// The commands do not use the caches, so the scope and the selector have no effect.
 async fn open(api: Api, locality: Locality) -> Result<Arc<TargetCluster>, ApiError> {
     TargetCluster::connect(api, WatchScope::EachNamespace, String::new(), locality).await
 }

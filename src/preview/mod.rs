@@ -1,11 +1,12 @@
 //! What the commands show without changing anything: `render`, `check` and `diff` for custom resources in files, and
-//! `status` for those in a cluster.
+//! `status` and `ui` for those in a cluster.
 
 mod charts;
 pub mod cluster;
 pub mod fleet;
 mod forecast;
 mod input;
+pub mod mirror;
 mod origins;
 mod proposal;
 pub mod status;

@@ -9,20 +9,15 @@ use crate::redact::Redactor;
 
 /// Empty if the change is only to fields that the server keeps.
 pub fn unified(change: &Change, redactor: &Redactor) -> String {
-    let [mut before, mut after] = [&change.before, &change.after].map(|side| side.clone().map(without_bookkeeping));
-    if before == after {
+    let mut sides = [&change.before, &change.after].map(|side| side.clone().map(without_bookkeeping));
+    if sides[0] == sides[1] {
         return String::new();
     }
     let Change { object, .. } = change;
     if object.resource.is("", "Secret") {
-        let unmasked_before = before.clone().unwrap_or_default();
-        if let Some(secret) = &mut before {
-            mask(secret, after.as_ref().unwrap_or(&Value::Null), "before");
-        }
-        if let Some(secret) = &mut after {
-            mask(secret, &unmasked_before, "after");
-        }
+        mask_secret(&mut sides);
     }
+    let [before, after] = sides;
     let parts = [object.resource.kind.as_str(), &object.namespace, &object.name];
     let name = parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("/");
     let label =
@@ -59,6 +54,16 @@ fn without_bookkeeping(mut tree: Value) -> Value {
 }
 
 /// Masks a Secret's values as `kubectl diff` does, so that the diff still shows which keys change.
+pub(super) fn mask_secret([before, after]: &mut [Option<Value>; 2]) {
+    let unmasked_before = before.clone().unwrap_or_default();
+    if let Some(secret) = before {
+        mask(secret, after.as_ref().unwrap_or(&Value::Null), "before");
+    }
+    if let Some(secret) = after {
+        mask(secret, &unmasked_before, "after");
+    }
+}
+
 fn mask(secret: &mut Value, other: &Value, side: &str) {
     for field in ["data", "stringData"] {
         match secret.get_mut(field) {

@@ -90,6 +90,13 @@ pub struct ValuesSource {
     pub key: String,
 }
 
+impl ValuesSource {
+    /// The entries of the annotation `values-from`, or `None` if it is malformed.
+    pub fn parse_list(text: &str) -> Option<Vec<Self>> {
+        list(text, source).filter(|sources| sources.len() <= MAX_SOURCES)
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum SourceKind {
     Secret,
@@ -143,9 +150,7 @@ impl Settings {
             cluster: reader.read("cluster", Some(Grant::Cluster), "the name of a Secret", valid(is_dns_subdomain)),
             chart_version: reader.read("chart-version", Some(Grant::ChartVersion), "one version, such as 1.3.7", pin),
             values_from: reader
-                .read("values-from", Some(Grant::ValuesFrom), sources, |text| {
-                    list(text, source).filter(|sources| sources.len() <= MAX_SOURCES)
-                })
+                .read("values-from", Some(Grant::ValuesFrom), sources, ValuesSource::parse_list)
                 .unwrap_or_default(),
             depends_on: reader
                 .read("depends-on", None, "a list such as Kind/name,Kind/name", |text| list(text, dependency))

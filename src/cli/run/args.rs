@@ -6,6 +6,7 @@ use std::time::Duration;
 use clap::ValueEnum;
 use tracing::Level;
 
+use crate::cli::cluster_flags::ClusterFlags;
 use crate::cluster::merge::quantity;
 use crate::controller::Options;
 use crate::digest::Digest;
@@ -49,6 +50,9 @@ pub struct Args {
     // The URL is its own password, so clap must neither show it nor quote it in an error.
     #[arg(long, value_name = "URL", env = "HELM_OPERATOR_NOTIFY_URL", hide_env_values = true)]
     notify_url: Option<String>,
+
+    #[command(flatten)]
+    pub cluster: ClusterFlags,
 
     /// Where to serve /metrics; 0 for nowhere [default: :8080]
     #[arg(long, value_name = "ADDRESS")]

@@ -23,7 +23,7 @@ pub use args::Args;
 use super::Outcome;
 use crate::cluster::lease::Elector;
 use crate::cluster::review::Reviewer;
-use crate::cluster::{Api, ClientOptions, WriteFence, credentials};
+use crate::cluster::{Api, ClientOptions, WriteFence};
 use crate::controller::Operator;
 use crate::telemetry::server::{self, Endpoint, Guard, Server};
 use crate::telemetry::{log, tls};
@@ -99,7 +99,7 @@ async fn serve(args: &Args, side: &Handle, stopping: watch::Receiver<bool>) -> R
     let watches = load_watches(args)?;
     let mut stopped = stopping.clone();
     let config = tokio::select! {
-        config = credentials::from_environment() => config?,
+        login = args.cluster.log_in() => login?.config,
         _ = stopped.wait_for(|stop| *stop) => return Ok(()),
     };
     let fence = WriteFence::default();

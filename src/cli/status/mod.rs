@@ -1,41 +1,47 @@
 //! `helm-operator status`: finds resources and their releases.
 
+mod follow;
 mod print;
 
-use std::io::Write;
-use std::path::PathBuf;
+use std::io::{self, Write};
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use kube::core::SelectorExt;
+use serde::Serialize;
 
-use super::{Outcome, runtime};
-use crate::cluster::{ApiResource, Cluster, Query};
-use crate::preview;
-use crate::preview::status::{self, Row};
+use super::cluster_flags::ClusterFlags;
+use super::project::{self, ProjectFlags};
+use super::{Failure, Outcome, runtime};
+use crate::cluster::{Api, ApiError, ApiResource, Query, WatchScope};
+use crate::preview::DryRuns;
+use crate::preview::status::{Detail, Reader, Row, kinds};
 use crate::resource::Snapshot;
-use crate::watches::{self, Watch};
-
-type Failure = Box<dyn std::error::Error + Send + Sync>;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A kind, as kubectl takes it [default: every kind in watches.yaml]
+    /// A kind as kubectl takes it, or KIND/NAME [default: every kind in watches.yaml]
     kind: Option<String>,
     /// The resource to show in full
     name: Option<String>,
-    /// Look only in this namespace [default: all that you may list]
+    /// Look only in this namespace
     #[arg(short, long)]
     namespace: Option<String>,
-    /// Accepted for the sake of habit: this is the default
-    #[arg(short = 'A', long, conflicts_with = "namespace", hide = true)]
+    /// Look in all namespaces, or in the context's if you may list only that. This is the default
+    #[arg(short = 'A', long, conflicts_with = "namespace")]
     all_namespaces: bool,
+    /// List only the resources with these labels, as in tier=frontend,env!=test
+    #[arg(short = 'l', long, value_name = "SELECTOR")]
+    selector: Option<String>,
+    /// Keep running, and print each resource again when it changes
+    #[arg(short, long)]
+    watch: bool,
     /// The form of the output
     #[arg(short, long, value_name = "FORMAT", default_value = "text")]
     output: Output,
-    /// It is needed only where no kind is given [default: ./watches.yaml]
-    #[arg(long, value_name = "FILE")]
-    watches_file: Option<PathBuf>,
+    #[command(flatten)]
+    project: ProjectFlags,
+    #[command(flatten)]
+    cluster: ClusterFlags,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -44,85 +50,99 @@ enum Output {
     Json,
 }
 
+type Found = (Arc<ApiResource>, Snapshot);
+
 pub fn run(args: Args) -> Outcome {
-    let text = runtime::block_on(|| describe(&args))??;
-    anstream::stdout().write_all(text.as_bytes())?;
+    match runtime::block_on(|| show(&args))? {
+        // The reader has seen enough, as `head` and `grep -m1` do.
+        Err(error) if error.downcast_ref::<io::Error>().is_some_and(|it| it.kind() == io::ErrorKind::BrokenPipe) => {}
+        other => other?,
+    }
     Ok(ExitCode::SUCCESS)
 }
 
-async fn describe(args: &Args) -> Result<String, Failure> {
-    let watches = match watches::load(args.watches_file.as_deref().unwrap_or("./watches.yaml".as_ref())) {
-        Ok(loaded) => loaded.watches,
-        Err(_) if args.kind.is_some() && args.watches_file.is_none() => Vec::new(),
-        Err(problems) => return Err(format!("{problems}\nName a kind, or run this in the operator's project.").into()),
-    };
-    let local = preview::cluster::connect().await?;
-    let cluster = &local.cluster;
-    let mut found = Vec::new();
-    for resource in kinds(args, &watches, cluster)? {
-        found.extend(list(args, cluster, &resource).await?.into_iter().map(|snapshot| (resource.clone(), snapshot)));
-    }
-    let Some(name) = &args.name else {
-        let rows: Vec<Row> = found.iter().map(|(resource, snapshot)| Row::of(resource, snapshot)).collect();
-        return Ok(match args.output {
-            Output::Text => print::table(&rows),
-            Output::Json => serde_json::to_string_pretty(&rows)? + "\n",
-        });
-    };
-    if found.len() > 1
-        && found.iter().any(|(_, snapshot)| snapshot.metadata.namespace == cluster.api.default_namespace())
-    {
-        found.retain(|(_, snapshot)| snapshot.metadata.namespace == cluster.api.default_namespace());
-    }
-    let kind = args.kind.as_deref().unwrap_or_default();
-    let (resource, snapshot) = match found.as_slice() {
-        [one] => one,
-        [] => return Err(format!("there is no {kind} named {name}; `helm-operator status {kind}` lists them").into()),
-        _ => return Err(format!("{} namespaces have a {kind} named {name}; pick one with -n", found.len()).into()),
-    };
-    let mut of_kind = watches.iter().filter(|watch| resource.is(&watch.group, &watch.kind));
-    let watch = of_kind.find(|watch| watch.selector.matches(&snapshot.metadata.labels));
-    let detail = status::detail(&local, resource, snapshot, watch).await;
-    Ok(match args.output {
-        Output::Text => print::detail(&detail),
-        Output::Json => serde_json::to_string_pretty(&detail)? + "\n",
-    })
-}
-
-fn kinds(args: &Args, watches: &[Watch], cluster: &Cluster) -> Result<Vec<Arc<ApiResource>>, Failure> {
-    let catalog = cluster.discovery.catalog();
-    let mut watched: Vec<Arc<ApiResource>> = Vec::new();
-    for watch in watches {
-        match catalog.find_any(&watch.api_version(), &watch.kind) {
-            Some(resource) if !watched.iter().any(|known| known.is(&watch.group, &watch.kind)) => {
-                watched.push(resource)
-            }
-            None if args.kind.is_none() => {
-                eprintln!("Warning: the cluster does not serve {}; run `make install`", watch.kind)
-            }
-            _ => {}
+async fn show(args: &Args) -> Result<(), Failure> {
+    let (kind, name) = args.kind_and_name()?;
+    let watches = args.project.watches(kind.is_some())?;
+    let local = args.cluster.connect().await?;
+    let api = &local.cluster.api;
+    let resources = project::kinds(kind.as_slice(), &watches, &local.cluster)?;
+    let queries: Vec<Query> = resources.into_iter().map(|resource| args.query(resource)).collect();
+    let Some(name) = name else {
+        if args.watch {
+            return follow::rows(api, queries, args.output).await;
         }
+        let rows: Vec<Row> = list(api, queries, None).await?.iter().map(|(kind, found)| Row::of(kind, found)).collect();
+        return args.output.write(&rows, || print::table(&rows));
+    };
+    let found = list(api, queries, Some(name)).await?;
+    let (resource, snapshot) = pick(found, kind.unwrap_or_default(), name, api.default_namespace())?;
+    let mut reader = Reader::new(&local, &resource, DryRuns::Send);
+    if args.watch {
+        return follow::detail(api, reader, (resource, snapshot), &watches, args.output).await;
     }
-    let Some(word) = &args.kind else { return Ok(watched) };
-    let own = watched
-        .into_iter()
-        .find(|resource| [&resource.kind, &resource.plural].iter().any(|name| name.eq_ignore_ascii_case(word)));
-    Ok(vec![own.or_else(|| catalog.named(word)).ok_or_else(|| format!("the cluster serves no kind {word}"))?])
+    args.output.write_detail(&reader.read(&snapshot, kinds::watch_for(&watches, &resource, &snapshot)).await.detail)
 }
 
-async fn list(args: &Args, cluster: &Cluster, resource: &Arc<ApiResource>) -> Result<Vec<Snapshot>, Failure> {
-    let within = async |namespace: &str| {
-        let query = Query::all(resource.clone(), crate::cluster::WatchScope::EachNamespace.covering(namespace));
-        let is_wanted = |snapshot: &Snapshot| args.name.as_ref().is_none_or(|name| *name == snapshot.metadata.name);
-        let mut found = Vec::new();
-        cluster
-            .api
-            .list(&query, &mut |body| found.extend(Snapshot::parse(body).ok().filter(is_wanted)))
-            .await
-            .map(|_| found)
-    };
-    Ok(match within(args.namespace.as_deref().unwrap_or_default()).await {
-        Err(error) if error.is(403) && args.namespace.is_none() => within(cluster.api.default_namespace()).await?,
-        other => other?,
-    })
+impl Args {
+    fn kind_and_name(&self) -> Result<(Option<&str>, Option<&str>), &'static str> {
+        let (kind, name) = match (self.kind.as_deref().and_then(|word| word.split_once('/')), self.name.as_deref()) {
+            (None, name) => (self.kind.as_deref(), name),
+            (Some(("", _) | (_, "")), None) => return Err("KIND/NAME needs both a kind and a name"),
+            (Some((kind, name)), None) => (Some(kind), Some(name)),
+            (Some(_), Some(_)) => return Err("name one resource, as KIND/NAME or as KIND NAME"),
+        };
+        if name.is_some() && self.selector.is_some() {
+            return Err("give a name or --selector, but not both");
+        }
+        Ok((kind, name))
+    }
+
+    fn query(&self, resource: Arc<ApiResource>) -> Query {
+        let namespaces = WatchScope::EachNamespace.covering(self.namespace.as_deref().unwrap_or_default());
+        Query { selector: self.selector.clone().unwrap_or_default(), ..Query::all(resource, namespaces) }
+    }
+}
+
+impl Output {
+    fn write(self, value: &impl Serialize, as_text: impl FnOnce() -> String) -> Result<(), Failure> {
+        let text = match self {
+            Self::Text => as_text(),
+            Self::Json => serde_json::to_string_pretty(value)? + "\n",
+        };
+        Ok(anstream::stdout().write_all(text.as_bytes())?)
+    }
+
+    fn write_detail(self, detail: &Detail) -> Result<(), Failure> {
+        self.write(detail, || print::detail(detail))
+    }
+}
+
+/// If the user may not list all namespaces, this lists the one of the kubeconfig's context instead.
+async fn list(api: &Api, queries: Vec<Query>, name: Option<&str>) -> Result<Vec<Found>, ApiError> {
+    let mut found = Vec::new();
+    for query in queries {
+        let mut add = |body: &[u8]| {
+            let snapshot = Snapshot::parse(body).ok().filter(|it| name.is_none_or(|name| name == it.metadata.name));
+            found.extend(snapshot.map(|snapshot| (query.resource.clone(), snapshot)));
+        };
+        match api.list(&query, &mut add).await {
+            Err(error) if error.is(403) && query.namespaces.name().is_none() => {
+                let namespaces = WatchScope::EachNamespace.covering(api.default_namespace());
+                api.list(&Query { namespaces, ..query.clone() }, &mut add).await?
+            }
+            other => other?,
+        };
+    }
+    Ok(found)
+}
+
+/// Among resources of the same name, the one in the context's namespace wins.
+fn pick(mut found: Vec<Found>, kind: &str, name: &str, context_namespace: &str) -> Result<Found, String> {
+    match (found.iter().position(|(_, snapshot)| snapshot.metadata.namespace == context_namespace), found.len()) {
+        (Some(index), _) => Ok(found.swap_remove(index)),
+        (None, 0) => Err(format!("there is no {kind} named {name}; `helm-operator status {kind}` lists them")),
+        (None, 1) => Ok(found.swap_remove(0)),
+        (None, count) => Err(format!("{count} namespaces have a {kind} named {name}; pick one with -n")),
+    }
 }

@@ -1,70 +1,56 @@
 //! Draws what `status` found. Colour is stripped on the way out unless that is a terminal.
 
 use anstyle::{AnsiColor, Style};
-use jiff::Timestamp;
 
 use crate::cluster::health::Health;
 use crate::json;
-use crate::preview::status::{Detail, Row};
+use crate::preview::status::{Detail, ObjectRow, Row, age};
+
+const HEADER: [&str; 10] =
+    ["NAMESPACE", "KIND", "NAME", "READY", "HEALTH", "SYNCED", "REVISION", "CHART", "AGE", "MESSAGE"];
+
+/// A table that is printed in parts. Its columns only ever widen, so that later rows line up with earlier ones.
+#[derive(Default)]
+pub struct Table {
+    /// `None` until the header is printed, with the first rows.
+    widths: Option<[usize; HEADER.len()]>,
+}
+
+impl Table {
+    pub fn lines(&mut self, rows: &[Row]) -> String {
+        if rows.is_empty() {
+            return String::new();
+        }
+        let header = self.widths.is_none().then(|| HEADER.map(String::from));
+        align(header.into_iter().chain(rows.iter().map(cells)).collect(), self.widths.get_or_insert_default())
+    }
+}
 
 pub fn table(rows: &[Row]) -> String {
-    if rows.is_empty() {
-        return "No resources found.\n".into();
-    }
-    let header = ["NAMESPACE", "KIND", "NAME", "READY", "HEALTH", "SYNCED", "REVISION", "CHART", "AGE", "MESSAGE"]
-        .map(String::from);
-    let line = |row: &Row| {
-        let revision = row.revision.map(|revision| revision.to_string()).unwrap_or_default();
-        let message = json::shorten(row.message.lines().next().unwrap_or_default().into(), 100);
-        let [namespace, kind, name, chart] =
-            [&row.namespace, &row.kind, &row.name, &row.chart_version].map(String::clone);
-        [
-            namespace,
-            kind,
-            name,
-            truth(row.ready),
-            health(row.health),
-            truth(row.synced),
-            revision,
-            chart,
-            age(row.created),
-            message,
-        ]
-    };
-    columns(std::iter::once(header).chain(rows.iter().map(line)).collect())
+    if rows.is_empty() { "No resources found.\n".into() } else { Table::default().lines(rows) }
+}
+
+fn cells(row: &Row) -> [String; HEADER.len()] {
+    [
+        row.namespace.clone(),
+        row.kind.clone(),
+        row.name.clone(),
+        truth(row.ready),
+        health(row.health),
+        truth(row.synced),
+        row.revision.map(|revision| revision.to_string()).unwrap_or_default(),
+        row.chart_version.clone(),
+        age(row.created),
+        json::shorten(row.message.lines().next().unwrap_or_default().into(), 100),
+    ]
+}
+
+pub fn deleted(row: &Row) -> String {
+    format!("\n{}/{} is deleted.\n", row.kind, row.name)
 }
 
 pub fn detail(detail: &Detail) -> String {
-    let row = &detail.row;
-    let summary = [
-        ("Release:", detail.release.clone()),
-        ("Ready:", Some(format!("{}: {}", truth(row.ready), row.message))),
-        ("Tests:", detail.tests.clone()),
-        ("Last error:", detail.last_error.clone()),
-        ("Cannot read:", detail.unreadable.clone()),
-    ];
-    let summary = summary.into_iter().filter_map(|(label, value)| Some([label.to_owned(), value?]));
-
-    let title = |kind: &str, namespace: &str, name: &str| match namespace {
-        _ if namespace.is_empty() || namespace == row.namespace => format!("{kind}/{name}"),
-        _ => format!("{kind}/{name} in {namespace}"),
-    };
-    let root = [
-        title(&row.kind, "", &row.name),
-        health(row.health),
-        if row.synced { "Synced" } else { "OutOfSync" }.into(),
-        String::new(),
-    ];
-    let branches = detail.objects.iter().enumerate().map(|(at, object)| {
-        let branch = if at + 1 == detail.objects.len() { "└─" } else { "├─" };
-        [
-            format!("{branch} {}", title(&object.kind, &object.namespace, &object.name)),
-            health(object.health),
-            format!("{:?}", object.sync),
-            object.message.clone(),
-        ]
-    });
-    let mut sections = vec![columns(summary.collect())];
+    let mut sections = vec![summary(detail)];
     if !detail.outputs.is_empty() {
         let output = |(name, value): (&String, &serde_json::Value)| {
             [name.clone(), value.as_str().map_or_else(|| value.to_string(), str::to_owned)]
@@ -72,8 +58,7 @@ pub fn detail(detail: &Detail) -> String {
         let header = ["OUTPUT", "VALUE"].map(String::from);
         sections.push(columns(std::iter::once(header).chain(detail.outputs.iter().map(output)).collect()));
     }
-    sections.push(columns(std::iter::once(root).chain(branches).collect()));
-
+    sections.push(tree(detail));
     if !detail.history.is_empty() {
         let header = ["REVISION", "AGE", "STATUS", "CHART", "DESCRIPTION"].map(String::from);
         let revisions = detail.history.iter().map(|entry| {
@@ -90,15 +75,74 @@ pub fn detail(detail: &Detail) -> String {
     sections.join("\n")
 }
 
+fn summary(detail: &Detail) -> String {
+    let row = &detail.row;
+    let advice = detail.advice();
+    let unreadable_children = detail.all_objects().into_iter().find_map(|object| object.unreadable.clone());
+    let lines = [
+        ("Release:", detail.release.clone()),
+        ("Ready:", Some(format!("{}: {}", truth(row.ready), row.message))),
+        ("Way out:", (!row.ready && !advice.is_empty()).then(|| advice.join(" "))),
+        ("Tests:", detail.tests.clone()),
+        ("Chart:", detail.chart_warning.clone()),
+        ("Last error:", detail.last_error.clone()),
+        ("Cannot read:", detail.unreadable.clone().or(unreadable_children)),
+    ];
+    columns(lines.into_iter().filter_map(|(label, value)| Some([label.to_owned(), value?])).collect())
+}
+
+fn tree(Detail { row, objects, hooks, .. }: &Detail) -> String {
+    let sync = if row.synced { "Synced" } else { "OutOfSync" };
+    let mut lines = vec![[format!("{}/{}", row.kind, row.name), health(row.health), sync.into(), String::new()]];
+    let count = objects.len() + hooks.len();
+    for (index, object) in objects.iter().chain(hooks).enumerate() {
+        add_branch(&mut lines, object, &row.namespace, "", index + 1 == count);
+    }
+    columns(lines)
+}
+
+/// `namespace` is that of the object's parent, and `indent` what stands before the parent's own line.
+fn add_branch(lines: &mut Vec<[String; 4]>, object: &ObjectRow, namespace: &str, indent: &str, is_last: bool) {
+    let (branch, below) = if is_last { ("└─", "   ") } else { ("├─", "│  ") };
+    let mut title = format!("{indent}{branch} {}/{}", object.kind, object.name);
+    if !object.namespace.is_empty() && object.namespace != namespace {
+        title += &format!(" in {}", object.namespace);
+    }
+    let sync = match object.sync {
+        Some(sync) => format!("{sync:?}"),
+        None if object.hook_events.is_empty() => String::new(),
+        None => "Hook".into(),
+    };
+    lines.push([title, health(object.health), sync, object.message.clone()]);
+
+    let indent = format!("{indent}{below}");
+    for (index, child) in object.children.iter().enumerate() {
+        let is_last = index + 1 == object.children.len() && object.more_children.is_none();
+        add_branch(lines, child, &object.namespace, &indent, is_last);
+    }
+    if let Some(more) = object.more_children {
+        lines.push([format!("{indent}└─ and {more} more"), String::new(), String::new(), String::new()]);
+    }
+}
+
 fn columns<const N: usize>(rows: Vec<[String; N]>) -> String {
+    align(rows, &mut [0; N])
+}
+
+/// Widens `widths` to fit the rows.
+fn align<const N: usize>(rows: Vec<[String; N]>, widths: &mut [usize; N]) -> String {
     // Messages come from charts and clusters, and must not drive the terminal.
     let rows: Vec<_> = rows.into_iter().map(|row| row.map(|cell| cell.replace(char::is_control, " "))).collect();
-    let widths: [usize; N] =
-        std::array::from_fn(|at| rows.iter().map(|row| row[at].chars().count()).max().unwrap_or(0));
+    for (at, width) in widths.iter_mut().enumerate() {
+        *width = rows.iter().map(|row| row[at].chars().count()).fold(*width, usize::max);
+    }
     let line = |row: &[String; N]| {
-        let cells = row.iter().zip(widths).enumerate().map(|(at, (cell, width))| {
+        let cells = row.iter().zip(*widths).enumerate().map(|(at, (cell, width))| {
             let style = style(cell);
-            let cell = if cell.is_empty() && at + 1 < N { "-" } else { cell };
+            if at + 1 == N {
+                return format!("{style}{cell}{style:#}");
+            }
+            let cell = if cell.is_empty() { "-" } else { cell };
             format!("{style}{cell}{style:#}{:1$}", "", (width + 3).saturating_sub(cell.chars().count()))
         });
         cells.collect::<String>().trim_end().to_owned() + "\n"
@@ -121,14 +165,4 @@ fn truth(holds: bool) -> String {
 
 fn health(health: Option<Health>) -> String {
     health.map(|health| format!("{health:?}")).unwrap_or_default()
-}
-
-fn age(since: Option<Timestamp>) -> String {
-    match since.map(|since| Timestamp::now().duration_since(since).as_secs().max(0)) {
-        None => String::new(),
-        Some(seconds @ ..120) => format!("{seconds}s"),
-        Some(seconds @ ..7200) => format!("{}m", seconds / 60),
-        Some(seconds @ ..172_800) => format!("{}h", seconds / 3600),
-        Some(seconds) => format!("{}d", seconds / 86_400),
-    }
 }

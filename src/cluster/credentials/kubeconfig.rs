@@ -14,13 +14,13 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::{Error, oidc, proxy, token};
+use super::{Error, Login, oidc, proxy, token};
 
 /// kube panics if the server's URL and a request's path together exceed 64 KiB.
 const MAX_SERVER_LENGTH: usize = 2048;
 
-/// The current context of the merged files. Those that do not exist are skipped.
-pub fn load(paths: &[PathBuf]) -> Result<Config, Error> {
+/// The chosen context of the merged files, or else their current one. Files that do not exist are skipped.
+pub fn load(paths: &[PathBuf], chosen: Option<String>) -> Result<Login, Error> {
     let mut files = paths.iter().filter_map(|path| read(path).transpose());
     let Some(first) = files.next() else {
         let names: Vec<_> = paths.iter().map(|path| path.to_string_lossy()).collect();
@@ -28,8 +28,14 @@ pub fn load(paths: &[PathBuf]) -> Result<Config, Error> {
     };
     let merged = files.try_fold(first?, |merged, next| Ok::<_, Error>(merged.merge(next?)?))?;
 
-    let name =
-        merged.current_context.ok_or_else(|| Error::NoCluster("the kubeconfig has no current-context".into()))?;
+    let known: Vec<String> = merged.contexts.iter().map(|entry| entry.name.clone()).collect();
+    let name = match chosen {
+        Some(name) if !known.contains(&name) => return Err(Error::NoContext { name, known }),
+        Some(name) => name,
+        None => {
+            merged.current_context.ok_or_else(|| Error::NoCluster("the kubeconfig has no current-context".into()))?
+        }
+    };
     let missing = |what: &str, name: &str| Error::NoCluster(format!("the kubeconfig has no {what} {name:?}"));
     let context = merged.contexts.into_iter().find(|entry| entry.name == name).and_then(|entry| entry.context);
     let context = context.ok_or_else(|| missing("context", &name))?;
@@ -42,7 +48,7 @@ pub fn load(paths: &[PathBuf]) -> Result<Config, Error> {
     if let Some(namespace) = context.namespace.filter(|namespace| !namespace.is_empty()) {
         config.default_namespace = namespace;
     }
-    Ok(config)
+    Ok(Login { config, context: Some(name) })
 }
 
 fn read(path: &Path) -> Result<Option<Kubeconfig>, Error> {
@@ -190,7 +196,7 @@ mod tests {
     fn a_syntax_error_names_its_line_and_quotes_nothing() {
         let file = tempfile::NamedTempFile::new().unwrap();
         std::fs::write(&file, "users:\n- name: u\n  user: hunter2\n").unwrap();
-        let error = load(&[file.path().into()]).unwrap_err();
+        let error = load(&[file.path().into()], None).err().unwrap();
         assert_eq!(error.to_string(), format!("{}:3: this is not a valid kubeconfig", file.path().display()));
     }
 }
