@@ -8,5 +8,6 @@ mod operator;
 mod repositories;
 mod scaffold;
 mod template;
+mod ui;
 
 pub mod support;

@@ -5,6 +5,7 @@ const RECONNECT_MS = 1000;
 
 const main = document.getElementById("main");
 const stopped = document.getElementById("stopped");
+const live = document.getElementById("live");
 let stream;
 let timer;
 
@@ -19,17 +20,22 @@ function connect() {
   if (document.hidden || !("stream" in document.body.dataset)) return;
   stream = new EventSource(location.href);
   stream.onmessage = (event) => {
-    stopped.hidden = true;
+    showConnected(true);
     show(new DOMParser().parseFromString(JSON.parse(event.data), "text/html"));
   };
   stream.onerror = () => {
     disconnect();
     // A browser also cuts the stream when it leaves the page, which is no reason for an alarm.
     timer = setTimeout(() => {
-      stopped.hidden = false;
+      showConnected(false);
       connect();
     }, RECONNECT_MS);
   };
+}
+
+function showConnected(isConnected) {
+  live.hidden = !isConnected;
+  stopped.hidden = isConnected;
 }
 
 function show(page) {

@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use super::{Filter, Member, Standing};
 use crate::json;
-use crate::preview::status::Row;
+use crate::preview::status::{RolloutStage, Row};
 use crate::ui::routes::release_path;
 
 /// The browser gets only one page, which is why it stays quick with any number of releases.
@@ -33,7 +33,11 @@ struct Entry {
 impl Table {
     pub(super) fn of(members: &[Member], filter: &Filter) -> Self {
         let mut selected = filter.select(members);
-        selected.sort_by_key(|Member { row, .. }| (Standing::of(row), row.synced, &row.namespace, &row.name));
+        selected.sort_by_key(|Member { row, .. }| {
+            // Most of a fleet may be waiting for a rollout, which must not bury the few releases that have drifted.
+            let is_in_order = row.synced || row.rollout == Some(RolloutStage::Waiting);
+            (Standing::of(row), is_in_order, &row.namespace, &row.name)
+        });
         let pages = selected.len().div_ceil(PAGE_SIZE).max(1);
         let page = filter.page.parse().unwrap_or(1).clamp(1, pages);
         let skipped = (page - 1) * PAGE_SIZE;
@@ -67,6 +71,7 @@ mod tests {
     fn the_broken_come_first_and_the_drifted_before_the_other_healthy_ones() {
         let members = [
             member("a", row(Some(Healthy), true)),
+            member("b-queued", Row { rollout: Some(RolloutStage::Waiting), ..row(Some(Healthy), false) }),
             member("drifted", row(Some(Healthy), false)),
             member("suspended", row(Some(Suspended), true)),
             member("new", row(None, false)),
@@ -74,7 +79,7 @@ mod tests {
             member("z", row(Some(Degraded), true)),
         ];
         let names: Vec<_> = Table::of(&members, &Filter::default()).entries.into_iter().map(|it| it.row.name).collect();
-        assert_eq!(names, ["z", "slow", "new", "suspended", "drifted", "a"]);
+        assert_eq!(names, ["z", "slow", "new", "suspended", "drifted", "a", "b-queued"]);
     }
 
     #[test]

@@ -20,9 +20,10 @@ use crate::sync::lock;
 use crate::ui::App;
 use crate::ui::routes::release_path;
 
-const POLL_INTERVAL: Duration = Duration::from_secs(2);
-/// The pause is at least this many times as long as the read, so that a large release does not keep the server busy.
+const MIN_PAUSE: Duration = Duration::from_secs(2);
+/// The pause grows to this many times the length of the read, so that a large release does not keep the server busy.
 const PAUSE_PER_READ: u32 = 4;
+const MAX_PAUSE: Duration = Duration::from_secs(30);
 
 /// All pages of one release share a feed.
 #[derive(Default)]
@@ -146,7 +147,7 @@ impl Feed {
                 Ok(found) => drop(self.state.send_replace(State { found, error: None })),
                 Err(error) => self.state.send_modify(|state| state.error = Some(error.to_string())),
             }
-            let pause = POLL_INTERVAL.max(started.elapsed() * PAUSE_PER_READ);
+            let pause = (started.elapsed() * PAUSE_PER_READ).clamp(MIN_PAUSE, MAX_PAUSE);
             // Either way it is time to read.
             let _ = timeout(pause, self.until_changed(row)).await;
             if self.app.feeds.remove_if_unused(self.resource.id) {

@@ -19,13 +19,17 @@ use super::live::Page;
 use super::way_out::WayOut;
 use crate::cluster::ObjectRef;
 use crate::preview::status::events::Events;
-use crate::preview::status::{Detail, ObjectRow, Release};
+use crate::preview::status::{Detail, ObjectRow, Release, Row};
 
-pub struct ReleasePage(Subscription);
+pub struct ReleasePage {
+    app: Arc<App>,
+    resource: ObjectRef,
+    subscription: Subscription,
+}
 
 impl ReleasePage {
     pub fn new(app: &Arc<App>, resource: ObjectRef) -> Self {
-        Self(app.feeds.subscribe(app, resource))
+        Self { app: app.clone(), subscription: app.feeds.subscribe(app, resource.clone()), resource }
     }
 }
 
@@ -33,26 +37,38 @@ impl Page for ReleasePage {
     const TEMPLATE: &str = "release.html";
 
     fn is_loading(&self) -> bool {
-        self.0.is_loading()
+        self.subscription.is_loading()
     }
 
     async fn context(&mut self) -> Context {
-        let (mut context, found) = self.0.latest();
-        if let Found::Present { release, events } = found {
-            add_release(&mut context, &release, &events);
+        let (mut context, found) = self.subscription.latest();
+        match found {
+            Found::Present { release, events } => add_release(&mut context, &release, &events),
+            // A remote cluster that does not answer holds up the first read, and must not hold up the cause too.
+            Found::NotRead => {
+                if let Some(row) = self.app.fleet.row(&self.resource) {
+                    context.insert("detail", &row);
+                    add_cause(&mut context, &row);
+                }
+            }
+            Found::Absent | Found::Deleted => {}
         }
         context
     }
 
     async fn changed(&mut self) {
-        self.0.changed().await;
+        self.subscription.changed().await;
     }
+}
+
+fn add_cause(context: &mut Context, row: &Row) {
+    context.insert("standing", &Standing::of(row));
+    context.insert("way_out", &WayOut::of(&row.reason));
 }
 
 fn add_release(context: &mut Context, Release { detail, masks, .. }: &Release, events: &Events) {
     context.insert("detail", detail);
-    context.insert("standing", &Standing::of(&detail.row));
-    context.insert("way_out", &WayOut::of(&detail.row.reason));
+    add_cause(context, &detail.row);
     context.insert("pod_advice", &detail.advice());
     context.insert("outputs", &outputs(detail));
     context.insert("tree", &tree(detail));

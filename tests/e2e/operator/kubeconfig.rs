@@ -248,3 +248,37 @@ fn argo_cds_in_cluster_secret_grants_nothing_beyond_the_watchs_service_account()
     env.delete_resource("x");
     assert_eq!(env.config_map_data("x"), json!(null));
 }
+
+#[test]
+fn every_command_that_reads_a_cluster_takes_kubeconfig_and_context() {
+    let env = TestEnv::new("flags", &[MESSAGE]);
+    env.apply_resource("x", json!({}), &[]);
+    // The current context leads nowhere, and so does `KUBECONFIG`.
+    let mut config = helm_chart::yaml::parse(&fs::read_to_string(&env.kubeconfig).unwrap()).unwrap();
+    let nowhere = json!({"name": "nowhere", "context": {"cluster": "absent"}});
+    config["contexts"].as_array_mut().unwrap().push(nowhere);
+    config["current-context"] = "nowhere".into();
+    env.write("config", &config.to_string());
+    let command = |words: &str, flags: &str| Cmd::new(BINARY).words(words).words(flags).dir(env.dir());
+    let run = "run --metrics-bind-address=0 --health-probe-bind-address=0";
+
+    let chosen = "--kubeconfig config --context local";
+    let _operator = command(run, chosen).spawn();
+    env.wait_for_ready("x");
+    assert_eq!(command("status -o json", chosen).json()[0]["ready"], true);
+    assert!(command("diff --all", chosen).run().contains("1 unchanged"));
+    command("ui --no-open", chosen).spawn().wait_for_log("Showing App");
+    command("status", "--kubeconfig= --context=local").env("KUBECONFIG", "config").run();
+
+    let mistakes = [
+        ("--kubeconfig absent", "the kubeconfig absent does not exist"),
+        ("--kubeconfig config --context typo", "; it has local, nowhere"),
+        ("--kubeconfig config", "has no cluster"),
+    ];
+    for words in [run, "status", "diff --all", "ui --no-open"] {
+        for (flags, expected) in mistakes {
+            let error = command(words, flags).env("KUBECONFIG", &env.kubeconfig).fails();
+            assert!(error.contains(expected), "{words} {flags}: {error}");
+        }
+    }
+}

@@ -2,6 +2,7 @@
 
 mod api_client;
 mod audit;
+pub mod browser;
 mod cluster;
 mod command;
 pub mod forward_proxy;
