@@ -57,8 +57,8 @@ pub fn watch_for<'a>(watches: &'a [Watch], resource: &ApiResource, snapshot: &Sn
     of_kind.find(|watch| watch.selector.matches(&snapshot.metadata.labels))
 }
 
-/// The custom kinds whose resources carry the operator's finalizer, among those that the user may list. This needs no
-/// right to read CRDs, which a tenant seldom has.
+/// The custom kinds whose resources carry the operator's finalizer or status, among those that the user may list. This
+/// needs no right to read CRDs, which a tenant seldom has.
 pub async fn with_releases(cluster: &Cluster, namespaces: &Namespaces) -> Vec<Arc<ApiResource>> {
     let catalog = cluster.discovery.catalog();
     let mut custom: Vec<Arc<ApiResource>> = Vec::new();
@@ -72,7 +72,7 @@ pub async fn with_releases(cluster: &Cluster, namespaces: &Namespaces) -> Vec<Ar
         }
     }
     let checks = futures::stream::iter(custom).map(|resource| async {
-        let query = |namespaces| Query { metadata_only: true, ..Query::all(resource.clone(), namespaces) };
+        let query = |namespaces| Query::all(resource.clone(), namespaces);
         let found = match has_release(&cluster.api, &query(namespaces.clone())).await {
             Err(error) if error.is(403) && *namespaces == Namespaces::All => {
                 has_release(&cluster.api, &query(Namespaces::One(cluster.api.default_namespace().into()))).await
@@ -89,7 +89,7 @@ async fn has_release(api: &Api, query: &Query) -> Result<bool, ApiError> {
     let mut found = false;
     let mut look = |body: &[u8]| {
         seen += 1;
-        found = Snapshot::parse(body).is_ok_and(|resource| resource.has_finalizer());
+        found = Snapshot::parse(body).is_ok_and(|it| it.has_finalizer() || it.status.deployed_release().is_some());
         // Only an error ends a list early.
         if found || seen == SAMPLE_SIZE { Err(ApiError::Decode("enough was read".into())) } else { Ok(()) }
     };
