@@ -5,7 +5,7 @@ use super::synced::SyncedState;
 use crate::cluster::health::Health;
 use crate::cluster::summary::Metadata;
 use crate::digest::Digest;
-use crate::resource::{ConditionType, Snapshot};
+use crate::resource::{ConditionType, ReadyReason, Snapshot};
 use crate::storage::Location;
 use crate::watches::{Settings, Watch};
 
@@ -21,6 +21,8 @@ pub struct ResourceSummary {
     pub created_at: i64,
     pub is_deleted: bool,
     pub state_label: StateLabel,
+    /// Why the resource is not Ready. `None` if it is.
+    pub not_ready: Option<ReadyReason>,
     pub synced: Option<SyncedState>,
     /// The Secret that names the release's cluster, if that is a remote one.
     pub cluster: Option<Box<str>>,
@@ -62,6 +64,7 @@ impl ResourceSummary {
             created_at: metadata.creation_timestamp.map_or(0, jiff::Timestamp::as_second),
             is_deleted: resource.is_deleted(),
             state_label: StateLabel::of(resource),
+            not_ready: why_not_ready(resource),
             synced: SyncedState::of(watch, resource, settings, wanted),
             cluster: installed.as_ref().unwrap_or(wanted).cluster.as_deref().map(Into::into),
             chart_version: watch
@@ -97,6 +100,21 @@ pub fn edit_digest(watch: &Watch, metadata: &Metadata) -> Digest {
     let annotations: Vec<_> = metadata.annotations.iter().filter(|(name, _)| Settings::reads(name)).collect();
     let mapped = watch.metadata_for_mappings(metadata);
     Digest::of_json(&(&metadata.uid, metadata.generation, metadata.deletion_timestamp, annotations, mapped))
+}
+
+/// Others can write to the status too, so only the operator's own reasons are taken. That bounds the metric's labels.
+fn why_not_ready(resource: &Snapshot) -> Option<ReadyReason> {
+    if resource.is_ready() {
+        return None;
+    }
+    let ready = resource.status.condition(ConditionType::Ready).filter(|ready| !ready.is_true());
+    let shown = ready.and_then(|ready| ReadyReason::ALL.iter().find(|reason| reason.as_str() == ready.reason));
+    Some(match shown {
+        Some(reason) => *reason,
+        // In both cases the operator has not yet written a status for what the user did.
+        None if resource.is_deleted() => ReadyReason::Uninstalling,
+        None => ReadyReason::Progressing,
+    })
 }
 
 impl StateLabel {
@@ -177,6 +195,29 @@ mod tests {
         assert_eq!(summary(&json!({})).priority(None, Origin::FirstList), Some(Priority::Backlog));
         assert_eq!(summary(&deleted()).priority(None, Origin::FirstList), Some(Priority::Progress));
         assert_eq!(summary(&json!({})).priority(None, Origin::Watch), Some(Priority::Progress));
+    }
+
+    #[test]
+    fn a_resource_that_is_not_ready_has_one_of_our_reasons() {
+        use ReadyReason::*;
+        let ready = |status: &str, reason: &str, metadata: Value| {
+            let conditions = json!([{"type": "Ready", "status": status, "reason": reason}]);
+            json!({"metadata": metadata, "status": {"conditions": conditions}})
+        };
+        let edited = || json!({"generation": 2});
+        let cases = [
+            ("ready", ready("True", "Healthy", json!({})), None),
+            ("just created", json!({}), Some(Progressing)),
+            ("just edited", ready("True", "Healthy", edited()), Some(Progressing)),
+            ("just deleted", ready("True", "Healthy", deleted()["metadata"].take()), Some(Uninstalling)),
+            ("failed", ready("False", "UpgradeError", json!({})), Some(UpgradeError)),
+            ("failed, and just edited", ready("False", "UpgradeError", edited()), Some(UpgradeError)),
+            ("suspended with an edit", ready("False", "Suspended", json!({})), Some(Suspended)),
+            ("somebody else's reason", ready("False", "Other", json!({})), Some(Progressing)),
+        ];
+        for (name, change, expected) in cases {
+            assert_eq!(summary(&change).not_ready, expected, "{name}");
+        }
     }
 
     #[test]

@@ -31,7 +31,7 @@ pub mod plan;
 mod render;
 mod repair_backoff;
 pub mod replay;
-mod rollout;
+pub mod rollout;
 pub mod sources;
 mod target;
 

@@ -34,6 +34,17 @@ struct State {
     queue: Queue,
     /// When the holders changed, if the queued releases have not been told of that.
     changed_at: Option<Instant>,
+    dequeued: u64,
+}
+
+/// What the metrics show of a rollout.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct RolloutCounts {
+    /// The releases that hold a slot.
+    pub upgrading: u64,
+    pub queued: u64,
+    /// How often a queued release has been given a slot. A rollout has stalled while this stays the same.
+    pub dequeued: u64,
 }
 
 struct Queued {
@@ -130,8 +141,20 @@ impl Rollout {
             && let Some(next) = state.queue.pop()
         {
             state.holders.insert(next.owner, next.name);
+            state.dequeued += 1;
             next.subscriber.on_change(Change::Progress);
         }
+    }
+
+    /// `None` if there is no limit.
+    pub fn counts(&self) -> Option<RolloutCounts> {
+        self.limit?;
+        let state = lock(&self.state);
+        Some(RolloutCounts {
+            upgrading: state.holders.len() as u64,
+            queued: state.queue.positions.len() as u64,
+            dequeued: state.dequeued,
+        })
     }
 
     /// Has the queued releases name the current holders, once the rollout has stopped moving. A holder calls this, and is
@@ -182,12 +205,14 @@ mod tests {
         };
         rollout.restore(&app("before-the-restart"));
         assert_eq!(["a", "b", "c", "b", "d", "a"].map(gets_slot), [true, false, false, false, false, true]);
+        assert_eq!(rollout.counts(), Some(RolloutCounts { upgrading: 2, queued: 3, dequeued: 0 }));
 
         for name in ["c", "a", "before-the-restart"] {
             rollout.leave(owner_id_of(&app(name)));
         }
         assert_eq!(*lock(&notified), ["b", "d"]);
         assert_eq!(["b", "d", "c"].map(gets_slot), [true, true, false]);
+        assert_eq!(rollout.counts(), Some(RolloutCounts { upgrading: 2, queued: 1, dequeued: 2 }));
     }
 
     #[tokio::test(start_paused = true)]

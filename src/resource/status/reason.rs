@@ -9,8 +9,7 @@ macro_rules! reasons {
         }
 
         impl ReadyReason {
-            #[cfg(test)]
-            const ALL: &[Self] = &[$(Self::$name,)*];
+            pub const ALL: &[Self] = &[$(Self::$name,)*];
 
             pub fn as_str(self) -> &'static str {
                 match self {
