@@ -14,8 +14,10 @@ resources:
 - ../rbac
 - ../manager
 - metrics_service.yaml
-# A ServiceMonitor, for clusters that run the Prometheus operator.
+# A ServiceMonitor and alerts, for clusters that run the Prometheus operator.
 #- ../prometheus
+# A dashboard, in a ConfigMap that Grafana's sidecar loads.
+#- ../grafana
 # A NetworkPolicy that admits scrapes only from namespaces labelled metrics=enabled.
 #- ../network-policy
 

@@ -4,6 +4,8 @@ metadata:
   name: controller-manager-metrics-monitor
   namespace: system
 spec:
+  # The alerts and the dashboard select by `job`. It would otherwise be the Service's name, which namePrefix changes.
+  jobLabel: app.kubernetes.io/name
   selector:
     matchLabels:
       control-plane: controller-manager

@@ -1,6 +1,7 @@
 //! The files of a project, compiled into the binary.
 //!
-//! A file that is the same in every project is this repository's own copy. One that varies is a Tera template.
+//! A file that is the same in every project is this repository's own copy. One that varies is a Tera template, unless it
+//! has `{{ }}` of its own: the chart, the alerts and the dashboard are our copies with a name replaced.
 
 use tera::{Context, Tera};
 
@@ -37,6 +38,7 @@ pub fn project(name: &str, domain: &str) -> Vec<(String, String)> {
         "hack/manifests.sh",
         "hack/remove.sh",
         "hack/rootfs.sh",
+        "hack/test-alerts.sh",
     ];
     let csv = format!("config/manifests/bases/{name}.clusterserviceversion.yaml");
     let varying = [
@@ -62,7 +64,19 @@ pub fn project(name: &str, domain: &str) -> Vec<(String, String)> {
     context.insert("namespace", &names::namespace(name));
     context.insert("prefix", &names::name_prefix(name));
     let fixed = fixed.map(|(path, content)| (path.to_owned(), content.to_owned()));
-    fixed.into_iter().chain(varying.map(|(path, template)| (path.to_owned(), render(template, &context)))).collect()
+    let varying = varying.map(|(path, template)| (path.to_owned(), render(template, &context)));
+    fixed.into_iter().chain(varying).chain(monitoring(name)).collect()
+}
+
+/// The alerts and the dashboard, which select the operator's metrics by the project's name.
+fn monitoring(name: &str) -> impl Iterator<Item = (String, String)> {
+    let files = own_files!["":
+        "config/grafana/dashboard.json",
+        "config/grafana/kustomization.yaml",
+        "config/prometheus/alerts.yaml",
+        "config/prometheus/alerts_test.yaml",
+    ];
+    files.into_iter().map(move |(path, content)| (path.to_owned(), content.replace("nginx-operator", name)))
 }
 
 /// The Nginx chart under another name, by path within the chart.

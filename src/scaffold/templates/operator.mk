@@ -38,6 +38,10 @@ need-img:
 check: ## Check that watches, charts, samples, CRDs and RBAC agree.
 	'$(HELM_OPERATOR)' check --strict
 
+.PHONY: test-alerts
+test-alerts: ## Run the unit tests of the alerts. Needs promtool.
+	hack/test-alerts.sh
+
 .PHONY: install
 install: ## Install the CRDs into the current cluster.
 	$(APPLY) -k config/crd
