@@ -15,6 +15,10 @@ rules:
 - apiGroups: [""]
   resources: [events]
   verbs: [create, patch]
+# To say why a Pod is not ready. The operator also works without this.
+- apiGroups: [""]
+  resources: [events, pods]
+  verbs: [list]
 
 # Nginx (demo.example.com/v1alpha1), and what helm-charts/nginx can create or look up.
 - apiGroups: [demo.example.com]

@@ -57,7 +57,8 @@ pub async fn add(changes: &mut Changes, new: &NewApi, report: &mut Report) -> Re
     if watched.is_none() {
         addition.watch(&keys, charts[0].helm_version())?;
     }
-    addition.manager_rules(&charts, keys.as_str().unwrap_or("its chart"), design.tests)?;
+    let of_keys = watched.map(|watch| role::needs_of_keys(&watch.keys)).unwrap_or_default();
+    addition.manager_rules(&charts, keys.as_str().unwrap_or("its chart"), design.tests, of_keys)?;
     addition.user_roles()?;
     addition.argocd_health()
 }
@@ -231,10 +232,11 @@ impl Addition<'_> {
     }
 
     /// `chart` is what the comment in the role calls the charts.
-    fn manager_rules(&mut self, charts: &[Chart], chart: &str, tests: TestPolicy) -> Result<(), Error> {
+    fn manager_rules(&mut self, charts: &[Chart], chart: &str, tests: TestPolicy, of_keys: Rules) -> Result<(), Error> {
         let api = self.api;
-        let needed =
+        let mut needed =
             role::needs(charts, &format!("{}-sample", api.singular()), Applied { crds: true, tests }, self.report);
+        needed.extend(of_keys);
         let mut own = Rules::default();
         for part in ["", "/status", "/finalizers"] {
             own.add(&api.group, &format!("{}{part}", api.plural), Verb::MANAGE);

@@ -31,6 +31,19 @@ pub fn needs(charts: &[Chart], release_name: &str, applied: Applied, report: &mu
     rules
 }
 
+/// What the keys of a watch ask of the operator. The right to impersonate is left to the author, who should limit it to
+/// the account's name.
+pub fn needs_of_keys(watch: &Value) -> Rules {
+    let mut rules = Rules::default();
+    if watch["createNamespace"] == true {
+        rules.add("", "namespaces", &[Verb::Create]);
+    }
+    if items(&watch["allow"]).iter().any(|grant| grant == "values-from") {
+        rules.add("", "configmaps", Verb::FOLLOW);
+    }
+    rules
+}
+
 fn note_doubts(rendered: &Result<Rendered, helm_chart::Error>, needs: &Needs, report: &mut Report) {
     if let Err(error) = rendered {
         report.notes.push(format!("The chart does not render with its defaults, so the sample needs more: {error}"));

@@ -9,7 +9,7 @@ use helm_chart::{Chart, yaml};
 use super::changes::Changes;
 use super::check::{CRDS, RBAC};
 use super::project::Project;
-use super::rbac::{Applied, Rules};
+use super::rbac::{Applied, Rules, Verb};
 use super::watches_file::{self, Written};
 use super::{Error, Report, crd, rewrite, role, text};
 use crate::json;
@@ -46,6 +46,7 @@ pub async fn update_api(root: &Path, update: &Update) -> Result<Report, Error> {
         if watch.keys["serviceAccountName"].is_null() {
             needed.extend(role::needs(&edited.charts, "sample", applied, &mut report));
         }
+        needed.extend(role::needs_of_keys(&watch.keys));
         charts.extend(edited.charts);
         earlier.extend(edited.earlier);
     }
@@ -54,6 +55,7 @@ pub async fn update_api(root: &Path, update: &Update) -> Result<Report, Error> {
         return Err(Error::NeedsForce(risks));
     }
     update_role(&mut changes, &watches[0], &charts[0], &needed, &mut report)?;
+    allow_listing_pods(&mut changes, &mut report)?;
     Ok(Report { written: changes.write()?, ..report })
 }
 
@@ -156,5 +158,26 @@ fn update_role(
     let rules = format!("# What {} needs as well.\n{}\n", purpose.replace(char::is_control, " "), lacking.to_yaml());
     text::append_to_file(changes, role::FILE, &["rules"], &rules)?;
     role::note_delegation(&lacking, report);
+    Ok(())
+}
+
+/// Gives an older project the rule that `init` writes. The operator works without it, so a role that cannot be added to
+/// is no error.
+fn allow_listing_pods(changes: &mut Changes, report: &mut Report) -> Result<(), Error> {
+    let rbac = preview::read(&changes.root().join(RBAC)).map_err(|error| Error::malformed(RBAC, error))?;
+    let first = yaml::parse(&changes.read(role::FILE)?.unwrap_or_default()).unwrap_or_default();
+    let mut wanted = Rules::default();
+    wanted.add("", "pods", &[Verb::List]);
+    wanted.add("", "events", &[Verb::List]);
+    // The role on disk lacks the rules that this command has just added.
+    let lacking = wanted.beyond(&role::Granted::of(&rbac).rules).beyond(json::items(&first["rules"]));
+    if lacking.is_empty() {
+        return Ok(());
+    }
+    let rules = lacking.to_yaml();
+    let commented = format!("# To say why a Pod is not ready. The operator also works without this.\n{rules}\n");
+    if !role::is_bound(&first, &rbac) || text::append_to_file(changes, role::FILE, &["rules"], &commented).is_err() {
+        report.notes.push(format!("To say why a Pod is not ready, the operator needs:\n{}", rules.trim_end()));
+    }
     Ok(())
 }

@@ -70,6 +70,9 @@ fn the_role_covers_what_the_defaults_leave_off_and_no_more() {
     namespace.kubectl("delete --timeout=120s").arg(app).run();
     namespace.wait_until_gone("role/reader");
 
+    for request in ["list pods", "list events"] {
+        namespace.kubectl("auth can-i").words(request).env("KUBECONFIG", &manager).run();
+    }
     for request in ["create pods", "create storageclasses", "delete customresourcedefinitions", "bind clusterroles"] {
         let answer = namespace.kubectl("auth can-i").words(request).env("KUBECONFIG", &manager).output();
         assert_eq!(answer.stdout.trim(), "no", "{request}");

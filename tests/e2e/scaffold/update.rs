@@ -59,6 +59,35 @@ fn a_new_chart_updates_the_crd_and_the_role_and_keeps_what_the_author_added() {
 }
 
 #[test]
+fn an_older_project_passes_check_and_is_given_the_right_to_list_pods() {
+    let project = first_version();
+    project.command("init --domain shop.test --helm-chart ../app").run();
+    project.command("check --strict").run();
+    let rule = "- apiGroups: [\"\"]\n  resources: [events, pods]\n  verbs: [list]\n";
+    project.replace(ROLE, rule, "");
+    project.command("check --strict").run();
+
+    let older = project.read(ROLE);
+    project.write(ROLE, &format!("kind: ClusterRole\nmetadata: {{name: other}}\nrules:\n---\n{older}"));
+    assert!(project.command("update api --kind App").run().contains("[events, pods]"));
+    assert!(!project.read(ROLE).contains(rule), "the rule went to a role that is not the operator's");
+
+    project.write(ROLE, &older);
+    project.command("update api --kind App").run();
+    assert!(project.read(ROLE).contains(rule));
+}
+
+#[test]
+fn the_role_follows_the_keys_of_the_watch() {
+    let project = Project::init("keys", "--group demo --version v1 --kind Web");
+    project.replace("watches.yaml", "  chart:", "  createNamespace: true\n  allow: [values-from]\n  chart:");
+    let findings = project.command("check").fails();
+    assert!(findings.contains("[namespaces]") && findings.contains("[configmaps]"), "{findings}");
+    project.command("update api --kind Web").run();
+    project.command("check --strict").run();
+}
+
+#[test]
 fn a_change_that_could_refuse_resources_needs_force() {
     let project = first_version();
     project.command("init --domain shop.test --helm-chart ../app").run();
