@@ -3,7 +3,7 @@
 use std::{fs, thread};
 
 use super::Project;
-use crate::support::{Cluster, eventually, repository};
+use crate::support::{Cluster, Cmd, eventually, repository};
 
 /// The contents of the fenced blocks that are marked with `language`.
 pub fn blocks<'a>(markdown: &'a str, language: &str) -> Vec<&'a str> {
@@ -39,10 +39,14 @@ fn the_guide_to_designing_an_api_works() {
 }
 
 fn assert_prints_what_it_shows(path: &str) {
+    assert_shell_prints_what_it_shows(Cluster::shared().command("bash"), path);
+}
+
+pub fn assert_shell_prints_what_it_shows(bash: Cmd, path: &str) {
     let page = fs::read_to_string(repository(path)).unwrap();
     let script = format!("trap 'jobs -p | xargs kill 2>/dev/null || true' EXIT\n{}", blocks(&page, "sh").concat());
     let home = Project::empty("home");
-    let bash = Cluster::shared().command("bash").env("CHECKOUT", repository(""));
+    let bash = bash.env("CHECKOUT", repository(""));
     let printed = bash.args(["-euo", "pipefail", "-c", &script]).dir(&home.dir).run();
 
     let shown = blocks(&page, "text");

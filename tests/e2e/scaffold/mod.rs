@@ -7,8 +7,11 @@ mod check;
 mod commands;
 mod crd;
 mod deploy;
+mod fleet;
 mod guides;
 mod layout;
+mod monitoring;
+mod operations;
 mod rbac;
 mod sources;
 mod terraform;
@@ -17,11 +20,15 @@ mod update;
 use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
 use serde_json::Value;
 use tempfile::TempDir;
 
-use crate::support::{Cmd, helm_operator};
+use crate::support::{Cluster, Cmd, helm_operator, repository};
+
+/// A control plane is expensive, so the tests here that need a second one share it.
+static SECOND_CLUSTER: LazyLock<Cluster> = LazyLock::new(Cluster::start);
 
 /// A folder in which to scaffold.
 pub struct Project {
@@ -60,6 +67,16 @@ impl Project {
 
     pub fn make(&self, words: &str) -> Cmd {
         self.inside(Cmd::new("make")).arg("--silent").words(words)
+    }
+
+    /// A shell in this project, with the `sh` blocks under one heading of a page as its script.
+    #[track_caller]
+    pub fn follow(&self, page: &str, heading: &str) -> Cmd {
+        let page = fs::read_to_string(repository(page)).unwrap();
+        let (_, rest) = page.split_once(&format!("# {heading}\n")).expect("the page has this heading");
+        let script = guides::blocks(rest.split("\n#").next().unwrap(), "sh").concat();
+        assert!(!script.is_empty(), "{heading} has no commands");
+        self.inside(Cmd::new("bash")).args(["-euo", "pipefail", "-c", &script])
     }
 
     fn inside(&self, command: Cmd) -> Cmd {
