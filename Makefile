@@ -19,9 +19,15 @@ demo: tools ## Install, change and remove a release on a throwaway control plane
 	scripts/demo '$(TARGET_DIR)/debug/helm-operator'
 
 .PHONY: test
-test: tools ## Run every test. ARGS goes to `cargo test`.
+test: tools ## Run every test that needs no node. ARGS goes to `cargo test`.
 	scripts/tools helm4 lua kustomize tofu terraform-provider-kubernetes
 	PATH='$(CURDIR)/.tools/bin':"$$PATH" cargo test --locked --workspace --no-fail-fast $(ARGS)
+
+.PHONY: test-node
+test-node: tools ## Build the image, and test it on a real kubelet. It needs root and Docker.
+	@scripts/node check
+	scripts/tools kube-scheduler kubelet
+	cargo test --locked --workspace --test e2e -- --ignored --show-output node:: $(ARGS)
 
 # The simulation has a profile of its own: it needs speed, and the release profile's LTO takes long to build.
 SIMULATE := cargo test --locked --lib --quiet --profile simulation \

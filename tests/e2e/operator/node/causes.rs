@@ -91,7 +91,7 @@ fn faults() -> Vec<Fault> {
     vec![
         fault(
             "image",
-            json!({"image": "test-node/busybox:typo"}),
+            json!({"image": "test-node.invalid/busybox:typo"}),
             "ErrImagePull",
             &["container app", "ImagePull", "typo"],
         ),
@@ -200,7 +200,7 @@ fn a_failed_hook_names_its_exit_code_though_its_pod_is_deleted() {
 #[ignore = "needs a node: make test-node"]
 fn a_stateful_set_that_keeps_its_broken_pod_after_the_mend_says_to_delete_it() {
     let namespace = namespace("stateful");
-    namespace.apply(&app("db", &json!({"workload": "StatefulSet", "image": "test-node/busybox:typo"})));
+    namespace.apply(&app("db", &json!({"workload": "StatefulSet", "image": "test-node.invalid/busybox:typo"})));
     namespace.wait_for_ready_to_say("app/db", "Progressing", &["Pod db-0", "ImagePull"]);
     namespace.apply(&app("db", &json!({"workload": "StatefulSet"})));
     namespace.wait_for_ready_to_say("app/db", "Progressing", &["Pod db-0", "only if you delete it"]);

@@ -14,7 +14,7 @@ use crate::scaffold::Project;
 use crate::support::{BINARY, Cmd, repository, wait_for};
 
 /// The image that the node starts with.
-const BUSYBOX: &str = "test-node/busybox:1";
+const BUSYBOX: &str = "test-node.invalid/busybox:1";
 
 /// The cluster of `scripts/node`.
 struct Node {
@@ -68,7 +68,7 @@ impl Node {
     /// Does `make docker-build deploy`, and waits until the operator's new Pod has replaced any old one.
     fn ship(&self, project: &Project, tag: &str) {
         let name = project.dir.file_name().unwrap().to_str().unwrap();
-        let image = format!("test-node/{name}-{}:{tag}", std::process::id());
+        let image = format!("test-node.invalid/{name}-{}:{tag}", std::process::id());
         // The symbols of a debug build would triple the image's size.
         Cmd::new("strip").args(["-o", "../helm-operator", BINARY]).dir(&project.dir).run();
         project.make(&format!("docker-build IMG={image} HELM_OPERATOR=../helm-operator")).run();

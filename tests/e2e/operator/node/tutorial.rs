@@ -58,7 +58,7 @@ fn containers(namespace: Namespace) -> BTreeSet<String> {
 #[ignore = "needs a node: make test-node"]
 fn the_tutorials_operator_runs_pods_upgrades_them_and_leaves_them_alone_when_it_is_replaced() {
     let node = Node::shared();
-    let image = format!("test-node/web-{}", std::process::id());
+    let image = format!("test-node.invalid/web-{}", std::process::id());
     for tag in ["one", "two"] {
         let serve = format!("mkdir /www; echo {tag} >/www/index.html; trap exit TERM; httpd -f -h /www & wait");
         node.add_image(&format!("{image}:{tag}"), &serve);
@@ -67,7 +67,7 @@ fn the_tutorials_operator_runs_pods_upgrades_them_and_leaves_them_alone_when_it_
     project.command("init --domain example.com").run();
     project.command("create api --group web --version v1alpha1 --kind Nginx").run();
     project.write("helm-charts/nginx/templates/migrate.yaml", &migration());
-    project.command("update api").run();
+    project.command("update api --kind Nginx").run();
     node.ship(&project, "v1");
 
     let namespace = node.namespace("tutorial");
