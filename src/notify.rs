@@ -6,12 +6,14 @@ mod text;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use prometheus_client::metrics::counter::Counter;
 use reqwest::Url;
 use serde::Serialize;
 use tokio::sync::mpsc;
 
 use crate::cluster::ObjectRef;
 use crate::json;
+use crate::telemetry::metrics::METRICS;
 use delivery::Webhook;
 
 /// At most this many notifications wait for the webhook. Later ones are dropped.
@@ -71,16 +73,27 @@ impl Notifier {
     pub fn start(url: &str) -> Result<Self, Error> {
         let url = Url::parse(url).ok().filter(|url| matches!(url.scheme(), "http" | "https")).ok_or(Error::NotAUrl)?;
         let (queue, queued) = mpsc::channel(QUEUE);
+        // A series that is missing until its first event breaks `rate` in alerts.
+        for result in ["sent", "failed", "dropped"] {
+            counter(result);
+        }
         tokio::spawn(Webhook::new(url)?.post_all(queued));
         Ok(Self { queue, is_full: Arc::default() })
     }
 
     pub fn send(&self, resource: &ObjectRef, notice: &Notice) {
         let is_full = self.queue.try_send(json::bytes(&Body::new(resource, notice))).is_err();
+        if is_full {
+            counter("dropped").inc();
+        }
         if !self.is_full.swap(is_full, Ordering::Relaxed) && is_full {
             tracing::warn!("Dropping notifications, because {QUEUE} are waiting for the webhook");
         }
     }
+}
+
+fn counter(result: &str) -> Counter {
+    METRICS.notifications.get_or_create_owned(&[("result", result.into())])
 }
 
 impl<'a> Body<'a> {

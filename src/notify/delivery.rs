@@ -6,7 +6,7 @@ use reqwest::header::{CONTENT_TYPE, RETRY_AFTER};
 use reqwest::{StatusCode, Url};
 use tokio::sync::mpsc;
 
-use super::Error;
+use super::{Error, counter};
 use crate::http_client;
 use crate::sync::backoff;
 
@@ -40,7 +40,9 @@ impl Webhook {
 
     pub async fn post_all(self, mut queued: mpsc::Receiver<Vec<u8>>) {
         while let Some(body) = queued.recv().await {
-            if let Err(error) = self.post_with_retries(&body).await {
+            let result = self.post_with_retries(&body).await;
+            counter(if result.is_ok() { "sent" } else { "failed" }).inc();
+            if let Err(error) = result {
                 tracing::warn!(%error, "Cannot send a notification");
             }
         }

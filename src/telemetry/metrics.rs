@@ -48,6 +48,7 @@ pub struct Metrics {
     pub action_time: Timings<2>,
     pub render_time: Timings<1>,
     pub repairs: By<1, Counter>,
+    pub notifications: By<1, Counter>,
     pub repository_up: By<1, Gauge>,
     pub failing_watches: Arc<TransientFamily<1, Gauge>>,
 }
@@ -97,6 +98,7 @@ impl Metrics {
             action_time: timed(r, "helm_operator_action_duration_seconds", "Length of an action, waits included", wide),
             render_time: timed(r, "helm_operator_render_duration_seconds", "Length of a render", wide),
             repairs: plain(r, "helm_operator_drift_repairs", "Objects that were repaired"),
+            notifications: plain(r, "helm_operator_notifications", "Notifications for --notify-url, by result"),
             repository_up: plain(
                 r,
                 "helm_operator_chart_repository_up",
