@@ -11,7 +11,7 @@ use helm_chart::HelmVersion;
 
 use super::cluster_flags::ClusterFlags;
 use super::render::Resources;
-use super::{Outcome, runtime};
+use super::{Failure, Outcome, runtime};
 use crate::preview::{self, Charts, DryRuns, Forecaster};
 use crate::repository::Wanted;
 use crate::storage::Histories;
@@ -91,7 +91,7 @@ async fn diff(args: &Args) -> Outcome {
 }
 
 impl Args {
-    fn watches(&self) -> Result<Vec<Arc<Watch>>, Box<dyn std::error::Error + Send + Sync>> {
+    fn watches(&self) -> Result<Vec<Arc<Watch>>, Failure> {
         let what_if = WhatIf { chart_version: self.chart_version.clone(), helm_version: self.helm_version };
         let mut watches = self.resources.watches(&what_if)?;
         if let Some(kind) = &self.kind {

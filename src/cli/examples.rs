@@ -15,7 +15,8 @@ pub const ROOT: &str = examples! {
 
 pub const RUN: &str = examples! {
     "Run the project in this folder against the cluster of your kubeconfig": "helm-operator run --zap-devel",
-    "Run as one of several replicas in a cluster": "helm-operator run --leader-elect --leader-election-id shop-operator",
+    "Run as one of several replicas in a cluster":
+        "helm-operator run --leader-elect --leader-election-id shop-operator",
 };
 
 pub const TEMPLATE: &str = examples! {
@@ -49,7 +50,7 @@ pub const INIT: &str = examples! {
 pub const CREATE_API: &str = examples! {
     "Add a kind, and copy its chart into the project": "helm-operator create api --kind Cache --helm-chart ../redis",
     "Add a kind whose chart the operator fetches":
-        "helm-operator create api --helm-chart oci://registry.example.com/charts/shop --helm-chart-version '^1.2' --remote",
+        "helm-operator create api --helm-chart oci://registry.example.com/charts/shop --remote",
 };
 
 pub const UPDATE_API: &str = examples! {

@@ -1,6 +1,5 @@
 //! `render`, and the flags that it shares with `diff`.
 
-use std::error::Error;
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
@@ -10,7 +9,7 @@ use anstyle::Style;
 use helm_chart::{Capabilities, Rendered, Values};
 
 use super::template::kube_version;
-use super::{Outcome, runtime};
+use super::{Failure, Outcome, runtime};
 use crate::charts::WantedChart;
 use crate::preview::{self, Charts, Input, Proposal};
 use crate::watches::{self, Watch, WhatIf};
@@ -42,8 +41,6 @@ pub struct Resources {
     #[arg(long, value_name = "FILE", default_value = "watches.yaml")]
     watches_file: PathBuf,
 }
-
-type Failure = Box<dyn Error + Send + Sync>;
 
 impl Resources {
     /// Needs a render's stack.

@@ -3,7 +3,6 @@
 mod values;
 
 use std::collections::HashSet;
-use std::error::Error;
 use std::fs;
 use std::io::{self, Write};
 use std::path::{Component, Path, PathBuf};
@@ -11,14 +10,12 @@ use std::process::ExitCode;
 
 use helm_chart::{Capabilities, Chart, HelmVersion, KubeVersion, Offline, Release, Request, Source, TemplateOptions};
 
-use super::{Outcome, runtime};
+use super::{Failure, Outcome, runtime};
 use crate::repository::{Flags, Locator, Reference};
 
 /// Helm's bound, which leaves room in a label for the suffixes that charts add.
 const MAX_NAME_LEN: usize = 53;
 const DEFAULT_NAME: &str = "release-name";
-
-type Failure = Box<dyn Error + Send + Sync>;
 
 #[derive(clap::Args)]
 #[command(override_usage = "helm-operator template [OPTIONS] [NAME] <CHART>", args_override_self = true)]

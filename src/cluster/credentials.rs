@@ -25,7 +25,7 @@ pub enum Error {
     NoCluster(String),
     #[error("the kubeconfig {} does not exist", .0.display())]
     NoFile(PathBuf),
-    #[error("the kubeconfig has no context {name:?}; it has {}", if known.is_empty() { "none".into() } else { known.join(", ") })]
+    #[error("the kubeconfig has no context {name:?}; its contexts are [{}]", known.join(", "))]
     NoContext { name: String, known: Vec<String> },
     #[error("{}{}: this is not a valid kubeconfig", path.display(), line.map(|line| format!(":{line}")).unwrap_or_default())]
     Syntax { path: PathBuf, line: Option<u64> },

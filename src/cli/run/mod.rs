@@ -5,7 +5,6 @@
 
 mod args;
 
-use std::error::Error;
 use std::process::ExitCode;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -20,7 +19,7 @@ use tokio::time::timeout;
 
 pub use args::Args;
 
-use super::Outcome;
+use super::{Failure, Outcome};
 use crate::cluster::lease::Elector;
 use crate::cluster::review::Reviewer;
 use crate::cluster::{Api, ClientOptions, WriteFence};
@@ -28,8 +27,6 @@ use crate::controller::Operator;
 use crate::telemetry::server::{self, Endpoint, Guard, Server};
 use crate::telemetry::{log, tls};
 use crate::watches::{self, Watch};
-
-type Failure = Box<dyn Error + Send + Sync>;
 
 /// How long running reconciles get to finish after a signal. The next leader resumes those that do not.
 const GRACE: Duration = Duration::from_secs(5);

@@ -6,7 +6,7 @@ use serde::Serialize;
 use tokio::sync::mpsc::{self, UnboundedReceiver};
 
 use super::print::{self, Table};
-use super::{Found, Output};
+use super::{Found, Output, write_text};
 use crate::cli::Failure;
 use crate::cluster::watcher::WatchState;
 use crate::cluster::{Api, ApiContext, ObjectRef, Query, WatchScope};
@@ -20,7 +20,7 @@ pub async fn rows(api: &Api, queries: Vec<Query>, output: Output) -> Result<(), 
     let (mut changes, first) = Changes::start(api, queries).await?;
     let mut table = Table::default();
     match output {
-        Output::Text => output.write(&(), || table.lines(&first))?,
+        Output::Text => write_text(&table.lines(&first))?,
         Output::Json => first.iter().try_for_each(|row| output.write(row, String::new))?,
     }
     while let Some(changed) = changes.next().await {
@@ -62,7 +62,7 @@ pub async fn detail(
             }
         }
         if matches!(output, Output::Text) {
-            output.write(&(), || "\n".into())?;
+            write_text("\n")?;
         }
     }
 }

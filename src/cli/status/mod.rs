@@ -106,16 +106,19 @@ impl Args {
 
 impl Output {
     fn write(self, value: &impl Serialize, as_text: impl FnOnce() -> String) -> Result<(), Failure> {
-        let text = match self {
-            Self::Text => as_text(),
-            Self::Json => serde_json::to_string_pretty(value)? + "\n",
-        };
-        Ok(anstream::stdout().write_all(text.as_bytes())?)
+        match self {
+            Self::Text => write_text(&as_text()),
+            Self::Json => write_text(&(serde_json::to_string_pretty(value)? + "\n")),
+        }
     }
 
     fn write_detail(self, detail: &Detail) -> Result<(), Failure> {
         self.write(detail, || print::detail(detail))
     }
+}
+
+fn write_text(text: &str) -> Result<(), Failure> {
+    Ok(anstream::stdout().write_all(text.as_bytes())?)
 }
 
 /// If the user may not list all namespaces, this lists the one of the kubeconfig's context instead.

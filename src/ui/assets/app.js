@@ -14,7 +14,8 @@ function disconnect() {
   stream?.close();
 }
 
-// Follows the page at the current address. A hidden tab does not, because a browser has only six connections to a server.
+// Follows the page at the current address. A hidden tab does not, because a browser opens only six connections
+// to one server.
 function connect() {
   disconnect();
   if (document.hidden || !("stream" in document.body.dataset)) return;

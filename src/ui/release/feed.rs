@@ -1,7 +1,7 @@
 //! Reads a release again and again, for as long as a page shows it.
 //!
-//! A change to the custom resource comes through the fleet's watch, and is read at once. The objects are polled, because
-//! to watch them the user would need more rights, and the process a watch for each kind and each namespace.
+//! A change to the custom resource comes through the fleet's watch, and is read at once. The objects are polled,
+//! because to watch them the user would need more rights, and the process a watch for each kind and each namespace.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};

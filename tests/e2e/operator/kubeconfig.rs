@@ -272,7 +272,7 @@ fn every_command_that_reads_a_cluster_takes_kubeconfig_and_context() {
 
     let mistakes = [
         ("--kubeconfig absent", "the kubeconfig absent does not exist"),
-        ("--kubeconfig config --context typo", "; it has local, nowhere"),
+        ("--kubeconfig config --context typo", "; its contexts are [local, nowhere]"),
         ("--kubeconfig config", "has no cluster"),
     ];
     for words in [run, "status", "diff --all", "ui --no-open"] {

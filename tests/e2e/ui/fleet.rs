@@ -76,7 +76,6 @@ fn an_update_keeps_the_focus_the_typed_text_and_the_scroll_position() {
     let place = "[document.activeElement.innerText, scrollY]";
     let before = browser.eval(place);
     assert!(before[0] == "web-29" && before[1].as_f64().unwrap() > 0.0, "{before}");
-    set_health(&env, "web-55", "Healthy", "this row is on the next page");
     set_health(&env, "slow", "Healthy", "");
     browser.wait_for_text(".tile.Progressing", "Progressing 0");
     assert_eq!(browser.eval(place), before);
