@@ -8,7 +8,7 @@ TARGET_DIR := $(abspath $(or $(CARGO_TARGET_DIR),target))
 # Setting HELM_OPERATOR uses that binary and builds none.
 ifndef HELM_OPERATOR
 HELM_OPERATOR := $(TARGET_DIR)/release/helm-operator
-check run rootfs bundle dist bench bench-inputs bench-preview: build
+check run rootfs bundle dist bench bench-inputs bench-preview bench-ui: build
 endif
 
 ##@ Develop helm-operator
@@ -58,6 +58,10 @@ bench-inputs: tools ## Measure each kind of input at its usual size and at ten t
 .PHONY: bench-preview
 bench-preview: tools ## Measure `diff --all` on 1,000 resources.
 	PATH='$(CURDIR)/.tools/bin':"$$PATH" bench/preview.py '$(HELM_OPERATOR)' $(ARGS)
+
+.PHONY: bench-ui
+bench-ui: tools ## Measure the fleet page with 10,000 releases. It needs Chromium and chromedriver.
+	PATH='$(CURDIR)/.tools/bin':"$$PATH" bench/ui.py '$(HELM_OPERATOR)' $(ARGS)
 
 .PHONY: lint
 lint: ## Check the format of all code, lint it, and check the dependencies against deny.toml.

@@ -4,6 +4,7 @@
 
 mod control_plane;
 mod kustomize;
+mod node;
 mod operator;
 mod repositories;
 mod scaffold;

@@ -22,7 +22,6 @@ mod lifecycle;
 mod masking;
 mod memory;
 mod merge;
-mod node;
 mod notify;
 mod obstacles;
 mod openapi;
