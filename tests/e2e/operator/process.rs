@@ -16,7 +16,8 @@ fn enable_leader_election(env: &TestEnv) -> String {
 fn bad_flags_and_files_stop_start_up_with_the_cause() {
     let env = TestEnv::new("startup", &[MESSAGE]);
     for (flags, cause) in [
-        ("--kubeconfig=x", "unexpected argument"),
+        ("--master=x", "unexpected argument"),
+        ("--kubeconfig=absent.conf", "absent.conf"),
         ("--metrics-addr=0", "cannot be used with"),
         ("--leader-elect --enable-leader-election", "cannot be used with"),
         ("--leader-elect", "needs --leader-election-id"),

@@ -5,7 +5,7 @@ use std::thread;
 use serde_json::json;
 
 use super::SECOND_CLUSTER;
-use super::guides::assert_shell_prints_what_it_shows;
+use super::guides::{assert_shell_prints_what_it_shows, shell};
 use crate::support::{ApiClient, Cluster, Namespace, wait_for};
 
 const SET: &str = "websitesets.fleet.example.com/shop";
@@ -14,7 +14,7 @@ const WEBSITE_IN_PARIS: &str = "websites.fleet.example.com/shop-paris";
 #[test]
 fn the_example_fleet_reaches_two_clusters_in_waves_and_leaves_one() {
     let [hub, paris] = [Cluster::shared(), &SECOND_CLUSTER].map(|cluster| Namespace { cluster, name: "fleet".into() });
-    let bash = hub.cluster.command("bash").env("PARIS", paris.cluster.kubeconfig());
+    let bash = shell().env("PARIS", paris.cluster.kubeconfig());
     thread::scope(|scope| {
         scope.spawn(|| assert_shell_prints_what_it_shows(bash, "examples/fleet/README.md"));
         // Each round is one Pod for each cluster: first that of the install, and then that of the second replica.

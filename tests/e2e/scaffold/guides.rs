@@ -39,7 +39,12 @@ fn the_guide_to_designing_an_api_works() {
 }
 
 fn assert_prints_what_it_shows(path: &str) {
-    assert_shell_prints_what_it_shows(Cluster::shared().command("bash"), path);
+    assert_shell_prints_what_it_shows(shell(), path);
+}
+
+/// A page may wait in a loop, which must not hold up the whole run if what it waits for never comes.
+pub fn shell() -> Cmd {
+    Cluster::shared().command("timeout").words("600 bash")
 }
 
 pub fn assert_shell_prints_what_it_shows(bash: Cmd, path: &str) {

@@ -14,28 +14,28 @@ metadata: {name: hook, annotations: {helm.sh/hook: "post-install,post-upgrade"}}
 
 #[test]
 fn a_backup_is_restored_to_another_cluster_with_no_new_revision_hook_or_password() {
-    let shop = Shop::new("backup");
+    let kiosk = Kiosk::new("backup");
     let old = Cluster::shared().namespace("backup");
-    let _old_operator = shop.install_and_upgrade(&old);
-    shop.follow("Back up", &old);
+    let _old_operator = kiosk.install_and_upgrade(&old);
+    kiosk.follow("Back up", &old);
 
     let new = Namespace { cluster: &SECOND_CLUSTER, name: old.name.clone() };
-    shop.follow("Restore", &new);
-    let _new_operator = shop.start_operator(&new);
-    shop.wait_until_it_owns_its_objects(&new);
+    kiosk.follow("Restore", &new);
+    let _new_operator = kiosk.start_operator(&new);
+    kiosk.wait_until_it_owns_its_objects(&new);
     assert_eq!(history(&new), history(&old));
     assert_eq!(password(&new), password(&old));
     assert_eq!(new.get("serviceaccount/hook"), None);
 
-    new.patch(&shop.resource, json!({"spec": {"message": "three"}}));
+    new.patch(&kiosk.resource, json!({"spec": {"message": "three"}}));
     new.wait_until("configmap/x", "follows its resource", |found| found["data"]["message"] == "three");
 }
 
 #[test]
 fn the_operator_is_upgraded_rolled_back_and_removed_and_its_release_stays() {
-    let shop = Shop::new("removal");
+    let kiosk = Kiosk::new("removal");
     let namespace = Cluster::shared().namespace("removal");
-    let operator = shop.install_and_upgrade(&namespace);
+    let operator = kiosk.install_and_upgrade(&namespace);
     let state = || {
         let deployment = namespace.get("deployment/x").unwrap()["metadata"].take();
         json!([history(&namespace), password(&namespace), deployment["uid"]])
@@ -44,48 +44,48 @@ fn the_operator_is_upgraded_rolled_back_and_removed_and_its_release_stays() {
 
     let system = Namespace { cluster: namespace.cluster, name: "removal-system".into() };
     let images = |kind: &str| system.kubectl("get -o jsonpath={..image}").arg(kind).run();
-    shop.make("deploy IMG=operator:old", &namespace);
+    kiosk.make("deploy IMG=operator:old", &namespace);
     eventually("the old image has a ReplicaSet", || images("replicasets") == "operator:old");
-    shop.follow("Upgrading the operator", &namespace);
+    kiosk.follow("Upgrading the operator", &namespace);
     system.wait_until("deployment/removal-controller-manager", "has a second revision", |found| {
         found["metadata"]["annotations"]["deployment.kubernetes.io/revision"] == "2"
     });
-    shop.follow("Rolling back", &namespace);
+    kiosk.follow("Rolling back", &namespace);
     assert_eq!(images("deployments"), "operator:old");
 
-    shop.follow("Removing the operator and keeping the releases", &namespace);
+    kiosk.follow("Removing the operator and keeping the releases", &namespace);
     drop(operator);
-    assert_eq!(namespace.get(&format!("crd/{}", shop.kind)), None);
+    assert_eq!(namespace.get(&format!("crd/{}", kiosk.kind)), None);
     // The garbage collector can be slow, so the objects' existence alone would prove nothing.
     for object in ["configmap/x", "secret/x", "service/x", "deployment/x", "serviceaccount/hook"] {
         assert_eq!(namespace.get(object).unwrap()["metadata"]["ownerReferences"], Value::Null, "{object}");
     }
     assert_eq!(namespace.helm("get values x -o json").json()["message"], "two");
-    namespace.helm("upgrade x ../shop --reuse-values --dry-run=server").dir(&shop.project.dir).run();
+    namespace.helm("upgrade x ../kiosk --reuse-values --dry-run=server").dir(&kiosk.project.dir).run();
     assert_eq!(state(), before);
 
-    shop.make("install", &namespace);
-    let _operator = shop.start_operator(&namespace);
-    shop.follow("Bringing it back", &namespace);
-    shop.wait_until_it_owns_its_objects(&namespace);
+    kiosk.make("install", &namespace);
+    let _operator = kiosk.start_operator(&namespace);
+    kiosk.follow("Bringing it back", &namespace);
+    kiosk.wait_until_it_owns_its_objects(&namespace);
     assert_eq!(state(), before);
 }
 
 /// A project whose chart draws a password, and does not look it up.
-struct Shop {
+struct Kiosk {
     project: Project,
     name: &'static str,
     kind: String,
     resource: String,
 }
 
-impl Shop {
+impl Kiosk {
     fn new(name: &'static str) -> Self {
         let project = Project::empty(name);
         let templates = [MESSAGE, SECRET, SERVICE, DEPLOYMENT, HOOK].join("---\n");
-        project.write_chart("shop", &[("templates/all.yaml", &templates)]);
-        project.command(&format!("init --domain {name}.test --helm-chart ../shop")).run();
-        let kind = format!("shops.charts.{name}.test");
+        project.write_chart("kiosk", &[("templates/all.yaml", &templates)]);
+        project.command(&format!("init --domain {name}.test --helm-chart ../kiosk")).run();
+        let kind = format!("kiosks.charts.{name}.test");
         Self { project, name, resource: format!("{kind}/x"), kind }
     }
 
@@ -109,7 +109,7 @@ impl Shop {
         let operator = self.start_operator(namespace);
         for (revision, message) in [(1, "one"), (2, "two")] {
             namespace.apply(json!({
-                "apiVersion": format!("charts.{}.test/v1alpha1", self.name), "kind": "Shop",
+                "apiVersion": format!("charts.{}.test/v1alpha1", self.name), "kind": "Kiosk",
                 "metadata": {"name": "x"}, "spec": {"message": message},
             }));
             namespace.wait_until(&self.resource, "is deployed", |found| {
