@@ -4,6 +4,9 @@
 //! nothing here makes a request.
 
 mod check;
+mod choice;
+mod diagnosis;
+mod fields;
 mod problem;
 mod reader;
 mod workload;

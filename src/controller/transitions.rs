@@ -75,8 +75,12 @@ pub fn notice<'a>(ended: &Ended<'a>, generation: i64, may_pass: bool) -> (Option
         }
         Health::Healthy | Health::Progressing | Health::Suspended => return (None, told),
     };
-    // An edit that goes wrong is news, even if the generation before it had gone wrong too.
-    let is_repeat = |told: Notified| told.trouble >= trouble && told.generation.is_none_or(|told| told == generation);
+    // An edit that goes wrong is news, even if the generation before it had gone wrong too. But Pods stay degraded for a
+    // while after the very edit that mends them.
+    let is_still_degraded = trouble == Trouble::Degraded && before.health() == Some(Health::Degraded);
+    let is_repeat = |told: Notified| {
+        told.trouble >= trouble && (is_still_degraded || told.generation.is_none_or(|told| told == generation))
+    };
     if told.is_some_and(is_repeat) {
         return (None, told);
     }
@@ -179,5 +183,13 @@ mod tests {
             assert_eq!(decided, (topic, remembers), "{told:?} {:?} at {generation}", report.result);
         }
         assert!(after(&Status::default(), &failed(), |ended| notice(ended, 1, true) == (None, None)));
+    }
+
+    #[test]
+    fn after_an_edit_degraded_is_told_again_only_if_it_had_ended() {
+        for (health, is_told) in [("Degraded", false), ("Progressing", true)] {
+            let (before, report) = (status(health, "Degraded"), deployed(2, Health::Degraded));
+            assert_eq!(after(&before, &report, |ended| notice(ended, 2, false).0.is_some()), is_told, "{health}");
+        }
     }
 }

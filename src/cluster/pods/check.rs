@@ -234,6 +234,8 @@ impl Check {
     /// the first, and neither counts from before the workload got its template.
     fn judge(&self, found: PodProblem, earlier: Option<&PodProblem>) -> Finding {
         let now = clock::now();
+        // A long rollout always has some Pod that is still starting, and each of them gets its own time for that.
+        let earlier = earlier.filter(|earlier| earlier.pod == found.pod || found.problem.cause.is_exit());
         let of_pod = found.since.unwrap_or(now).max(self.began.unwrap_or(Timestamp::MIN));
         let since = of_pod.min(earlier.and_then(|earlier| earlier.since).unwrap_or(now));
         let is_overdue = Duration::try_from(now.duration_since(since)).is_ok_and(|lasted| lasted >= self.timeout);

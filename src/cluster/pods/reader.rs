@@ -7,8 +7,10 @@ use std::time::Duration;
 use jiff::Timestamp;
 use tokio::time::Instant;
 
-use super::problem::{Problem, Warning};
-use super::workload::{Choice, Kind, Suspect, Workload};
+use super::choice::{Choice, Suspect};
+use super::fields::Event;
+use super::problem::Problem;
+use super::workload::{Kind, Workload};
 use crate::cluster::throttle::Throttle;
 use crate::cluster::{Api, ApiError, ApiResource, Namespaces, Query};
 use crate::json::Raw;
@@ -66,40 +68,32 @@ impl PodReader {
             if workload.kind == Kind::Pod { format!("metadata.name={}", workload.name) } else { String::new() };
         self.list(List { kind: "Pod", workload, labels: &workload.selector, fields: &fields, urgency }, &mut add)
             .await?;
-        let Some(suspect) = choice.finish() else { return Ok(Reading { problem: None, pods }) };
-
-        let problem = self.ask_events(workload, &suspect, urgency).await?.or(suspect.diagnosis.problem);
-        let problem = problem.map(|mut problem| {
+        for suspect in choice.finish() {
+            let events = self.events_of(workload, &suspect, urgency).await?;
+            let since = suspect.diagnosis.unready_since.or(suspect.created);
+            let Some(mut problem) = suspect.diagnosis.with_events(events) else { continue };
             if suspect.is_outdated {
                 problem = problem.with_remark("it has an earlier template, and is replaced only if you delete it");
             }
-            PodProblem { pod: suspect.name, problem, since: suspect.diagnosis.unready_since.or(suspect.created) }
-        });
-        Ok(Reading { problem, pods })
+            return Ok(Reading { problem: Some(PodProblem { pod: suspect.name, problem, since }), pods });
+        }
+        Ok(Reading { problem: None, pods })
     }
 
-    /// The problem as the latest Event that has an answer describes it.
-    async fn ask_events(
+    /// Makes no request if the Pod's status says all that there is to say.
+    async fn events_of(
         &self,
         workload: &Workload,
         suspect: &Suspect,
         urgency: Urgency,
-    ) -> Result<Option<Problem>, ApiError> {
-        if suspect.diagnosis.question.is_none() {
-            return Ok(None);
+    ) -> Result<Vec<Event>, ApiError> {
+        let mut events = Vec::new();
+        if suspect.diagnosis.question.is_some() {
+            let fields = format!("involvedObject.uid={}", suspect.uid);
+            let list = List { kind: "Event", workload, labels: "", fields: &fields, urgency };
+            self.list(list, &mut |event| events.extend(Raw::of(event).parse::<Event>())).await?;
         }
-        let mut latest: Option<(Option<Timestamp>, Problem)> = None;
-        let mut consider = |event: &[u8]| {
-            let event: Warning = Raw::of(event).parse().unwrap_or_default();
-            if latest.as_ref().is_none_or(|(time, _)| event.last_timestamp >= *time)
-                && let Some(problem) = suspect.diagnosis.answered_by(&event)
-            {
-                latest = Some((event.last_timestamp, problem));
-            }
-        };
-        let fields = format!("involvedObject.uid={},type=Warning", suspect.uid);
-        self.list(List { kind: "Event", workload, labels: "", fields: &fields, urgency }, &mut consider).await?;
-        Ok(latest.map(|(_, problem)| problem))
+        Ok(events)
     }
 
     async fn list(&self, list: List<'_>, each: &mut (dyn FnMut(&[u8]) + Send)) -> Result<(), ApiError> {

@@ -1,15 +1,14 @@
-//! Which Pods belong to a workload, whether they are worth reading, and which of them to name. These functions are pure.
+//! Which Pods belong to a workload, and whether they are worth reading. These functions are pure.
 
 #[cfg(test)]
-mod tests;
+pub(super) mod tests;
 
 use std::collections::BTreeMap;
 
-use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use kube::core::Selector;
 
-use super::problem::Diagnosis;
+use super::diagnosis::Diagnosis;
 use crate::cluster::ApiResource;
 use crate::cluster::health::{Health, HealthStatus};
 use crate::cluster::summary::{Completion, Metadata, RawObject};
@@ -118,7 +117,7 @@ pub struct Workload {
     /// It is empty for a Pod, which is found by its name.
     pub selector: String,
     /// The newest revision of a StatefulSet that replaces no Pod while one is not ready.
-    awaited_revision: Option<String>,
+    pub awaited_revision: Option<String>,
 }
 
 impl Workload {
@@ -128,6 +127,8 @@ impl Workload {
         let is_stuck_on_unready = kind == Kind::StatefulSet
             && (spec.at(&["podManagementPolicy"]).text() != "Parallel"
                 || spec.at(&["updateStrategy", "type"]).text() == "OnDelete");
+        // A Pod below the partition would come back with the template that it has.
+        let has_partition = spec.at(&["updateStrategy", "rollingUpdate", "partition"]).parse::<i64>() > Some(0);
         let revision = Raw(object.field("status")).at(&["updateRevision"]).parse();
         Some(Self {
             kind,
@@ -135,12 +136,12 @@ impl Workload {
             name: object.metadata.name.clone(),
             uid: object.metadata.uid.clone(),
             selector: if kind == Kind::Pod { String::new() } else { selector_in(spec)? },
-            awaited_revision: if is_stuck_on_unready { revision } else { None },
+            awaited_revision: if is_stuck_on_unready && !has_partition { revision } else { None },
         })
     }
 
     /// A chart often gives its hook's Pods the labels of its Deployment's, so the selector does not settle this.
-    fn owns(&self, pod: &Metadata) -> bool {
+    pub fn owns(&self, pod: &Metadata) -> bool {
         let mut owners = pod.owner_references.iter();
         match self.kind {
             Kind::Pod => pod.uid == self.uid,
@@ -150,62 +151,5 @@ impl Workload {
             }
             Kind::StatefulSet | Kind::Other | Kind::Job => owners.any(|owner| owner.uid == self.uid),
         }
-    }
-}
-
-/// A Pod that may be the reason why its workload is not ready.
-pub struct Suspect {
-    pub name: String,
-    pub uid: String,
-    pub created: Option<Timestamp>,
-    pub diagnosis: Diagnosis,
-    /// Whether its StatefulSet has a newer template, and will not replace the Pod by itself.
-    pub is_outdated: bool,
-}
-
-/// Picks the Pod to name from a list, which it sees one Pod at a time.
-pub struct Choice<'a> {
-    workload: &'a Workload,
-    /// The best suspect so far for each `pod-template-hash`, which only the Pods of a Deployment have.
-    by_template: BTreeMap<String, Suspect>,
-    /// The creation time and the template of the newest Pod.
-    newest: (Option<Timestamp>, String),
-}
-
-impl<'a> Choice<'a> {
-    pub fn new(workload: &'a Workload) -> Self {
-        Self { workload, by_template: BTreeMap::new(), newest: Default::default() }
-    }
-
-    pub fn add(&mut self, pod: &[u8]) {
-        let Ok(pod) = RawObject::parse(pod) else { return };
-        let Self { workload, by_template, newest } = self;
-        let metadata = &pod.metadata;
-        // Every other controller has replaced a Pod that has failed, as after an eviction, and only keeps it for show.
-        let is_replaced = workload.kind != Kind::Job && Raw(pod.field("status")).at(&["phase"]).text() == "Failed";
-        if !workload.owns(metadata) || metadata.deletion_timestamp.is_some() || is_replaced {
-            return;
-        }
-        let template = metadata.label("pod-template-hash").to_owned();
-        let revision = metadata.label("controller-revision-hash");
-        let suspect = Suspect {
-            name: metadata.name.clone(),
-            uid: metadata.uid.clone(),
-            created: metadata.creation_timestamp,
-            diagnosis: Diagnosis::of(pod.field("spec"), pod.field("status")),
-            is_outdated: workload.awaited_revision.as_ref().is_some_and(|awaited| awaited != revision),
-        };
-        if suspect.created >= newest.0 {
-            *newest = (suspect.created, template.clone());
-        }
-        let order = |suspect: &Suspect| (suspect.diagnosis.rank(), suspect.created);
-        if by_template.get(&template).is_none_or(|best| order(&suspect) > order(best)) {
-            by_template.insert(template, suspect);
-        }
-    }
-
-    /// Only the Pods of a Deployment's newest template count, because the rollout is about to remove the others.
-    pub fn finish(mut self) -> Option<Suspect> {
-        self.by_template.remove(&self.newest.1).filter(|suspect| suspect.diagnosis.rank() > 0)
     }
 }

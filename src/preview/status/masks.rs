@@ -91,7 +91,12 @@ impl Masks {
         if self.incomplete.is_some() && !text.is_empty() { WITHHELD.into() } else { self.redactor.text(text) }
     }
 
-    pub(super) fn mask_objects_and_history(&self, detail: &mut Detail) {
+    /// The conditions are masked again, because the operator does not know the Secrets that Pods only use.
+    pub(super) fn mask_messages(&self, detail: &mut Detail) {
+        let conditions = [&mut detail.last_error, &mut detail.tests, &mut detail.chart_warning];
+        for message in conditions.into_iter().flatten().chain([&mut detail.row.message]) {
+            *message = self.operator_text(message);
+        }
         for object in detail.objects.iter_mut().chain(&mut detail.hooks) {
             self.mask_object(object);
         }
@@ -113,12 +118,8 @@ impl Masks {
         }
     }
 
-    /// Masks the resource's status again, because the operator does not know the Secrets that Pods only use.
-    pub fn mask_status(&self, detail: &mut Detail) {
-        let conditions = [&mut detail.last_error, &mut detail.tests, &mut detail.chart_warning];
-        for message in conditions.into_iter().flatten().chain([&mut detail.row.message]) {
-            *message = self.operator_text(message);
-        }
+    /// This is only for a page. A script that reads the outputs from `status` needs them as the resource has them.
+    pub fn mask_outputs(&self, detail: &mut Detail) {
         for output in detail.outputs.values_mut() {
             *output = self.redactor.tree(output.take());
         }

@@ -62,7 +62,7 @@ impl Reader {
             self.masks.set_incomplete(&error);
             release.detail.unreadable = Some(error.to_string());
         }
-        self.masks.mask_objects_and_history(&mut release.detail);
+        self.masks.mask_messages(&mut release.detail);
         if let Some(failed) = release.detail.history.iter().rfind(|entry| entry.status == ReleaseStatus::Failed) {
             release.detail.last_error.get_or_insert(format!("revision {}: {}", failed.revision, failed.description));
         }

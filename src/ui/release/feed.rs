@@ -166,7 +166,7 @@ impl Feed {
         let snapshot = Snapshot::parse(&body).context("decode", resource)?;
         let watch = kinds::watch_for(&self.app.scope.watches, &self.resource.resource, &snapshot);
         let mut release = self.reader.read(&snapshot, watch).await;
-        release.masks.mask_status(&mut release.detail);
+        release.masks.mask_outputs(&mut release.detail);
         let events_changed = self.events_changed.clone();
         self.events.cover(&self.app.scope.local.cluster.api, &release, move || events_changed.notify_one());
         Ok(Found::Present { events: Arc::new(self.events.of(&release)), release: Arc::new(release) })

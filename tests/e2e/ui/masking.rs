@@ -82,6 +82,9 @@ fn no_copy_of_a_secret_shows_in_a_diff_a_message_an_output_or_an_event() {
         let texts = ["round 1", "round 2", "*** (before)", "value: REDACTED", "db://app:REDACTED@db"];
         assert_hidden(&ui.wait_for_page(&format!("{path}/diff?{query}"), &texts), &secrets);
     }
+    let printed = env.cluster.helm_operator("status").arg(env.resource("x")).dir(env.dir()).run();
+    assert_eq!(printed.matches(&format!("status has {masked}")).count(), printed.matches("status has").count());
+    assert!(printed.contains("status has"), "{printed}");
 }
 
 #[test]

@@ -123,6 +123,21 @@ async fn after_a_restart_the_pod_says_how_long_the_cause_has_lasted() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_new_pod_gets_its_own_time_to_start_but_not_to_crash() {
+    for (reason, expected) in [("ErrImagePull", Health::Progressing), ("CrashLoopBackOff", Health::Degraded)] {
+        let (reader, mut server) = cluster();
+        let mut release = Release::new(&reader);
+        release.sees("1", Some(0));
+        server.expect(LIST).await.reply(pod_in(reason));
+        let mut list = pod_in(reason);
+        list["items"][0]["metadata"]["name"] = "web-b".into();
+        list["items"][0]["metadata"]["creationTimestamp"] = clock::now().to_string().into();
+        server.expect(LIST).await.reply(list);
+        assert_eq!(release.health().await.health, expected, "{reason}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_workload_that_is_ready_only_between_crashes_is_not_healthy() {
     let (reader, mut server) = cluster();
     let mut release = Release::installed(&reader);

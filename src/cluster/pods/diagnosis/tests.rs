@@ -50,6 +50,14 @@ fn a_status_names_the_container_and_the_reason() {
     let init = |state: Value| json!({"initContainerStatuses": [{"name": "i", "state": state}]});
     let mut sidecar_is_down = status_of(running.clone());
     sidecar_is_down["initContainerStatuses"] = looping("Error", 1)["containerStatuses"].clone();
+    let mut sidecar_was_killed = init(ended("Error", 143));
+    sidecar_was_killed["containerStatuses"] = json!([{"name": "c", "state": ended("Error", 3)}]);
+    let expands = json!({"containers": [{"name": "c", "args": ["serve --password $(PASSWORD)"]}]});
+    let gated = json!({"conditions": [{"type": "PodScheduled", "status": "False", "reason": "SchedulingGated"}]});
+    let only_the_pod_is_unready = |reason: &str| {
+        let ready = json!({"type": "Ready", "status": "False", "reason": reason, "message": "no target"});
+        json!({"conditions": [{"type": "ContainersReady", "status": "True"}, ready]})
+    };
     let crash_loop = "container c is in CrashLoopBackOff: it ended with exit code 1";
     let cases = [
         (
@@ -106,45 +114,84 @@ fn a_status_names_the_container_and_the_reason() {
             status_of(json!({"name": "c", "ready": true, "state": {"running": {}}, "lastState": ended("Error", 1)})),
             None,
         ),
+        (&task, sidecar_was_killed, Some((Crash, "container c ended with exit code 3"))),
+        (
+            &plain,
+            waiting("PostStartHookError", "hunter2"),
+            Some((PostStartHook, "container c is in PostStartHookError")),
+        ),
+        (&expands, waiting("RunContainerError", "hunter2"), Some((CannotStart, "container c is in RunContainerError"))),
+        (
+            &expands,
+            terminated(ended("StartError", 128), 0),
+            Some((CannotStart, "container c could not start (StartError, exit code 128)")),
+        ),
+        (&plain, gated, None),
+        (&plain, only_the_pod_is_unready(""), Some((NodeNotReady, "its node is not ready"))),
+        (
+            &plain,
+            only_the_pod_is_unready("ReadinessGatesNotReady"),
+            Some((ReadinessGate, "it has not passed its readiness gates: no target")),
+        ),
         (&json!(7), json!({"containerStatuses": "none"}), None),
     ];
     for (spec, status, expected) in cases {
         let problem = diagnose(spec, &status).problem;
-        assert_eq!(problem.as_ref().map(|problem| (problem.cause, problem.text.as_str())), expected, "{status}");
+        assert_eq!(
+            problem.as_ref().map(|problem| (problem.cause, problem.to_string())),
+            expected.map(|(cause, text)| (cause, text.into())),
+            "{status}"
+        );
+    }
+}
+
+/// An Event about a container, from this time of the day.
+fn event(time: &str, reason: &str, container: &str, message: &str) -> Event {
+    let event = json!({
+        "reason": reason,
+        "message": message,
+        "involvedObject": {"fieldPath": format!("spec.containers{{{container}}}")},
+        "lastTimestamp": format!("2026-01-01T{time}:00Z"),
+    });
+    serde_json::from_value(event).unwrap()
+}
+
+#[test]
+fn an_event_says_why_a_pod_cannot_be_set_up_until_the_kubelet_has_gone_on() {
+    let creating = waiting("ContainerCreating", "");
+    let mut set_up = creating.clone();
+    set_up["conditions"] = json!([{"type": "PodReadyToStartContainers", "status": "True"}]);
+    let cases = [
+        (&creating, vec![("12:00", "FailedMount")], Some("it cannot be set up (FailedMount): why")),
+        (&creating, vec![("12:00", "FailedScheduling")], None),
+        (&creating, vec![("12:01", "Pulling"), ("12:00", "FailedMount")], None),
+        (&set_up, vec![("12:00", "FailedMount")], None),
+    ];
+    for (status, events, expected) in cases {
+        let found = events.iter().map(|(time, reason)| event(time, reason, "", "why")).collect();
+        let problem = diagnose(&json!({}), status).with_events(found);
+        assert_eq!(problem.map(|problem| problem.to_string()).as_deref(), expected, "{events:?}");
     }
 }
 
 #[test]
-fn an_event_adds_what_the_status_lacks_but_never_the_output_of_a_command() {
+fn an_event_says_how_a_probe_has_failed_but_never_with_the_output_of_a_command() {
     let unready = status_of(json!({"name": "c", "state": {"running": {}}}));
-    let creating = waiting("ContainerCreating", "");
-    let mut pulling = creating.clone();
-    pulling["conditions"] = json!([{"type": "PodReadyToStartContainers", "status": "True"}]);
-    let killed = looping("Error", 137);
+    let mut killed = looping("Error", 137);
+    killed["containerStatuses"][0]["lastState"]["terminated"]["startedAt"] = "2026-01-01T12:00:00Z".into();
     let (http, exec) = (probed("readinessProbe", "httpGet"), probed("readinessProbe", "exec"));
     let live = probed("livenessProbe", "tcpSocket");
-    // The Event is given by its reason, its container and its message. The last column is how the problem ends.
+    // The Event is given by its time, its container and its message. The last column is how the problem ends.
     let cases = [
-        (&http, &creating, ("FailedMount", "", "no db"), Some("it cannot be set up (FailedMount): no db")),
-        (&http, &creating, ("FailedScheduling", "", "no room"), None),
-        (&http, &pulling, ("FailedMount", "", "no db"), None),
-        (
-            &http,
-            &unready,
-            ("Unhealthy", "c", "Readiness probe failed: 404"),
-            Some("probe: Readiness probe failed: 404"),
-        ),
-        (&http, &unready, ("Unhealthy", "abc", "Readiness probe failed: 404"), None),
-        (&exec, &unready, ("Unhealthy", "c", "Readiness probe failed: hunter2"), Some("probe: Readiness probe failed")),
-        (&live, &killed, ("Unhealthy", "c", "Liveness probe failed: shut"), Some("137: Liveness probe failed: shut")),
-        (&live, &killed, ("Unhealthy", "c", "Readiness probe failed: shut"), None),
+        (&http, &unready, ("12:01", "c", "Readiness probe failed: 404"), "probe: Readiness probe failed: 404"),
+        (&http, &unready, ("12:01", "abc", "Readiness probe failed: 404"), "its readiness probe"),
+        (&exec, &unready, ("12:01", "c", "Readiness probe failed: hunter2"), "probe: Readiness probe failed"),
+        (&live, &killed, ("12:01", "c", "Liveness probe failed: shut"), "137: Liveness probe failed: shut"),
+        (&live, &killed, ("11:00", "c", "Liveness probe failed: shut"), "exit code 137"),
+        (&live, &killed, ("12:01", "c", "Readiness probe failed: shut"), "exit code 137"),
     ];
-    for (spec, status, (reason, container, message), expected) in cases {
-        let involved_object = InvolvedObject { field_path: format!("spec.containers{{{container}}}") };
-        let event = Warning { reason: reason.into(), message: message.into(), involved_object, last_timestamp: None };
-        match (diagnose(spec, status).answered_by(&event), expected) {
-            (Some(problem), Some(end)) => assert!(problem.text.ends_with(end), "{problem}"),
-            (problem, expected) => assert_eq!(problem.map(|problem| problem.text).as_deref(), expected, "{message}"),
-        }
+    for (spec, status, (time, container, message), end) in cases {
+        let problem = diagnose(spec, status).with_events(vec![event(time, "Unhealthy", container, message)]).unwrap();
+        assert!(problem.to_string().ends_with(end), "{problem}");
     }
 }
