@@ -27,7 +27,8 @@ impl ProjectFlags {
     pub fn watches(&self, names_kind: bool) -> Result<Vec<Watch>, Failure> {
         match watches::load(self.watches_file.as_deref().unwrap_or(DEFAULT_FILE.as_ref())) {
             Ok(loaded) => Ok(loaded.watches),
-            Err(_) if names_kind && self.watches_file.is_none() => Ok(Vec::new()),
+            Err(problems) if self.watches_file.is_some() => Err(problems.to_string().into()),
+            Err(_) if names_kind => Ok(Vec::new()),
             Err(problems) => Err(format!("{problems}\nName a kind, or run this in the operator's project.").into()),
         }
     }

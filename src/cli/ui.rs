@@ -22,7 +22,7 @@ pub struct Args {
     #[arg(short, long)]
     namespace: Option<String>,
     /// Show all namespaces. This is the default
-    #[arg(short = 'A', long, conflicts_with = "namespace")]
+    #[arg(short = 'A', long)]
     all_namespaces: bool,
     /// The port on 127.0.0.1 [default: a free one]
     #[arg(long, value_name = "N")]
@@ -44,7 +44,9 @@ async fn serve(args: &Args) -> Outcome {
     let watches = args.project.watches(!args.kinds.is_empty() || !args.project.is_in_project())?;
     let Login { config, context } = args.cluster.log_in().await?;
     let local = preview::cluster::connect(config, ui::client_options()).await?;
-    let namespaces = WatchScope::EachNamespace.covering(args.namespace.as_deref().unwrap_or_default());
+    // As with kubectl, `-A` wins over `-n`.
+    let namespace = args.namespace.as_deref().filter(|_| !args.all_namespaces);
+    let namespaces = WatchScope::EachNamespace.covering(namespace.unwrap_or_default());
     let kinds = find_kinds(args, &watches, &local.cluster, &namespaces).await?;
     let port = args.port.unwrap_or(0);
     let server = Server::bind(port).await.map_err(|error| format!("cannot listen on 127.0.0.1:{port}: {error}"))?;

@@ -119,20 +119,22 @@ impl Catalog {
         self.versions.get(api_version).cloned()
     }
 
-    /// The kind that `word` names as kubectl takes it: `Nginx`, `nginxes` or `nginx.example.com`. Custom kinds come first.
+    /// The kind that `word` names as kubectl takes it: `Nginx`, `nginxes`, `nginx.example.com` or
+    /// `nginxes.v1.example.com`. Custom kinds come first.
     pub fn named(&self, word: &str) -> Option<Arc<ApiResource>> {
         let (name, group) = word.split_once('.').unwrap_or((word, ""));
+        let api_version = group.split_once('.').map(|(version, group)| format!("{group}/{version}"));
         let all =
             self.versions.values().flat_map(|served| served.resources.iter().map(|resource| (served.rank, resource)));
         let is_named = |resource: &ApiResource| {
             [&resource.kind, &resource.plural].iter().any(|known| known.eq_ignore_ascii_case(name))
-                && (group.is_empty() || resource.group() == group)
+                && (group.is_empty()
+                    || resource.group() == group
+                    || api_version.as_ref() == Some(&resource.api_version))
         };
-        let is_built_in =
-            |resource: &ApiResource| !resource.group().contains('.') || resource.group().ends_with(".k8s.io");
         let best = all
             .filter(|(_, resource)| is_named(resource))
-            .min_by_key(|(rank, resource)| (is_built_in(resource), *rank));
+            .min_by_key(|(rank, resource)| (resource.is_built_in(), *rank));
         best.map(|(_, resource)| resource.clone())
     }
 

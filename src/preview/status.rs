@@ -9,6 +9,8 @@ mod objects;
 mod reader;
 mod revisions;
 mod row;
+mod standing;
+mod way_out;
 mod workloads;
 
 use jiff::Timestamp;
@@ -17,6 +19,8 @@ use serde::Serialize;
 pub use masks::Masks;
 pub use reader::{Reader, Release};
 pub use row::{RolloutStage, Row};
+pub use standing::Standing;
+pub use way_out::WayOut;
 
 use crate::cluster::ObjectRef;
 use crate::cluster::health::Health;
@@ -109,15 +113,8 @@ impl Detail {
         all
     }
 
-    /// The ways out for the Pods that have problems, without repeats.
-    pub fn advice(&self) -> Vec<&str> {
-        let mut all = Vec::new();
-        for advice in self.all_objects().into_iter().filter_map(|object| object.advice) {
-            if !all.contains(&advice) {
-                all.push(advice);
-            }
-        }
-        all
+    pub fn way_out(&self) -> WayOut {
+        WayOut::of(&self.row.reason, self.all_objects().into_iter().filter_map(|object| object.advice))
     }
 }
 

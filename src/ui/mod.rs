@@ -9,7 +9,6 @@ mod live;
 mod release;
 mod routes;
 mod templates;
-mod way_out;
 
 use std::io;
 use std::net::Ipv4Addr;

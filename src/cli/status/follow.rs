@@ -17,13 +17,18 @@ use crate::watches::Watch;
 
 /// Prints a row for each resource, and another whenever that row would differ.
 pub async fn rows(api: &Api, queries: Vec<Query>, output: Output) -> Result<(), Failure> {
+    let has_selector = queries.iter().any(|query| !query.selector.is_empty());
     let (mut changes, first) = Changes::start(api, queries).await?;
     let mut table = Table::default();
     match output {
         Output::Text => write_text(&table.lines(&first))?,
         Output::Json => first.iter().try_for_each(|row| output.write(row, String::new))?,
     }
-    while let Some(changed) = changes.next().await {
+    while let Some(mut changed) = changes.next().await {
+        if changed.deleted && has_selector {
+            // The API server sends the same event for both.
+            changed.row.message += ", or no longer matches the selector";
+        }
         output.write(&changed, || table.lines(std::slice::from_ref(&changed.row)))?;
     }
     Ok(())

@@ -17,6 +17,9 @@ use crate::preview::DryRuns;
 use crate::preview::status::{Detail, Reader, Row, kinds};
 use crate::resource::Snapshot;
 
+/// How many namespaces a message names.
+const MAX_NAMED: usize = 5;
+
 #[derive(clap::Args)]
 pub struct Args {
     /// A kind as kubectl takes it, or KIND/NAME [default: every kind in watches.yaml]
@@ -27,7 +30,7 @@ pub struct Args {
     #[arg(short, long)]
     namespace: Option<String>,
     /// Look in all namespaces, or in the context's if you may list only that. This is the default
-    #[arg(short = 'A', long, conflicts_with = "namespace")]
+    #[arg(short = 'A', long)]
     all_namespaces: bool,
     /// List only the resources with these labels, as in tier=frontend,env!=test
     #[arg(short = 'l', long, value_name = "SELECTOR")]
@@ -76,7 +79,12 @@ async fn show(args: &Args) -> Result<(), Failure> {
         return args.output.write(&rows, || print::table(&rows));
     };
     let found = list(api, queries, Some(name)).await?;
-    let (resource, snapshot) = pick(found, kind.unwrap_or_default(), name, api.default_namespace())?;
+    let kind = kind.unwrap_or_default();
+    if found.is_empty() {
+        let place = args.namespace().map(|namespace| format!(" in the namespace {namespace}")).unwrap_or_default();
+        return Err(format!("there is no {kind} named {name}{place}; `helm-operator status {kind}` lists them").into());
+    }
+    let (resource, snapshot) = pick(found, kind, name, api.default_namespace())?;
     let mut reader = Reader::new(&local, &resource, DryRuns::Send);
     if args.watch {
         return follow::detail(api, reader, (resource, snapshot), &watches, args.output).await;
@@ -98,8 +106,13 @@ impl Args {
         Ok((kind, name))
     }
 
+    /// As with kubectl, `-A` wins over `-n`.
+    fn namespace(&self) -> Option<&str> {
+        self.namespace.as_deref().filter(|_| !self.all_namespaces)
+    }
+
     fn query(&self, resource: Arc<ApiResource>) -> Query {
-        let namespaces = WatchScope::EachNamespace.covering(self.namespace.as_deref().unwrap_or_default());
+        let namespaces = WatchScope::EachNamespace.covering(self.namespace().unwrap_or_default());
         Query { selector: self.selector.clone().unwrap_or_default(), ..Query::all(resource, namespaces) }
     }
 }
@@ -131,8 +144,13 @@ async fn list(api: &Api, queries: Vec<Query>, name: Option<&str>) -> Result<Vec<
         };
         match api.list(&query, &mut add).await {
             Err(error) if error.is(403) && query.namespaces.name().is_none() => {
-                let namespaces = WatchScope::EachNamespace.covering(api.default_namespace());
-                api.list(&Query { namespaces, ..query.clone() }, &mut add).await?
+                let (kind, namespace) = (&query.resource.kind, api.default_namespace());
+                let namespaces = WatchScope::EachNamespace.covering(namespace);
+                let listed = api.list(&Query { namespaces, ..query.clone() }, &mut add).await?;
+                if name.is_none() {
+                    eprintln!("Warning: you may not list {kind} in all namespaces, so this shows only {namespace}");
+                }
+                listed
             }
             other => other?,
         };
@@ -144,8 +162,11 @@ async fn list(api: &Api, queries: Vec<Query>, name: Option<&str>) -> Result<Vec<
 fn pick(mut found: Vec<Found>, kind: &str, name: &str, context_namespace: &str) -> Result<Found, String> {
     match (found.iter().position(|(_, snapshot)| snapshot.metadata.namespace == context_namespace), found.len()) {
         (Some(index), _) => Ok(found.swap_remove(index)),
-        (None, 0) => Err(format!("there is no {kind} named {name}; `helm-operator status {kind}` lists them")),
         (None, 1) => Ok(found.swap_remove(0)),
-        (None, count) => Err(format!("{count} namespaces have a {kind} named {name}; pick one with -n")),
+        (None, count) => {
+            let namespaces = found.iter().take(MAX_NAMED).map(|(_, snapshot)| snapshot.metadata.namespace.as_str());
+            let named = namespaces.chain((count > MAX_NAMED).then_some("...")).collect::<Vec<_>>().join(", ");
+            Err(format!("{count} namespaces have a {kind} named {name}; pick one with -n: {named}"))
+        }
     }
 }

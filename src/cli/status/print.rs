@@ -3,8 +3,7 @@
 use anstyle::{AnsiColor, Style};
 
 use crate::cluster::health::Health;
-use crate::json;
-use crate::preview::status::{Detail, ObjectRow, Row, age};
+use crate::preview::status::{Detail, ObjectRow, RolloutStage, Row, Standing, age};
 
 const HEADER: [&str; 10] =
     ["NAMESPACE", "KIND", "NAME", "READY", "HEALTH", "SYNCED", "REVISION", "CHART", "AGE", "MESSAGE"];
@@ -36,12 +35,12 @@ fn cells(row: &Row) -> [String; HEADER.len()] {
         row.kind.clone(),
         row.name.clone(),
         truth(row.ready),
-        health(row.health),
+        standing(row),
         truth(row.synced),
         row.revision.map(|revision| revision.to_string()).unwrap_or_default(),
         row.chart_version.clone(),
         age(row.created),
-        json::shorten(row.message.lines().next().unwrap_or_default().into(), 100),
+        row.message.lines().next().unwrap_or_default().into(),
     ]
 }
 
@@ -77,15 +76,17 @@ pub fn detail(detail: &Detail) -> String {
 
 fn summary(detail: &Detail) -> String {
     let row = &detail.row;
-    let advice = detail.advice();
+    let advice = detail.way_out().advice();
+    let is_queued = row.ready && row.rollout == Some(RolloutStage::Waiting);
     let unreadable_children = detail.all_objects().into_iter().find_map(|object| object.unreadable.clone());
     let lines = [
         ("Release:", detail.release.clone()),
         ("Ready:", Some(format!("{}: {}", truth(row.ready), row.message))),
-        ("Way out:", (!row.ready && !advice.is_empty()).then(|| advice.join(" "))),
+        ("Way out:", (!row.ready && !advice.is_empty()).then_some(advice)),
+        ("Rollout:", is_queued.then(|| "the release is waiting for others before it upgrades".into())),
         ("Tests:", detail.tests.clone()),
         ("Chart:", detail.chart_warning.clone()),
-        ("Last error:", detail.last_error.clone()),
+        ("Last error:", detail.last_error.clone().filter(|error| !row.message.contains(error))),
         ("Cannot read:", detail.unreadable.clone().or(unreadable_children)),
     ];
     columns(lines.into_iter().filter_map(|(label, value)| Some([label.to_owned(), value?])).collect())
@@ -93,7 +94,7 @@ fn summary(detail: &Detail) -> String {
 
 fn tree(Detail { row, objects, hooks, .. }: &Detail) -> String {
     let sync = if row.synced { "Synced" } else { "OutOfSync" };
-    let mut lines = vec![[format!("{}/{}", row.kind, row.name), health(row.health), sync.into(), String::new()]];
+    let mut lines = vec![[format!("{}/{}", row.kind, row.name), standing(row), sync.into(), String::new()]];
     let count = objects.len() + hooks.len();
     for (index, object) in objects.iter().chain(hooks).enumerate() {
         add_branch(&mut lines, object, &row.namespace, "", index + 1 == count);
@@ -161,6 +162,13 @@ fn style(word: &str) -> Style {
 
 fn truth(holds: bool) -> String {
     if holds { "True" } else { "False" }.into()
+}
+
+fn standing(row: &Row) -> String {
+    match Standing::of(row) {
+        Standing::Unknown => String::new(),
+        known => known.as_str().into(),
+    }
 }
 
 fn health(health: Option<Health>) -> String {

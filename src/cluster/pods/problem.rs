@@ -28,18 +28,18 @@ pub enum Cause {
 }
 
 impl Cause {
-    /// The way out.
+    /// The way out, with backticks around commands.
     pub fn advice(self) -> &'static str {
         match self {
             Self::ImagePull => {
                 "Correct the image's name or tag, or give the Pod an image pull Secret for its registry."
             }
-            Self::Crash => "Read the container's last log, with kubectl logs --previous.",
+            Self::Crash => "Read the container's log with `kubectl logs`, adding `--previous` if it has restarted.",
             Self::OutOfMemory => "Raise the container's memory limit, or make it use less.",
             Self::Unschedulable => "Lower the Pod's requests, loosen its constraints, or add a node that fits it.",
             Self::Configuration => "Create the Secret, ConfigMap or key that the message names, or correct the values.",
             Self::CannotStart => "Correct the container's command, or use an image that has it.",
-            Self::PostStartHook => "Mend the container's postStart hook. kubectl describe pod shows its output.",
+            Self::PostStartHook => "Mend the container's postStart hook. `kubectl describe pod` shows its output.",
             Self::Setup => "Create or mend what the message names. The kubelet then tries again by itself.",
             Self::Probe => "Read the container's log, and check the probe's path, port and timing.",
             Self::ReadinessGate => "Look at the controller that sets that condition, such as a load balancer's.",

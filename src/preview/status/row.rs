@@ -8,7 +8,7 @@ use serde::Serialize;
 use crate::cluster::health::Health;
 use crate::cluster::{Api, ApiResource, Query};
 use crate::preview::mirror::{self, Change, Mirror};
-use crate::resource::{ConditionType, ReadyReason, Snapshot, Status};
+use crate::resource::{ConditionType, DRIFTED, ReadyReason, Snapshot, Status};
 
 #[derive(Clone, Default, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -51,6 +51,9 @@ impl Row {
         let deployed = status.deployed_release();
         let (reason, message) = match status.condition(ConditionType::Ready) {
             Some(ready) if snapshot.is_observed() => (ready.reason.clone(), ready.message.clone()),
+            _ if snapshot.is_deleted() => {
+                (String::new(), "it is being deleted, which the operator has not seen".into())
+            }
             _ => (String::new(), "the operator has not seen this generation".into()),
         };
         Self {
@@ -94,13 +97,18 @@ impl RolloutStage {
 
     fn of(status: &Status) -> Option<Self> {
         let deployed = status.deployed_release()?;
-        let is_behind = status.latest_chart_version().is_some_and(|latest| latest != deployed.chart_version);
         // `Ready` stays true in the queue, so only `Synced` has the reason.
         let reason = status.condition(ConditionType::Synced).map_or("", |synced| &synced.reason);
-        let in_upgrade = [ReadyReason::Upgrading, ReadyReason::WaitingForHook, ReadyReason::WaitingForHealth];
+        let upgrade_reasons = [ReadyReason::Upgrading, ReadyReason::WaitingForHook, ReadyReason::WaitingForHealth];
+        let is_upgrading = upgrade_reasons.iter().any(|it| it.as_str() == reason);
+        let is_behind = match status.latest_chart_version() {
+            Some(latest) => latest != deployed.chart_version,
+            // A chart in the operator's image has no latest version, so only `Synced` tells whether it is deployed.
+            None => !(status.is_true(ConditionType::Synced) || reason == DRIFTED || is_upgrading),
+        };
         Some(if reason == ReadyReason::WaitingForRollout.as_str() {
             Self::Waiting
-        } else if status.rollout_slot().is_some() || (is_behind && in_upgrade.iter().any(|it| it.as_str() == reason)) {
+        } else if status.rollout_slot().is_some() || (is_behind && is_upgrading) {
             Self::Upgrading
         } else if is_behind {
             Self::Behind
@@ -125,6 +133,10 @@ mod tests {
             (None, Some("2.0.0"), "Installing", false, None),
             (Some("2.0.0"), Some("2.0.0"), "InSync", false, Some(Done)),
             (Some("1.0.0"), None, "InSync", false, Some(Done)),
+            (Some("1.0.0"), None, "Drifted", false, Some(Done)),
+            (Some("1.0.0"), None, "Upgrading", false, Some(Done)),
+            (Some("1.0.0"), None, "Suspended", false, Some(Behind)),
+            (Some("1.0.0"), None, "RenderFailed", false, Some(Behind)),
             (Some("2.0.0"), Some("2.0.0"), "Upgrading", false, Some(Done)),
             (Some("1.0.0"), None, "WaitingForRollout", false, Some(Waiting)),
             (Some("1.0.0"), Some("2.0.0"), "WaitingForRollout", false, Some(Waiting)),
@@ -135,10 +147,11 @@ mod tests {
             (Some("1.0.0"), Some("2.0.0"), "InSync", false, Some(Behind)),
         ];
         for (deployed, latest, reason, has_slot, expected) in cases {
+            let synced = if reason == "InSync" { "True" } else { "False" };
             let status = json!({
                 "deployedRelease": deployed.map(|version| json!({"chartVersion": version})),
                 "latestChartVersion": latest,
-                "conditions": [{"type": "Synced", "reason": reason}],
+                "conditions": [{"type": "Synced", "status": synced, "reason": reason}],
                 "release": {"rollout": has_slot.then(|| Digest::of(["watch"]))},
             });
             let stage = RolloutStage::of(&serde_json::from_str(&status.to_string()).unwrap());

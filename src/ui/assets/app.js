@@ -8,6 +8,9 @@ const stopped = document.getElementById("stopped");
 const live = document.getElementById("live");
 let stream;
 let timer;
+// The rows are those of an earlier search until the stream answers, so a key that goes to them is held until then.
+let isSearching = false;
+let isLeavingSearch = false;
 
 function disconnect() {
   clearTimeout(timer);
@@ -23,6 +26,8 @@ function connect() {
   stream.onmessage = (event) => {
     showConnected(true);
     show(new DOMParser().parseFromString(JSON.parse(event.data), "text/html"));
+    isSearching = false;
+    if (isLeavingSearch) leaveSearch();
   };
   stream.onerror = () => {
     disconnect();
@@ -94,6 +99,8 @@ function applyField(field) {
   }
   address.searchParams.delete("page");
   history[field.matches("input") ? "replaceState" : "pushState"](null, "", address);
+  isSearching = true;
+  isLeavingSearch = false;
   // The old stream would bring back the old text.
   disconnect();
   timer = setTimeout(connect, TYPING_PAUSE_MS);
@@ -110,14 +117,22 @@ function followInPlace(event) {
   connect();
 }
 
+function leaveSearch() {
+  isLeavingSearch = isSearching;
+  if (!isSearching && document.activeElement.id === "search") document.querySelector(".row-link")?.focus();
+}
+
 function onKey(event) {
   if (event.ctrlKey || event.metaKey || event.altKey) return;
+  if (event.target.id === "search" && ["ArrowDown", "Enter"].includes(event.key)) {
+    event.preventDefault();
+    return leaveSearch();
+  }
   const search = document.getElementById("search");
   const rows = [...document.querySelectorAll(".row-link")];
   const at = rows.indexOf(event.target);
   let target;
-  if (event.target === search) target = { ArrowDown: rows[0], Enter: rows[0] }[event.key];
-  else if (event.target.matches("select")) return;
+  if (event.target.matches("input, select")) return;
   else if (event.key === "/") target = search;
   else if (event.key === "j" || (event.key === "ArrowDown" && at >= 0)) target = rows[at + 1];
   else if (event.key === "k" || (event.key === "ArrowUp" && at >= 0)) target = rows[at - 1] ?? search;

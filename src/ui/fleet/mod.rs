@@ -2,7 +2,6 @@
 
 mod filter;
 mod overview;
-mod standing;
 mod table;
 
 use std::collections::BTreeSet;
@@ -13,7 +12,6 @@ use tera::Context;
 use tokio::sync::watch;
 
 pub use filter::Filter;
-pub use standing::Standing;
 
 use self::overview::Overview;
 use self::table::Table;
@@ -22,7 +20,7 @@ use super::{App, Scope};
 use crate::cluster::watcher::WatchState;
 use crate::cluster::{ApiResource, ObjectRef, Query};
 use crate::preview::mirror::{self, Mirror};
-use crate::preview::status::Row;
+use crate::preview::status::{Row, Standing};
 
 /// A menu with more namespaces is of no use, and the search finds them too.
 const MAX_NAMESPACES: usize = 200;
@@ -71,6 +69,13 @@ impl Fleet {
     pub fn row(&self, ObjectRef { resource, namespace, name, .. }: &ObjectRef) -> Option<Arc<Row>> {
         let kind = self.kinds.iter().find(|kind| kind.resource == *resource)?;
         kind.mirror.with(|contents| contents.items.as_ref()?.get(&mirror::key(namespace, name)).cloned())
+    }
+
+    /// Why the watch of a kind is down, if it is.
+    pub fn outage(&self, resource: &ApiResource) -> Option<String> {
+        let source = self.kinds.iter().find(|kind| *kind.resource == *resource)?.source();
+        // A user who may get one resource need not be allowed to watch its kind.
+        source.error.filter(|_| !source.is_forbidden)
     }
 
     fn members(&self) -> Vec<Member<'_>> {

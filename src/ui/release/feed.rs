@@ -57,7 +57,7 @@ impl Feeds {
             tokio::spawn(Feed::new(app, &resource, state.clone()).run());
             state
         });
-        Subscription { resource, state: sender.subscribe() }
+        Subscription { app: app.clone(), resource, state: sender.subscribe() }
     }
 
     /// Removes a feed that nobody follows, and returns whether it did.
@@ -72,6 +72,7 @@ impl Feeds {
 }
 
 pub struct Subscription {
+    app: Arc<App>,
     resource: ObjectRef,
     state: watch::Receiver<State>,
 }
@@ -94,7 +95,9 @@ impl Subscription {
         context.insert("namespace", namespace);
         context.insert("name", name);
         context.insert("path", &release_path(resource, namespace, name));
-        context.insert("error", &error);
+        // A read that hangs takes long to fail, and the fleet's watch may know of the outage sooner.
+        let is_present = matches!(found, Found::Present { .. });
+        context.insert("error", &error.or_else(|| self.app.fleet.outage(resource).filter(|_| is_present)));
         context.insert("state", found.as_str());
         (context, found)
     }

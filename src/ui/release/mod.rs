@@ -14,12 +14,10 @@ pub use feed::Feeds;
 
 use self::feed::{Found, Subscription};
 use super::App;
-use super::fleet::Standing;
 use super::live::Page;
-use super::way_out::WayOut;
 use crate::cluster::ObjectRef;
 use crate::preview::status::events::Events;
-use crate::preview::status::{Detail, ObjectRow, Release, Row};
+use crate::preview::status::{Detail, ObjectRow, Release, Standing, WayOut};
 
 pub struct ReleasePage {
     app: Arc<App>,
@@ -48,7 +46,8 @@ impl Page for ReleasePage {
             Found::NotRead => {
                 if let Some(row) = self.app.fleet.row(&self.resource) {
                     context.insert("detail", &row);
-                    add_cause(&mut context, &row);
+                    context.insert("standing", &Standing::of(&row));
+                    context.insert("way_out", &WayOut::before_reading_pods(&row.reason));
                 }
             }
             Found::Absent | Found::Deleted => {}
@@ -61,15 +60,10 @@ impl Page for ReleasePage {
     }
 }
 
-fn add_cause(context: &mut Context, row: &Row) {
-    context.insert("standing", &Standing::of(row));
-    context.insert("way_out", &WayOut::of(&row.reason));
-}
-
 fn add_release(context: &mut Context, Release { detail, masks, .. }: &Release, events: &Events) {
     context.insert("detail", detail);
-    add_cause(context, &detail.row);
-    context.insert("pod_advice", &detail.advice());
+    context.insert("standing", &Standing::of(&detail.row));
+    context.insert("way_out", &detail.way_out());
     context.insert("outputs", &outputs(detail));
     context.insert("tree", &tree(detail));
     context.insert("unreadable_children", &detail.all_objects().into_iter().find_map(|it| it.unreadable.as_ref()));

@@ -47,6 +47,10 @@ fn the_broken_come_first_and_search_filters_and_pages_live_in_the_address() {
     browser.wait_for_text(".pager", "51–62 of 62");
     assert_eq!(browser.eval("document.getElementById('search').value"), "");
 
+    // The key comes before the rows of this search do.
+    browser.press(&format!("/web-42{ENTER}"));
+    browser.wait_for_texts(":focus", &["web-42"]);
+
     browser.open(&format!("http://127.0.0.1:{}/?q=replicas+available", ui.port));
     browser.wait_for_texts(".row-link", &["slow"]);
     browser.press(&format!("/{ARROW_DOWN}{ENTER}"));
@@ -120,9 +124,15 @@ fn the_page_says_when_it_is_loading_empty_out_of_date_or_stopped() {
     proxy.set_rule(|request| if request.path.ends_with("/second") { Fault::DropRequest } else { Fault::None });
     browser.click(".row-link");
     browser.wait_for_text("[aria-busy]", "Reading the release");
-    browser.wait_for_text("#cause", "it broke Way out Mend that object");
+    browser.wait_for_text("#cause", "it broke");
     proxy.set_rule(|_| Fault::None);
+    browser.wait_for_text("#cause", "it broke Way out Mend that object");
     browser.wait_for_text("#history", "There is no revision yet");
+    fail_apps(|| Fault::Reply(503));
+    proxy.cut_watches();
+    browser.wait_for_text(".notice", "This page is out of date");
+    proxy.set_rule(|_| Fault::None);
+    browser.wait_for_texts(".notice, #live", &["Live"]);
     proxy.set_rule(|_| Fault::Reply(503));
     browser.wait_for_text(".notice", "This page is out of date");
     drop(ui);

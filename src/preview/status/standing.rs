@@ -1,9 +1,9 @@
-//! The one word that the pages give for the health of a release.
+//! The one word that the pages and `status` give for the health of a release.
 
 use serde::Serialize;
 
+use super::Row;
 use crate::cluster::health::Health;
-use crate::preview::status::Row;
 
 /// `status.health`, corrected for what the operator has not seen yet. The order is that of the table.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
