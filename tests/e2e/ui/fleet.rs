@@ -97,6 +97,8 @@ fn an_update_keeps_the_focus_the_typed_text_and_the_scroll_position() {
 fn the_page_says_when_it_is_loading_empty_out_of_date_or_stopped() {
     let Some(browser) = Browser::start() else { return };
     let env = TestEnv::new("ui-states", &[]);
+    // The role of the proxy's user lacks this, and the page of a release would say so in a notice.
+    env.grant("list watch", "events");
     let proxy = Proxy::start(&env);
     let fail_apps = |fault: fn() -> Fault| {
         proxy.set_rule(move |request| if request.path.contains("/v1/apps") { fault() } else { Fault::None })
