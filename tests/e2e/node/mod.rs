@@ -99,6 +99,7 @@ impl Namespace {
     /// Waits until the current generation has `Ready` with this reason and all of these texts, and returns the resource.
     #[track_caller]
     fn wait_for_ready_to_say(self, resource: &str, reason: &str, texts: &[&str]) -> Value {
+        let _report = ReportOnPanic(self);
         wait_for(&format!("{resource} has {reason} with {texts:?}"), || {
             let found = self.kubectl("get -o json").arg(resource).json();
             let ready = ready_of(&found);
@@ -109,6 +110,19 @@ impl Namespace {
     #[track_caller]
     fn wait_for_ready(self, resource: &str) -> Value {
         self.wait_for_ready_to_say(resource, "Healthy", &[])
+    }
+}
+
+/// The node is gone once the tests end, so a wait that fails prints what tells a slow kubelet from a stale status.
+struct ReportOnPanic(Namespace);
+
+impl Drop for ReportOnPanic {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            for words in ["get pods,deployments --all-namespaces", "get events --sort-by=.lastTimestamp"] {
+                eprintln!("{}", self.0.kubectl(words).output().stdout);
+            }
+        }
     }
 }
 
