@@ -169,9 +169,10 @@ fn ready_names_each_cause_degrades_after_the_timeout_and_clears_once_it_is_mende
         namespace.wait_for_ready_to_say(&format!("app/{}", fault.name), "Degraded", fault.named);
     }
 
-    // Two of them are mended without an edit, which leaves their Pods as they are.
+    // One is mended without an edit, which leaves its Pod as it is. The volume is not, because the kubelet has by now
+    // backed off for up to two minutes between its tries to mount it.
     namespace.kubectl("create secret generic absent").run();
-    for fault in faults.iter().filter(|fault| !["secret", "volume"].contains(&fault.name)) {
+    for fault in faults.iter().filter(|fault| fault.name != "secret") {
         namespace.apply(&app(fault.name, &json!({})));
     }
     for fault in &faults {
