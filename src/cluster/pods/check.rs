@@ -20,8 +20,11 @@ use crate::cluster::summary::RawObject;
 use crate::digest::Digest;
 use crate::sync::{Task, backoff, lock};
 
-/// Most Pods that are going to be ready have started by then, and are never read.
-const FIRST_DELAY: Duration = Duration::from_secs(5);
+/// A new Pod pulls its image and waits for its first probe. Most that are going to be ready are so by then, and are
+/// never read.
+const FIRST_DELAY_OF_ROLLOUT: Duration = Duration::from_secs(15);
+/// A container that keeps crashing is down for only ten seconds at first, so the Pod must be read within those.
+const FIRST_DELAY_OF_OUTAGE: Duration = Duration::from_secs(5);
 /// A Job that restarts its container deletes the Pod when it gives up, so the Pod must be read before that.
 const FIRST_DELAY_OF_JOB: Duration = Duration::from_secs(2);
 const LONGEST_DELAY: Duration = Duration::from_secs(20);
@@ -36,7 +39,8 @@ pub struct PodChecks {
     reader: Arc<PodReader>,
     /// How long a cause may last before the workload is degraded.
     timeout: Duration,
-    has_seen_object: bool,
+    /// The health of the version before. `None` until one has been seen.
+    last_health: Option<Health>,
     running: Option<(Arc<Check>, Task)>,
 }
 
@@ -84,7 +88,7 @@ pub enum Finding {
 
 impl PodChecks {
     pub fn new(reader: Arc<PodReader>, timeout: Duration) -> Self {
-        Self { reader, timeout, has_seen_object: false, running: None }
+        Self { reader, timeout, last_health: None, running: None }
     }
 
     /// Takes in a version of the workload. `subscriber` is told whenever a read changes what `explain` gives.
@@ -95,7 +99,8 @@ impl PodChecks {
         health: &HealthStatus,
         subscriber: &Subscriber,
     ) {
-        let is_first_sight = !std::mem::replace(&mut self.has_seen_object, true);
+        let last_health = self.last_health.replace(health.health);
+        let is_first_sight = last_health.is_none();
         if self.running.is_none() && health.health == Health::Healthy {
             return;
         }
@@ -106,6 +111,12 @@ impl PodChecks {
             return;
         }
         let Some(workload) = Workload::of(resource, object) else { return };
+        // An edit never leads straight from healthy to unready, because its controller has first to see it.
+        let first_delay = match (workload.kind, last_health) {
+            (Kind::Job, _) => FIRST_DELAY_OF_JOB,
+            (_, Some(Health::Healthy)) => FIRST_DELAY_OF_OUTAGE,
+            _ => FIRST_DELAY_OF_ROLLOUT,
+        };
         let state = State {
             activity: if phase == Phase::Failed { Activity::LastRead } else { Activity::Reading },
             finding: if is_first_sight { Finding::Awaited } else { Finding::Nothing },
@@ -119,7 +130,7 @@ impl PodChecks {
             began: (!is_first_sight).then(clock::now),
             state: Mutex::new(state),
         });
-        self.running = Some((check.clone(), Task::spawn(check.follow(subscriber.clone()))));
+        self.running = Some((check.clone(), Task::spawn(check.follow(first_delay, subscriber.clone()))));
     }
 
     /// For a workload that is gone.
@@ -176,8 +187,7 @@ impl Check {
         true
     }
 
-    async fn follow(self: Arc<Self>, subscriber: Subscriber) {
-        let first_delay = if self.workload.kind == Kind::Job { FIRST_DELAY_OF_JOB } else { FIRST_DELAY };
+    async fn follow(self: Arc<Self>, first_delay: Duration, subscriber: Subscriber) {
         let mut rounds = 1;
         if self.began.is_some() {
             sleep(first_delay).await;

@@ -81,16 +81,32 @@ fn pod_in(reason: &str) -> Value {
 async fn a_workload_that_becomes_ready_soon_costs_no_request() {
     let (reader, mut server) = cluster();
     let mut release = Release::installed(&reader);
-    sleep(FIRST_DELAY / 2).await;
+    sleep(Duration::from_secs(12)).await;
     release.sees("1", Some(1));
     server.expect_no_request().await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_workload_that_stops_being_ready_is_read_sooner_than_one_that_is_edited() {
+    for (is_edited, expected) in [(false, 5), (true, 15)] {
+        let (reader, mut server) = cluster();
+        let mut release = Release::installed(&reader);
+        release.sees("1", Some(1));
+        if is_edited {
+            release.sees("1", None);
+        }
+        release.sees("1", Some(0));
+        let since = Instant::now();
+        server.expect(LIST).await.reply(fake::list("1", &[]));
+        assert_eq!(since.elapsed().as_secs(), expected);
+    }
 }
 
 #[tokio::test(start_paused = true)]
 async fn reads_back_off_and_the_release_hears_only_of_a_change() {
     let (reader, mut server) = cluster();
     let mut release = Release::installed(&reader);
-    for longest in [5, 5, 10, 20, 20] {
+    for longest in [15, 15, 20, 20] {
         let since = Instant::now();
         let request = server.expect(LIST).await;
         assert!((longest * 9 / 10..=longest).contains(&since.elapsed().as_secs()), "{:?}", since.elapsed());
