@@ -57,13 +57,15 @@ impl Process {
 
 impl Drop for Process {
     fn drop(&mut self) {
+        // A program that a signal has ended leaves no sign of that in its log.
+        let ending = self.child.try_wait().ok().flatten().map_or("running".into(), |status| status.to_string());
         // Both calls fail only if the program has exited already.
         let _ = self.child.kill();
         let _ = self.child.wait();
         if std::thread::panicking() {
             let log = self.log();
             let lines: Vec<_> = log.lines().collect();
-            eprintln!("--- {} ---\n{}", self.name, lines[lines.len().saturating_sub(60)..].join("\n"));
+            eprintln!("--- {} ({ending}) ---\n{}", self.name, lines[lines.len().saturating_sub(60)..].join("\n"));
         }
     }
 }
