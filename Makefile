@@ -11,6 +11,13 @@ HELM_OPERATOR := $(TARGET_DIR)/release/helm-operator
 check run rootfs bundle dist bench bench-inputs bench-preview bench-ui: build
 endif
 
+# Only the last step of the build gets this flag, because procedural macros cannot be linked statically.
+STATIC := $(if $(filter Linux,$(shell uname -s)),-C target-feature=+crt-static)
+
+# hack/rootfs.sh copies this folder into the image.
+export LICENSES := $(TARGET_DIR)/licenses
+rootfs: licenses
+
 ##@ Develop helm-operator
 
 .PHONY: demo
@@ -20,14 +27,17 @@ demo: tools ## Install, change and remove a release on a throwaway control plane
 
 .PHONY: test
 test: tools ## Run every test that needs no node. ARGS goes to `cargo test`.
-	scripts/tools helm4 lua kustomize tofu terraform-provider-kubernetes
+	scripts/tools crane helm4 lua kustomize tofu terraform-provider-kubernetes
 	PATH='$(CURDIR)/.tools/bin':"$$PATH" cargo test --locked --workspace --no-fail-fast $(ARGS)
 
 .PHONY: test-node
 test-node: tools ## Build the image, and test it on a real kubelet. It needs root and Docker.
 	@scripts/node check
-	scripts/tools kube-scheduler kubelet
-	cargo test --locked --workspace --test e2e -- --ignored --show-output node:: $(ARGS)
+	scripts/tools crane kube-scheduler kubelet
+	@# The tests use the archive of a static binary, as a release has. A debug build saves them ten minutes.
+	cargo rustc --locked --bin helm-operator -- $(STATIC) -C strip=symbols
+	E2E_ARCHIVE=$$(scripts/dist '$(TARGET_DIR)/debug/helm-operator' '$(TARGET_DIR)/test-dist') && export E2E_ARCHIVE && \
+	  cargo test --locked --workspace --test e2e -- --ignored --show-output node:: $(ARGS)
 
 # The simulation has a profile of its own: it needs speed, and the release profile's LTO takes long to build.
 SIMULATE := cargo test --locked --lib --quiet --profile simulation \
@@ -68,11 +78,15 @@ lint: ## Check the format of all code, lint it, and check the dependencies again
 	scripts/lint
 
 .PHONY: build
-build: ## Build the release binary.
-	cargo build --locked --release
+build: ## Build the release binary. On Linux it needs no shared library.
+	cargo rustc --locked --release --bin helm-operator -- $(STATIC)
+
+.PHONY: licenses
+licenses:
+	scripts/contents.py licenses '$(LICENSES)'
 
 .PHONY: dist
-dist: ## Pack the release binary into an archive under dist/.
+dist: ## Pack the release binary into an archive under dist/, beside its checksum and bill of materials.
 	scripts/dist '$(HELM_OPERATOR)'
 
 .PHONY: tools

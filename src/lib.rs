@@ -9,6 +9,7 @@ mod controller;
 mod digest;
 mod expression;
 mod http_client;
+mod image;
 mod json;
 mod manifest;
 mod memory;

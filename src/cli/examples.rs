@@ -73,6 +73,13 @@ pub const DIFF: &str = examples! {
         "helm-operator diff --all --chart-version 2.0.0 --context staging",
 };
 
+pub const IMAGE: &str = examples! {
+    "Push the operator's image, with the logins of `docker login`":
+        "helm-operator image --base registry.example.com/helm-operator:v0.1.0 --push registry.example.com/shop:v1",
+    "Write it as an OCI image layout":
+        "helm-operator image --base registry.example.com/helm-operator:v0.1.0 --output dist/image",
+};
+
 pub const BUNDLE: &str = examples! {
     "Write bundle/ and bundle.Dockerfile": "kubectl kustomize config/manifests | helm-operator bundle --version 0.1.0",
 };

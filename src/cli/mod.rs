@@ -8,6 +8,7 @@ mod create;
 mod diff;
 mod examples;
 mod go_flags;
+mod image;
 mod init;
 mod project;
 mod render;
@@ -71,6 +72,9 @@ enum Command {
     /// Show what applying these resources would change. Exits 1 if anything would, and 2 on a failure
     #[command(after_help = examples::DIFF)]
     Diff(diff::Args),
+    /// Add watches.yaml and the charts to every platform of a base image, with no container engine
+    #[command(after_help = examples::IMAGE)]
+    Image(image::Args),
     /// Write an OLM bundle from the manifests on standard input; `make bundle` runs this
     #[command(after_help = examples::BUNDLE)]
     Bundle(bundle::Args),
@@ -102,6 +106,7 @@ pub fn main() -> ExitCode {
         Command::Check(args) => check::run(&args),
         Command::Render(args) => render::run(&args),
         Command::Diff(args) => diff::run(&args),
+        Command::Image(args) => image::run(&args),
         Command::Bundle(args) => bundle::run(&args),
         Command::Completion(args) => completion::run(&args),
     };

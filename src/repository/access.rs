@@ -94,6 +94,13 @@ impl Access {
         Ok(access)
     }
 
+    /// The user's own login for a registry of images. `ca_file` is trusted beside the system's certificates.
+    pub fn for_images(ca_file: Option<PathBuf>, plain_http: bool) -> Result<Self, Error> {
+        let mut access = Self { allows_plain_http: plain_http, ..Self::default() };
+        access.apply(&Flags { ca_file, plain_http, ..Flags::default() })?;
+        Ok(access)
+    }
+
     /// Reads the data of a pull Secret, which messages call `name`.
     pub fn from_secret(name: &str, data: &BTreeMap<String, Vec<u8>>) -> Result<Self, Error> {
         let unusable = |why: &str| Error::Credentials { what: name.to_owned(), why: why.to_owned() };

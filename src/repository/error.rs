@@ -1,4 +1,4 @@
-//! Why a chart cannot be listed or fetched. No message quotes a reply or a credential.
+//! Why a chart cannot be listed or fetched, or an image pulled or pushed. No message quotes a reply or a credential.
 
 use std::io;
 use std::path::PathBuf;
@@ -26,6 +26,8 @@ pub enum Error {
     Unreachable { what: String, cause: String },
     #[error("cannot fetch {what}: the server answered {status}{}", advice(*status))]
     Status { what: String, status: StatusCode, retry_after: Option<Duration> },
+    #[error("cannot {verb} {image}: {cause}")]
+    Image { verb: &'static str, image: String, cause: String },
     #[error("{what} is larger than {mebibytes} MiB")]
     TooLarge { what: String, mebibytes: usize },
     #[error("cannot read {what}: {shortage}")]

@@ -10,7 +10,7 @@ use reqwest::header::{self, HeaderMap, HeaderName};
 use reqwest::{Identity, Method, RequestBuilder, Response, StatusCode, Url};
 
 use super::address::{is_loopback, shown};
-use super::{Access, Error, Purpose, Request};
+use super::{Access, Error, Purpose};
 use crate::memory::{Background, MIB, SetAside};
 use crate::{clock, http_client, sync};
 
@@ -18,6 +18,7 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 const READ_TIMEOUT: Duration = Duration::from_secs(60);
 /// This ends a reply that trickles in for ever. It is enough for the largest public index at 100 KB/s.
 const TOTAL_TIMEOUT: Duration = Duration::from_secs(600);
+const PUSH_TIMEOUT: Duration = Duration::from_secs(1800);
 const MAX_REDIRECTS: usize = 10;
 /// A server's wish for a longer pause counts as this.
 const MAX_RETRY_AFTER: Duration = Duration::from_secs(3600);
@@ -40,10 +41,14 @@ enum PlainHttp {
 
 impl Client {
     /// `home` is the repository's own URL.
-    pub fn new(home: &Url, access: &Access, request: &Request) -> Result<Self, Error> {
+    pub fn new(home: &Url, access: &Access, purpose: Purpose, memory: Background) -> Result<Self, Error> {
         let unusable = |why: String| Error::Credentials { what: format!("the certificates for {}", shown(home)), why };
-        let mut builder =
-            http_client::builder().connect_timeout(CONNECT_TIMEOUT).read_timeout(READ_TIMEOUT).timeout(TOTAL_TIMEOUT);
+        let builder = http_client::builder().connect_timeout(CONNECT_TIMEOUT);
+        let mut builder = match purpose {
+            Purpose::Command | Purpose::Operator => builder.read_timeout(READ_TIMEOUT).timeout(TOTAL_TIMEOUT),
+            // A server says nothing for as long as an upload takes, so that silence has no limit of its own.
+            Purpose::Push => builder.timeout(PUSH_TIMEOUT),
+        };
         if !access.skips_tls_verification {
             let config = http_client::tls_config(&access.ca, &access.identity).map_err(unusable)?;
             builder = builder.tls_backend_preconfigured(config);
@@ -59,7 +64,7 @@ impl Client {
             (false, false) => PlainHttp::None,
         };
         let client = builder.build().map_err(|error| Error::unreachable(shown(home), &error))?;
-        Ok(Self { client, plain_http, purpose: request.purpose, memory: request.memory.clone() })
+        Ok(Self { client, plain_http, purpose, memory })
     }
 
     /// Sends a request and follows its redirects. `log_in` is applied only to requests to the origin of `url`, and
@@ -227,12 +232,6 @@ mod tests {
 
     #[test]
     fn only_a_repository_on_this_machine_may_lead_to_plain_http() {
-        let request = Request {
-            chart: "a".into(),
-            helm: Default::default(),
-            purpose: Purpose::Operator,
-            memory: Background::default(),
-        };
         for (home, next, is_allowed) in [
             ("https://example.com", "https://other.example.com", true),
             ("https://example.com", "http://example.com", false),
@@ -241,7 +240,9 @@ mod tests {
             ("http://localhost:1", "http://example.com", false),
             ("http://localhost:1", "file:///etc/hosts", false),
         ] {
-            let client = Client::new(&home.parse().unwrap(), &Access::default(), &request).unwrap();
+            let client =
+                Client::new(&home.parse().unwrap(), &Access::default(), Purpose::Operator, Background::default());
+            let client = client.unwrap();
             assert_eq!(client.check_scheme(&next.parse().unwrap()).is_ok(), is_allowed, "{home} to {next}");
         }
     }

@@ -32,7 +32,8 @@ impl IndexedRepository {
     pub(super) fn new(url: &Url, access: Access, request: Request) -> Result<Self, Error> {
         let mut base = url.clone();
         base.set_path(&format!("{}/", url.path().trim_end_matches('/')));
-        Ok(Self { client: Client::new(&base, &access, &request)?, base, access, request })
+        let client = Client::new(&base, &access, request.purpose, request.memory.clone())?;
+        Ok(Self { client, base, access, request })
     }
 
     pub(super) async fn list(&self, previous: &Listing) -> Result<Listing, Error> {

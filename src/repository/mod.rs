@@ -1,7 +1,7 @@
 //! Lists and fetches the versions of a chart: from a Helm repository, an OCI registry or a folder.
 //!
 //! The operator, `template`, `init` and `create api` all fetch with this code. `versions` picks among what is listed, and
-//! `locate` finds a chart by the words that people give to `helm`.
+//! `locate` finds a chart by the words that people give to `helm`. `image` reaches a registry with the same logins.
 
 mod access;
 mod address;
@@ -21,6 +21,7 @@ pub use address::Address;
 pub use error::Error;
 pub use locate::{Found, Locator, Reference, check_version};
 pub use package::{Package, check_complete};
+pub use registry::ImageRepository;
 pub use versions::{Entry, Listing, Wanted};
 
 use helm_chart::HelmVersion;
@@ -53,6 +54,8 @@ pub enum Purpose {
     Command,
     /// The answer may change releases, so a folder that is being written is given time to settle.
     Operator,
+    /// An image is uploaded, which needs the right to write and may take long.
+    Push,
 }
 
 impl Repository {

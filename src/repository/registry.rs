@@ -1,24 +1,25 @@
 //! A chart in an OCI registry, read as the distribution specification says.
 
+mod connection;
+mod images;
 mod login;
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use reqwest::header::{self, HeaderMap, HeaderName};
-use reqwest::{Method, RequestBuilder, Response, StatusCode, Url};
+use reqwest::{Method, Response, Url};
 use serde::Deserialize;
 use serde_json::value::RawValue;
-use tokio::sync::OnceCell;
 
-use super::address::{is_loopback, parse_url, shown};
-use super::http::{self, Buffer, Client};
+use super::address::shown;
+use super::http::{self, Buffer};
 use super::package::{Content, MAX_ARCHIVE, Package, check_digest};
 use super::{Access, Address, Entry, Error, Listing, Request, Wanted};
 use crate::json::Raw;
 use crate::memory::MIB;
 use crate::sha256::Sha256;
-use crate::sync::lock;
-use login::Authorization;
+use connection::Connection;
+pub use images::ImageRepository;
 
 /// The second is what Helm wrote before 3.7.
 const CHART_LAYERS: [&str; 2] = ["application/vnd.cncf.helm.chart.content.v1.tar+gzip", "application/tar+gzip"];
@@ -31,18 +32,7 @@ const MAX_PAGES: usize = 1000;
 const MAX_VERSIONS: usize = 20_000;
 
 pub struct Registry {
-    /// As it was written, which is what logins are stored under.
-    host: String,
-    /// The name of the repository in the registry, which ends with that of the chart.
-    name: String,
-    /// The URL of `/v2/`, with TLS.
-    secure_root: Url,
-    /// The same, with the scheme that the registry really speaks.
-    root: OnceCell<Url>,
-    client: Client,
-    access: Access,
-    /// What the registry last accepted.
-    authorization: Mutex<Option<Authorization>>,
+    connection: Connection,
 }
 
 /// What may follow the chart's name in a URL.
@@ -71,18 +61,9 @@ struct Tags<'a> {
 
 impl Registry {
     pub(super) fn new(host: &str, path: &str, access: Access, request: Request) -> Result<Self, Error> {
-        // Docker Hub serves its API under another name than the one that people write.
-        let server = if host == "docker.io" { "registry-1.docker.io" } else { host };
-        let secure_root = parse_url(&format!("https://{server}/v2/"))?;
-        Ok(Self {
-            host: host.to_owned(),
-            name: format!("{path}/{}", request.chart).trim_start_matches('/').to_owned(),
-            client: Client::new(&secure_root, &access, &request)?,
-            secure_root,
-            root: OnceCell::new(),
-            access,
-            authorization: Mutex::default(),
-        })
+        let name = format!("{path}/{}", request.chart);
+        let connection = Connection::new(host, name.trim_start_matches('/'), access, request.purpose, request.memory)?;
+        Ok(Self { connection })
     }
 
     /// The chart at `oci://HOST/PATH/NAME`, which may end in a tag, a digest or both.
@@ -98,7 +79,7 @@ impl Registry {
     }
 
     pub(super) fn is_on_this_machine(&self) -> bool {
-        is_loopback(&self.secure_root)
+        self.connection.is_on_this_machine()
     }
 
     /// One full version needs no list of tags, which some registries do not give out.
@@ -117,12 +98,12 @@ impl Registry {
     }
 
     async fn tags(&self) -> Result<Vec<Entry>, Error> {
-        let mut url = self.url("tags/list").await?;
+        let mut url = self.connection.url("tags/list").await?;
         let mut entries = Vec::new();
         for _ in 0..MAX_PAGES {
             let response = self.send(Method::GET, &url).await?;
             let next = next_page(response.headers()).and_then(|next| url.join(next).ok());
-            let page = self.client.body(&url, response, MAX_DOCUMENT)?.collect().await?;
+            let page = self.connection.client.body(&url, response, MAX_DOCUMENT)?.collect().await?;
             let Tags { tags } = parse(&url, &page, "a list of tags")?;
             // A page may hold a million short strings, so they are read in place.
             Raw(tags.map_or("null", RawValue::get)).each_item(|tag| {
@@ -145,7 +126,7 @@ impl Registry {
 
     /// `None` if the registry does not say. One that refuses a single version must not hide all the others.
     pub(super) async fn digest_of(&self, version: &str) -> Result<Option<Sha256>, Error> {
-        let url = self.url(&format!("manifests/{}", tag_of(version))).await?;
+        let url = self.connection.url(&format!("manifests/{}", tag_of(version))).await?;
         match http::successful(&url, self.send(Method::HEAD, &url).await?) {
             Ok(response) => Ok(http::text(response.headers(), CONTENT_DIGEST).and_then(|digest| digest.parse().ok())),
             Err(error) if error.is_about_the_chart() => Ok(None),
@@ -154,9 +135,9 @@ impl Registry {
     }
 
     pub(super) async fn fetch(&self, version: &str, digest: Option<Sha256>) -> Result<Package, Error> {
-        let origin = format!("oci://{}/{}:{version}", self.host, self.name).trim_end_matches(':').to_owned();
+        let origin = format!("oci://{}:{version}", self.connection).trim_end_matches(':').to_owned();
         let reference = digest.map_or_else(|| tag_of(version), |digest| digest.to_string());
-        let url = self.url(&format!("manifests/{reference}")).await?;
+        let url = self.connection.url(&format!("manifests/{reference}")).await?;
         let text = self.download(&url, MAX_DOCUMENT).await?;
         let actual = Sha256::of(&text.bytes);
         check_digest(&origin, digest.unwrap_or(actual), actual)?;
@@ -166,64 +147,19 @@ impl Registry {
         let Some(layer) = layer.and_then(|layer| layer.digest.parse::<Sha256>().ok()) else {
             return Err(Error::Incomplete { what: origin, lack: "is not a Helm chart: it has no chart layer".into() });
         };
-        let archive = self.download(&self.url(&format!("blobs/{layer}")).await?, MAX_ARCHIVE).await?;
+        let archive = self.download(&self.connection.url(&format!("blobs/{layer}")).await?, MAX_ARCHIVE).await?;
         check_digest(&format!("the layer of {origin}"), layer, Sha256::of(&archive.bytes))?;
         Ok(Package { origin, digest: actual, content: Content::Archive(Arc::new(archive)) })
     }
 
     async fn download(&self, url: &Url, limit: usize) -> Result<Buffer, Error> {
-        self.client.body(url, self.send(Method::GET, url).await?, limit)?.collect().await
+        self.connection.client.body(url, self.send(Method::GET, url).await?, limit)?.collect().await
     }
 
-    /// Logs in when the registry asks. Some ask only for certain repositories, and every token runs out.
     async fn send(&self, method: Method, url: &Url) -> Result<Response, Error> {
-        let known = lock(&self.authorization).clone();
-        let response = self.send_as(method.clone(), url, known.as_ref()).await?;
-        // A server that the registry has redirected to may not ask for the registry's login.
-        if response.status() != StatusCode::UNAUTHORIZED || response.url().origin() != url.origin() {
-            return Ok(response);
-        }
-        let login = self.access.registry_login(&self.host).await?;
-        let answer = login::answer(&self.client, response.headers(), &self.name, login.unwrap_or_default()).await?;
-        let Some(authorization) = answer else { return Ok(response) };
-        *lock(&self.authorization) = Some(authorization.clone());
-        self.send_as(method, url, Some(&authorization)).await
-    }
-
-    async fn send_as(
-        &self,
-        method: Method,
-        url: &Url,
-        authorization: Option<&Authorization>,
-    ) -> Result<Response, Error> {
         let is_manifest = url.path().rsplit('/').nth(1) == Some("manifests");
-        let accept =
-            |request: RequestBuilder| request.header(header::ACCEPT, if is_manifest { MANIFEST_TYPES } else { "*/*" });
-        let log_in = |request| match authorization {
-            Some(authorization) => authorization.add_to(request),
-            None => request,
-        };
-        self.client.send(method, url, accept, log_in).await
-    }
-
-    async fn url(&self, path: &str) -> Result<Url, Error> {
-        let root = self.root.get_or_init(|| self.find_root()).await;
-        root.join(&format!("./{}/{path}", self.name))
-            .map_err(|_| Error::BadUrl(format!("oci://{}/{}", self.host, self.name)))
-    }
-
-    /// As with Docker, a registry on this machine may do without TLS.
-    async fn find_root(&self) -> Url {
-        let Ok(plain) = parse_url(&self.secure_root.as_str().replacen("https", "http", 1)) else {
-            return self.secure_root.clone();
-        };
-        let speaks_plain_http = async || {
-            let reply = self.client.send(Method::GET, &plain, |request| request, |request| request).await;
-            // A server that expects TLS answers 400, or hangs up.
-            reply.is_ok_and(|response| response.status() != StatusCode::BAD_REQUEST)
-        };
-        let is_plain = self.access.is_plain_registry || (is_loopback(&plain) && speaks_plain_http().await);
-        if is_plain { plain } else { self.secure_root.clone() }
+        let accepted = if is_manifest { MANIFEST_TYPES } else { "*/*" };
+        self.connection.send(method, url, |request| request.header(header::ACCEPT, accepted)).await
     }
 }
 

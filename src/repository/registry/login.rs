@@ -25,11 +25,12 @@ impl Authorization {
     }
 }
 
-/// `None` if there is nothing to answer with. An empty `login` may still get a token for a public `repository`.
+/// `None` if there is nothing to answer with. An empty `login` may still get a token for a public repository. `scope` is what
+/// the caller means to do, such as `repository:shop:pull`.
 pub async fn answer(
     client: &Client,
     headers: &HeaderMap,
-    repository: &str,
+    scope: &str,
     login: Login,
 ) -> Result<Option<Authorization>, Error> {
     let values = headers.get_all(header::WWW_AUTHENTICATE).iter().filter_map(|value| value.to_str().ok());
@@ -45,7 +46,12 @@ pub async fn answer(
         Some(value.to_unescaped())
     };
     let Some(realm) = parameter("realm") else { return Ok(None) };
-    let scope = parameter("scope").unwrap_or_else(|| format!("repository:{repository}:pull"));
+    let scope = match parameter("scope") {
+        // Some registries refuse a write with a token for reading, instead of asking for another login.
+        Some(named) if scope.ends_with("push") && named != scope => format!("{named} {scope}"),
+        Some(named) => named,
+        None => scope.to_owned(),
+    };
     let token =
         fetch_token(client, parse_url(&realm)?, &parameter("service").unwrap_or_default(), &scope, &login).await?;
     Ok(Some(Authorization::Bearer(token)))
