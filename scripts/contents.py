@@ -67,8 +67,11 @@ def write_licenses(folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     shutil.copyfile(ROOT / "LICENSE", folder / "LICENSE")
     (folder / "crates.txt").write_text(crate_notices([crate for crate in linked_crates() if crate["source"]]))
-    rust_docs = Path(output("rustc", "--print", "sysroot"), "share/doc/rust")
-    shutil.copyfile(rust_docs / "COPYRIGHT-library.html", folder / "rust.html")
+    of_rust = Path(output("rustc", "--print", "sysroot"), "share/doc/rust/COPYRIGHT-library.html")
+    if of_rust.exists():
+        shutil.copyfile(of_rust, folder / "rust.html")
+    else:
+        print("Warning: the notices of Rust's standard library are missing; rustup's Rust has them", file=sys.stderr)
     if version := glibc_version():
         texts = [file.read_text() for pattern in GLIBC_LICENSES for file in sorted(Path("/").glob(pattern))]
         system = platform.freedesktop_os_release()["PRETTY_NAME"]

@@ -75,6 +75,11 @@ base-image: rootfs ## Build the runtime alone, as BASE_IMG, for the FROM line of
 docker-push: need-img ## Push the image IMG.
 	$(CONTAINER_TOOL) push '$(IMG)'
 
+.PHONY: image-push
+image-push: need-img ## Build and push IMG for every platform of BASE_IMAGE, with no container engine.
+	@test -n '$(BASE_IMAGE)' || { echo 'BASE_IMAGE is not set. Name an image that holds the runtime.'; exit 1; } >&2
+	'$(HELM_OPERATOR)' image --base '$(BASE_IMAGE)' --push '$(IMG)'
+
 .PHONY: build-installer
 build-installer: need-img ## Write dist/install.yaml, which deploys the image IMG.
 	mkdir -p dist

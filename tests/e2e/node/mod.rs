@@ -1,5 +1,6 @@
 //! The operator's image on a real kubelet. `make test-node` runs these tests, which `make test` leaves out.
 
+mod archive;
 mod causes;
 mod tutorial;
 
@@ -11,7 +12,7 @@ use std::sync::LazyLock;
 use serde_json::Value;
 
 use crate::scaffold::Project;
-use crate::support::{BINARY, Cmd, repository, wait_for};
+use crate::support::{Cmd, repository, wait_for};
 
 /// The image that the node starts with.
 const BUSYBOX: &str = "test-node.invalid/busybox:1";
@@ -46,6 +47,11 @@ impl Node {
         script.arg("run").arg(&self.dir).words(words)
     }
 
+    /// The name of the node's container, whose network another container can join.
+    fn container(&self) -> String {
+        Cmd::new(repository("scripts/node")).arg("name").arg(&self.dir).run().trim().to_owned()
+    }
+
     fn namespace(&'static self, name: &'static str) -> Namespace {
         self.command("kubectl create namespace").arg(name).run();
         Namespace(name)
@@ -69,10 +75,14 @@ impl Node {
     fn ship(&self, project: &Project, tag: &str) {
         let name = project.dir.file_name().unwrap().to_str().unwrap();
         let image = format!("test-node.invalid/{name}-{}:{tag}", std::process::id());
-        // The symbols of a debug build would triple the image's size.
-        Cmd::new("strip").args(["-o", "../helm-operator", BINARY]).dir(&project.dir).run();
-        project.make(&format!("docker-build IMG={image} HELM_OPERATOR=../helm-operator")).run();
+        let binary = archive::unpack_beside(project);
+        project.make(&format!("docker-build IMG={image} HELM_OPERATOR={binary}")).run();
         self.take_image(&image);
+        self.deploy(project, &image);
+    }
+
+    fn deploy(&self, project: &Project, image: &str) {
+        let name = project.dir.file_name().unwrap().to_str().unwrap();
         self.command(&format!("make --silent deploy IMG={image}")).dir(&project.dir).run();
         self.command(&format!("kubectl -n {name}-system rollout status --timeout=2m deployment")).run();
     }

@@ -5,23 +5,14 @@ use std::fs;
 use serde_json::{Value, json};
 
 use super::Project;
-use crate::support::{BINARY, Cluster, Cmd, eventually, free_port, skip_without};
-
-/// Runs a `docker` command when dropped.
-struct Cleanup(String);
-
-impl Drop for Cleanup {
-    fn drop(&mut self) {
-        Cmd::new("docker").words(&self.0).output();
-    }
-}
+use crate::support::{BINARY, Cleanup, Cluster, Cmd, eventually, free_port, skip_without};
 
 fn make(project: &Project, words: &str) -> Cmd {
     project.make(words).env("KUBECONFIG", Cluster::shared().kubeconfig())
 }
 
 /// Builds the project's image from the binary under test, without the symbols that would triple its size.
-fn build_image(project: &Project, target: &str, image: &str) -> Cleanup {
+pub(super) fn build_image(project: &Project, target: &str, image: &str) -> Cleanup {
     Cmd::new("strip").args(["-o", "../helm-operator", BINARY]).dir(&project.dir).run();
     let cleanup = Cleanup(format!("rmi --force {image}"));
     project.make(&format!("{target} IMG={image} BASE_IMG={image} HELM_OPERATOR=../helm-operator")).run();

@@ -9,6 +9,7 @@ mod crd;
 mod deploy;
 mod fleet;
 mod guides;
+mod image;
 mod layout;
 mod monitoring;
 mod operations;
@@ -79,7 +80,7 @@ impl Project {
         self.inside(Cmd::new("bash")).args(["-euo", "pipefail", "-c", &script])
     }
 
-    fn inside(&self, command: Cmd) -> Cmd {
+    pub fn inside(&self, command: Cmd) -> Cmd {
         self.variables.iter().fold(command.dir(&self.dir), |command, (name, value)| command.env(name, value))
     }
 

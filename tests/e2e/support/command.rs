@@ -35,6 +35,15 @@ pub fn skip_without(what: &str, mut probe: Cmd) -> bool {
     true
 }
 
+/// Runs a `docker` command when dropped.
+pub struct Cleanup(pub String);
+
+impl Drop for Cleanup {
+    fn drop(&mut self) {
+        Cmd::new("docker").words(&self.0).output();
+    }
+}
+
 /// A command that finds the binary under test and the pinned tools first, and cannot reach the user's own cluster.
 #[must_use]
 pub struct Cmd {
@@ -57,8 +66,10 @@ impl Cmd {
         command.env("PATH", search_path()).env("KUBECONFIG", "/nonexistent/kubeconfig");
         // The control plane, kubectl and Helm take most of the tests' time, and much of that is garbage collection.
         command.env("GOGC", "400");
-        // The last three would carry the variables of `make test` into the Makefiles under test.
-        for name in ["KUBERNETES_SERVICE_HOST", "WATCH_NAMESPACE", "HELM_NAMESPACE", "MAKEFLAGS", "MAKELEVEL", "ARGS"] {
+        let of_cluster = ["KUBERNETES_SERVICE_HOST", "WATCH_NAMESPACE", "HELM_NAMESPACE"];
+        // These would carry the variables of `make test` into the Makefiles under test.
+        let of_make = ["MAKEFLAGS", "MAKELEVEL", "ARGS", "LICENSES"];
+        for name in of_cluster.into_iter().chain(of_make) {
             command.env_remove(name);
         }
         Self { command, stdin: Vec::new() }

@@ -20,7 +20,7 @@ pub mod web_server;
 pub use api_client::ApiClient;
 pub use audit::AuditedRequest;
 pub use cluster::{Cluster, EtcdSnapshot, Namespace};
-pub use command::{BINARY, Cmd, Finished, helm_operator, repository, skip_without};
+pub use command::{BINARY, Cleanup, Cmd, Finished, helm_operator, repository, skip_without};
 pub use http::{http_get, wait_for_reconciles};
 pub use process::{Process, free_port};
 pub use registry::Registry;

@@ -62,6 +62,12 @@ impl Registry {
         self.dir.path().join("tls.crt")
     }
 
+    /// Stores the login in this folder's config.json, as `docker login` does.
+    pub fn log_in(&self, docker_config: &Path) {
+        let login = Cmd::new("crane").words("auth login -u user -p secret").arg(&self.host);
+        login.env("DOCKER_CONFIG", docker_config).run();
+    }
+
     /// Pushes an archive with the real `helm`, and returns the digest of its manifest.
     #[track_caller]
     pub fn push(&self, archive: &Path) -> String {

@@ -87,7 +87,9 @@ impl Request {
         let path = lines.next()?.split(' ').nth(1)?.to_owned();
         let mut request = Self { path, headers: lines.collect(), body: String::new() };
         let length = request.header("content-length").map_or(0, |length| length.parse().unwrap());
-        client.take(length).read_to_string(&mut request.body).ok()?;
+        let mut body = Vec::new();
+        client.take(length).read_to_end(&mut body).ok()?;
+        request.body = String::from_utf8_lossy(&body).into_owned();
         Some(request)
     }
 
