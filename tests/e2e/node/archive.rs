@@ -88,9 +88,10 @@ fn the_base_image_has_no_library_and_still_finds_names_and_ca_roots() {
     let (trusting, _trusting) = base_image(&project, &binary, "trusting", "CA_BUNDLE=tls.crt");
 
     let chart = package(&project.dir, "1.0.0", &["fetched: true"]);
-    project.write("zone", "charts.shop.test 127.0.0.1\n");
-    let dns = in_node("busybox dnsd -v -i 127.0.0.53 -c zone").spawn();
-    dns.wait_for_log("accepting UDP");
+    let dns = in_node("dnsmasq --no-daemon --conf-file=/dev/null --no-resolv --no-hosts --local=/test/");
+    let dns =
+        dns.words("--bind-interfaces --listen-address=127.0.0.53 --host-record=charts.shop.test,127.0.0.1").spawn();
+    dns.wait_for_log("started");
     let web = in_node("openssl s_server -WWW -accept 127.0.0.1:8443 -cert tls.crt -key tls.key").spawn();
     web.wait_for_log("ACCEPT");
     project.write("resolv.conf", "nameserver 127.0.0.53\nsearch shop.test\n");
