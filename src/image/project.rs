@@ -38,12 +38,13 @@ impl ProjectFiles {
         let paths = paths_in(&entries);
 
         let mut project = Self::default();
-        // An absolute path means something only inside the image, so the operator's own loader cannot check it here.
-        if paths.iter().any(|path| Path::new(path).is_absolute()) {
-            project.warnings.push(format!("{} was not checked, since it has an absolute path", watches_file.display()));
-        } else {
-            let loaded = watches::load(watches_file).map_err(|problems| Error::Watches(problems.to_string()))?;
-            project.warnings.extend(loaded.warnings.iter().map(ToString::to_string));
+        match watches::load(watches_file) {
+            Ok(loaded) => project.warnings.extend(loaded.warnings.iter().map(ToString::to_string)),
+            // An absolute path means something only inside the image, so the operator may well start there.
+            Err(problems) if paths.iter().any(|path| Path::new(path).is_absolute()) => {
+                project.warnings.push(format!("the watches do not load here, but may in the image: {problems}"));
+            }
+            Err(problems) => return Err(Error::Watches(problems.to_string())),
         }
         if Path::new(CHARTS).exists() {
             project.add(Path::new(CHARTS))?;

@@ -12,6 +12,16 @@ pub fn blocks<'a>(markdown: &'a str, language: &str) -> Vec<&'a str> {
 }
 
 #[test]
+fn the_example_of_the_readme_renders() {
+    let readme = fs::read_to_string(repository("README.md")).unwrap();
+    let (watches, resource) = blocks(&readme, "yaml")[0].split_once("---\n").unwrap();
+    let project = Project::init("readme", "--group demo --kind Nginx");
+    project.write("watches.yaml", watches);
+    project.write("web.yaml", resource);
+    assert!(project.command("render -f web.yaml").run().contains("replicas: 2"));
+}
+
+#[test]
 fn the_tutorial_works() {
     assert_prints_what_it_shows("docs/tutorial.md");
 }
