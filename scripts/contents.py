@@ -94,7 +94,9 @@ def sbom() -> Json:
     locked = tomllib.loads((ROOT / "Cargo.lock").read_text())["package"]
     checksums = {(package["name"], package["version"]): package.get("checksum") for package in locked}
     own, *components = [
-        component("cargo", crate["name"], crate["version"], crate["license"], checksums[crate["name"], crate["version"]])
+        component(
+            "cargo", crate["name"], crate["version"], crate["license"], checksums[crate["name"], crate["version"]]
+        )
         for crate in linked_crates()
     ]
     components.append(component("generic", "rust", output("rustc", "--version").split()[1], "MIT OR Apache-2.0"))
