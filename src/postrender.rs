@@ -12,7 +12,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use helm_chart::{Hook, yaml};
 use serde_json::Value;
 
-pub use images::{ImageRule, Mirror};
+pub use images::{ImageRule, Mirror, Reference};
 pub use patch::{Patch, Target};
 
 use crate::digest::Digest;

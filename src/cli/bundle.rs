@@ -1,18 +1,16 @@
 //! `helm-operator bundle`: writes an OLM bundle.
 
-use std::process::ExitCode;
-use std::{fs, io};
-
-use helm_chart::yaml;
-
-use super::Outcome;
-use crate::scaffold::bundle::{Release, bundle};
+use super::{Outcome, publishing};
+use crate::scaffold::bundle::{self, Release};
 
 #[derive(clap::Args)]
 pub struct Args {
     /// The operator's version
     #[arg(long)]
     version: String,
+    /// The earlier version that OLM upgrades to this one
+    #[arg(long, value_name = "VERSION")]
+    replaces: Option<String>,
     /// The channels to publish in, with commas between them
     #[arg(long, default_value = "alpha")]
     channels: String,
@@ -22,21 +20,13 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> Outcome {
-    let objects =
-        yaml::documents(&io::read_to_string(io::stdin())?).map_err(|error| format!("standard input: {error}"))?;
-    let release =
-        Release { version: &args.version, channels: &args.channels, default_channel: args.default_channel.as_deref() };
-    let files = bundle(objects, &release)?;
-    // OLM installs whatever is in this folder, so the files of an earlier run are removed.
-    if fs::exists("bundle/manifests")? {
-        fs::remove_dir_all("bundle/manifests")?;
-    }
-    for (path, content) in files {
-        let folder = path.rsplit_once('/').map_or(".", |(folder, _)| folder);
-        fs::create_dir_all(folder)
-            .and_then(|()| fs::write(&path, content))
-            .map_err(|error| format!("{path}: {error}"))?;
-    }
-    anstream::println!("Wrote bundle/ and bundle.Dockerfile.");
-    Ok(ExitCode::SUCCESS)
+    let objects = publishing::read_manifests("config/manifests")?;
+    let release = Release {
+        version: &args.version,
+        replaces: args.replaces.as_deref(),
+        channels: &args.channels,
+        default_channel: args.default_channel.as_deref(),
+    };
+    let report = bundle::write(&std::env::current_dir()?, objects, &release)?;
+    Ok(publishing::print_summary(&report, "bundle/ and bundle.Dockerfile"))
 }

@@ -73,8 +73,19 @@ pub const DIFF: &str = examples! {
         "helm-operator diff --all --chart-version 2.0.0 --context staging",
 };
 
+pub const CHART: &str = examples! {
+    "Write dist/chart":
+        "kubectl kustomize config/default | helm-operator chart --version 0.1.0 --image example.com/shop:v0.1.0",
+};
+
 pub const BUNDLE: &str = examples! {
     "Write bundle/ and bundle.Dockerfile": "kubectl kustomize config/manifests | helm-operator bundle --version 0.1.0",
+    "Write the bundle of an upgrade":
+        "kubectl kustomize config/manifests | helm-operator bundle --version 0.2.0 --replaces 0.1.0",
+};
+
+pub const CATALOG: &str = examples! {
+    "Add bundle/ to catalog/": "helm-operator catalog --bundle-image registry.example.com/shop-bundle:v0.1.0",
 };
 
 pub const COMPLETION: &str = examples! {

@@ -1,6 +1,8 @@
 //! The command line: one file per command, each of which parses arguments, calls the library and prints.
 
 mod bundle;
+mod catalog;
+mod chart;
 mod check;
 mod cluster_flags;
 mod completion;
@@ -10,6 +12,7 @@ mod examples;
 mod go_flags;
 mod init;
 mod project;
+mod publishing;
 mod render;
 mod run;
 mod runtime;
@@ -71,9 +74,15 @@ enum Command {
     /// Show what applying these resources would change. Exits 1 if anything would, and 2 on a failure
     #[command(after_help = examples::DIFF)]
     Diff(diff::Args),
+    /// Write the operator as a Helm chart, from the manifests on standard input; `make helm-chart` runs this
+    #[command(after_help = examples::CHART)]
+    Chart(chart::Args),
     /// Write an OLM bundle from the manifests on standard input; `make bundle` runs this
     #[command(after_help = examples::BUNDLE)]
     Bundle(bundle::Args),
+    /// Add the bundle to the OLM catalog in catalog/; `make catalog` runs this
+    #[command(after_help = examples::CATALOG)]
+    Catalog(catalog::Args),
     /// Print a shell's completion script
     #[command(after_help = examples::COMPLETION)]
     Completion(completion::Args),
@@ -102,7 +111,9 @@ pub fn main() -> ExitCode {
         Command::Check(args) => check::run(&args),
         Command::Render(args) => render::run(&args),
         Command::Diff(args) => diff::run(&args),
+        Command::Chart(args) => chart::run(&args),
         Command::Bundle(args) => bundle::run(&args),
+        Command::Catalog(args) => catalog::run(&args),
         Command::Completion(args) => completion::run(&args),
     };
     outcome.unwrap_or_else(|error| {

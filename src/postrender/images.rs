@@ -33,15 +33,15 @@ impl Mirror {
     }
 }
 
-struct Reference<'a> {
+pub struct Reference<'a> {
     /// As it was written.
-    name: &'a str,
-    tag: Option<&'a str>,
-    digest: Option<&'a str>,
+    pub name: &'a str,
+    pub tag: Option<&'a str>,
+    pub digest: Option<&'a str>,
 }
 
 impl<'a> Reference<'a> {
-    fn parse(image: &'a str) -> Self {
+    pub fn parse(image: &'a str) -> Self {
         let (rest, digest) = image.split_once('@').map_or((image, None), |(rest, digest)| (rest, Some(digest)));
         match rest.rsplit_once(':') {
             // A colon before a slash is that of the registry's port.

@@ -1,13 +1,31 @@
 //! An OLM bundle, in the `registry+v1` format, from the objects of `config/manifests`.
 
+mod images;
+mod kinds;
+mod permissions;
+#[cfg(test)]
+mod tests;
+
 use std::collections::BTreeMap;
+use std::path::Path;
 
 use helm_chart::yaml;
 use serde_json::{Value, json};
 
+use super::changes::Changes;
+use super::manifests::{self, Manager, UniqueNames, describe, group, is_crd, is_instance, kind, name, safe_name};
+use super::{Report, names};
+use crate::json::{items, text};
+
+pub const MANIFESTS: &str = "bundle/manifests";
+/// OLM puts the name of a ClusterServiceVersion into labels.
+const MAX_NAME: usize = 63;
+
 /// What a bundle is published as.
 pub struct Release<'a> {
     pub version: &'a str,
+    /// The version that OLM upgrades from, or the name of its ClusterServiceVersion.
+    pub replaces: Option<&'a str>,
     /// Names with commas between them.
     pub channels: &'a str,
     pub default_channel: Option<&'a str>,
@@ -15,113 +33,126 @@ pub struct Release<'a> {
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
-    #[error("--version {0:?} is not a semantic version, such as 1.2.3")]
-    Version(String),
+    #[error("--replaces {replaces} must be an earlier version than --version {version}")]
+    NotEarlier { replaces: String, version: String },
     #[error("{0:?} is not a channel name: use letters, digits, dots and dashes")]
     Channel(String),
     #[error("the input has no {0}; it should be what `kubectl kustomize config/manifests` prints")]
     Missing(&'static str),
     #[error("the ClusterServiceVersion's {0} is not a mapping")]
     Malformed(String),
+    #[error(transparent)]
+    Project(#[from] super::Error),
+}
+
+/// Writes `bundle/` and `bundle.Dockerfile` in the project at `root`.
+pub fn write(root: &Path, objects: Vec<Value>, release: &Release) -> Result<Report, Error> {
+    let mut notes = Vec::new();
+    let files = bundle(objects, release, &mut notes)?;
+    let mut changes = Changes::new(root);
+    // OLM installs whatever is in this folder, so the files of an earlier run are removed.
+    changes.clear(MANIFESTS)?;
+    for (path, content) in files {
+        changes.edit(&path, content)?;
+    }
+    Ok(Report { written: changes.write()?, notes, sample: None })
 }
 
 /// The bundle's files, by their path in the project.
-pub fn bundle(objects: Vec<Value>, release: &Release) -> Result<BTreeMap<String, String>, Error> {
+fn bundle(
+    mut objects: Vec<Value>,
+    release: &Release,
+    notes: &mut Vec<String>,
+) -> Result<BTreeMap<String, String>, Error> {
     check(release)?;
-    let mut objects = Objects(objects);
-    let mut csv = objects.take_kind("ClusterServiceVersion").pop().ok_or(Error::Missing("ClusterServiceVersion"))?;
-    let deployments = objects.take_kind("Deployment");
-    let image =
-        deployments.first().ok_or(Error::Missing("Deployment"))?["spec"]["template"]["spec"]["containers"][0]["image"]
-            .clone();
+    let csv = take(&mut objects, |object| kind(object) == "ClusterServiceVersion").pop();
+    let mut csv = csv.ok_or(Error::Missing("ClusterServiceVersion"))?;
     let package = name(&csv).split('.').next().unwrap_or_default().to_owned();
-    let scorecard = objects.take(|object| text(object, "/apiVersion").starts_with("scorecard.")).pop();
-    objects.take_kind("Namespace");
+    let manager = Manager::find(&objects).ok_or(Error::Missing("Deployment"))?;
+    let image = manager.container(&objects)["image"].clone();
+    let own_namespace = manifests::namespace(&objects[manager.deployment]).to_owned();
 
-    let crds: Vec<_> =
-        objects.0.iter().filter(|object| object["kind"] == "CustomResourceDefinition").cloned().collect();
+    let deployments = take(&mut objects, |object| kind(object) == "Deployment");
+    let scorecard = take(&mut objects, |object| group(object).starts_with("scorecard.")).pop();
+    take(&mut objects, |object| kind(object) == "Namespace");
+    let crds: Vec<_> = objects.iter().filter(|object| is_crd(object)).cloned().collect();
     let owned: Vec<_> = crds.iter().flat_map(|crd| owned_versions(crd, &csv)).collect();
-    let samples = objects.take(|object| crds.iter().any(|crd| is_instance(object, crd)));
-    let accounts: Vec<_> = deployments.iter().map(service_account).collect();
+    let samples = take(&mut objects, |object| crds.iter().any(|crd| is_instance(object, crd)));
+    kinds::keep_supported(&mut objects, notes);
+    notes.extend(objects.iter().chain(&deployments).filter_map(|object| moved(object, &own_namespace)));
+    let permissions = permissions::take(&mut objects, &deployments, &own_namespace, notes);
+
     let install = json!({"strategy": "deployment", "spec": {
-        "clusterPermissions": objects.take_permissions("ClusterRole", &accounts),
-        "permissions": objects.take_permissions("Role", &accounts),
+        "clusterPermissions": permissions.cluster,
+        "permissions": permissions.namespaced,
         "deployments": deployments.iter().map(deployment).collect::<Vec<_>>(),
     }});
-    // OLM makes these accounts itself.
-    objects.take(|object| object["kind"] == "ServiceAccount" && accounts.contains(&name(object)));
-
+    let related_images = images::related(&csv, &deployments, notes);
     for (path, value) in [
-        ("metadata.name", json!(format!("{package}.v{}", release.version.replace('+', "-").to_lowercase()))),
+        ("metadata.name", json!(csv_name(&package, release.version))),
         ("metadata.annotations.alm-examples", json!(format!("{:#}", json!(samples)))),
         ("metadata.annotations.containerImage", image),
         ("spec.version", json!(release.version)),
         ("spec.customresourcedefinitions.owned", json!(owned)),
         ("spec.install", install),
+        ("spec.relatedImages", json!(related_images)),
     ] {
         set(&mut csv, path, value)?;
     }
+    if let Some(replaces) = release.replaces {
+        set(&mut csv, "spec.replaces", json!(replaced_name(&package, replaces, release.version)?))?;
+    }
+    if name(&csv).len() > MAX_NAME {
+        notes.push(format!(
+            "OLM refuses {}, whose name has over {MAX_NAME} characters. Shorten it in config/manifests/bases.",
+            describe(&csv)
+        ));
+    }
 
     let mut files = metadata(&package, release, scorecard);
-    files.insert(format!("bundle/manifests/{}.clusterserviceversion.yaml", file_name(&package)), manifest(csv));
-    for object in objects.0 {
-        let name = file_name(&format!("{}_{}", name(&object), text(&object, "/kind").to_lowercase()));
-        files.insert(format!("bundle/manifests/{name}.yaml"), manifest(object));
+    files.insert(format!("{MANIFESTS}/{}.clusterserviceversion.yaml", safe_name(&package)), manifest(csv));
+    let mut file_names = UniqueNames::default();
+    for object in objects {
+        files.insert(format!("{MANIFESTS}/{}", file_names.file_for(&object)), manifest(object));
     }
     Ok(files)
 }
 
 fn check(release: &Release) -> Result<(), Error> {
-    let version = super::text::pattern(r"^(0|[1-9]\d*)(\.(0|[1-9]\d*)){2}(-[0-9A-Za-z.-]+)?(\+[0-9A-Za-z.-]+)?$");
-    if !version.is_match(release.version) {
-        return Err(Error::Version(release.version.to_owned()));
-    }
+    names::check_version("--version", release.version)?;
     let mut channels = release.channels.split(',').chain(release.default_channel);
-    match channels.find(|channel| channel.is_empty() || file_name(channel) != *channel) {
+    match channels.find(|channel| channel.is_empty() || safe_name(channel) != *channel) {
         Some(channel) => Err(Error::Channel(channel.to_owned())),
         None => Ok(()),
     }
 }
 
-/// The objects that have not yet found a place in the ClusterServiceVersion.
-struct Objects(Vec<Value>);
+fn csv_name(package: &str, version: &str) -> String {
+    format!("{package}.v{}", version.replace('+', "-").to_lowercase())
+}
 
-impl Objects {
-    fn take(&mut self, wanted: impl Fn(&Value) -> bool) -> Vec<Value> {
-        self.0.extract_if(.., |object| wanted(object)).collect()
+fn replaced_name(package: &str, given: &str, version: &str) -> Result<String, Error> {
+    let replaces = given.strip_prefix(&format!("{package}.")).unwrap_or(given);
+    let replaces = replaces.strip_prefix('v').unwrap_or(replaces);
+    // Two builds of one version compare as equal, and one may replace the other.
+    let is_later = names::check_version("--replaces", replaces)? > names::check_version("--version", version)?;
+    if is_later || csv_name(package, replaces) == csv_name(package, version) {
+        return Err(Error::NotEarlier { replaces: given.to_owned(), version: version.to_owned() });
     }
+    Ok(csv_name(package, replaces))
+}
 
-    fn take_kind(&mut self, kind: &str) -> Vec<Value> {
-        self.take(|object| object["kind"] == kind)
-    }
+fn take(objects: &mut Vec<Value>, is_wanted: impl Fn(&Value) -> bool) -> Vec<Value> {
+    objects.extract_if(.., |object| is_wanted(object)).collect()
+}
 
-    /// Turns the roles of one kind that are bound to `accounts`, and their bindings, into OLM's permissions.
-    fn take_permissions(&mut self, kind: &str, accounts: &[&str]) -> Vec<Value> {
-        let binds = |binding: &Value, account: &str| {
-            let is_account = |subject: &Value| subject["kind"] == "ServiceAccount" && subject["name"] == account;
-            binding["kind"] == format!("{kind}Binding") && items(&binding["subjects"]).any(is_account)
-        };
-        let refers = |binding: &Value, role: &Value| {
-            role["kind"] == binding["roleRef"]["kind"] && role["metadata"]["name"] == binding["roleRef"]["name"]
-        };
-        let mut permissions = Vec::new();
-        let mut absorbed = Vec::new();
-        for account in accounts {
-            let mut rules = Vec::new();
-            // A binding to a role that the cluster provides has no rules to copy, and stays an object of its own.
-            for binding in self.0.iter().filter(|binding| binds(binding, account)) {
-                if let Some(role) = self.0.iter().find(|role| refers(binding, role)) {
-                    rules.extend(items(&role["rules"]).cloned());
-                    absorbed.extend([binding.clone(), role.clone()]);
-                }
-            }
-            if !rules.is_empty() {
-                permissions.push(json!({"serviceAccountName": account, "rules": rules}));
-            }
-        }
-        self.take(|object| absorbed.contains(object));
-        permissions
+/// A warning for an object that is meant for another namespace than the operator's.
+fn moved(object: &Value, own_namespace: &str) -> Option<String> {
+    let namespace = manifests::namespace(object);
+    if namespace.is_empty() || namespace == own_namespace {
+        return None;
     }
+    Some(format!("OLM creates {} in the operator's namespace, and not in {namespace}.", describe(object)))
 }
 
 /// OLM says through an annotation of the Pod which namespaces to watch.
@@ -132,7 +163,7 @@ fn deployment(deployment: &Value) -> Value {
     let mut spec = deployment["spec"].clone();
     let containers = spec.pointer_mut("/template/spec/containers").and_then(Value::as_array_mut);
     for container in containers.into_iter().flatten().filter(|container| container["name"] == "manager") {
-        let others = items(&container["env"]).filter(|variable| variable["name"] != "WATCH_NAMESPACE");
+        let others = items(&container["env"]).iter().filter(|variable| variable["name"] != "WATCH_NAMESPACE");
         container["env"] = others.chain([&from_olm]).cloned().collect();
     }
     let labels = deployment["metadata"]["labels"].as_object().cloned().unwrap_or_default();
@@ -141,9 +172,9 @@ fn deployment(deployment: &Value) -> Value {
 
 /// What the base says about a version, such as a display name or descriptors, is kept.
 fn owned_versions(crd: &Value, csv: &Value) -> Vec<Value> {
-    let kind = text(crd, "/spec/names/kind");
+    let kind = text(&crd["spec"]["names"]["kind"]);
     let describe = |version: &Value| {
-        let mut written = items(&csv["spec"]["customresourcedefinitions"]["owned"]);
+        let mut written = items(&csv["spec"]["customresourcedefinitions"]["owned"]).iter();
         let written = written.find(|owned| owned["name"] == name(crd) && owned["version"] == version["name"]);
         written.cloned().unwrap_or_else(|| {
             json!({
@@ -151,11 +182,11 @@ fn owned_versions(crd: &Value, csv: &Value) -> Vec<Value> {
                 "kind": kind,
                 "version": version["name"],
                 "displayName": kind,
-                "description": text(version, "/schema/openAPIV3Schema/description"),
+                "description": text(&version["schema"]["openAPIV3Schema"]["description"]),
             })
         })
     };
-    items(&crd["spec"]["versions"]).map(describe).collect()
+    items(&crd["spec"]["versions"]).iter().map(describe).collect()
 }
 
 /// annotations.yaml, and the Dockerfile, which must have the same as labels.
@@ -206,29 +237,4 @@ fn set(csv: &mut Value, path: &str, value: Value) -> Result<(), Error> {
     }
     *node = value;
     Ok(())
-}
-
-fn is_instance(object: &Value, crd: &Value) -> bool {
-    let group = text(object, "/apiVersion").split('/').next();
-    object["kind"] == crd["spec"]["names"]["kind"] && group == crd["spec"]["group"].as_str()
-}
-
-fn service_account(deployment: &Value) -> &str {
-    deployment["spec"]["template"]["spec"]["serviceAccountName"].as_str().unwrap_or("default")
-}
-
-fn file_name(text: &str) -> String {
-    text.replace(|c: char| !c.is_ascii_alphanumeric() && !"._-".contains(c), "-")
-}
-
-fn name(object: &Value) -> &str {
-    text(object, "/metadata/name")
-}
-
-fn text<'a>(object: &'a Value, pointer: &str) -> &'a str {
-    object.pointer(pointer).and_then(Value::as_str).unwrap_or_default()
-}
-
-fn items(list: &Value) -> impl Iterator<Item = &Value> {
-    list.as_array().into_iter().flatten()
 }

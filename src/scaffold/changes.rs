@@ -6,6 +6,10 @@ use std::io::{self, ErrorKind, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
+use helm_chart::yaml;
+use serde_json::Value;
+use walkdir::{DirEntry, WalkDir};
+
 use super::Error;
 
 pub struct Changes {
@@ -48,6 +52,12 @@ impl Changes {
         bytes.map(String::from_utf8).transpose().map_err(|error| Error::malformed(path, error))
     }
 
+    /// The YAML or JSON documents of a file on disk. A missing file has none.
+    pub fn documents(&self, path: &str) -> Result<Vec<Value>, Error> {
+        let text = yaml::decode(&self.on_disk(path)?.unwrap_or_default());
+        text.and_then(|text| yaml::documents(&text)).map_err(|error| Error::malformed(path, error))
+    }
+
     /// Adds a file. If one with other content is there, [`Self::write`] will refuse.
     pub fn create(&mut self, path: &str, content: impl Into<Vec<u8>>) -> Result<(), Error> {
         let after = content.into();
@@ -75,6 +85,28 @@ impl Changes {
         Ok(())
     }
 
+    /// The files that are on disk below a folder, by their path in the project. Hidden ones, such as Git's, are not listed.
+    pub fn list(&self, folder: &str) -> Result<Vec<String>, Error> {
+        let start = self.root.join(folder);
+        if !fs::exists(&start).map_err(Error::io(folder))? {
+            return Ok(Vec::new());
+        }
+        let is_shown = |entry: &DirEntry| !entry.file_name().as_encoded_bytes().starts_with(b".");
+        let mut paths = Vec::new();
+        for entry in WalkDir::new(&start).min_depth(1).sort_by_file_name().into_iter().filter_entry(is_shown) {
+            let entry = entry.map_err(|error| Error::io(folder)(error.into()))?;
+            if !entry.file_type().is_dir() {
+                paths.push(entry.path().strip_prefix(&self.root).unwrap_or(entry.path()).display().to_string());
+            }
+        }
+        Ok(paths)
+    }
+
+    /// Removes every file that [`Self::list`] finds, apart from those that are set afterwards.
+    pub fn clear(&mut self, folder: &str) -> Result<(), Error> {
+        self.list(folder)?.iter().try_for_each(|path| self.set(path, None))
+    }
+
     pub fn write(self) -> Result<Vec<Written>, Error> {
         if !self.conflicts.is_empty() {
             return Err(Error::WouldOverwrite(self.conflicts));
@@ -99,7 +131,7 @@ impl Changes {
         Ok(self.files.into_iter().map(written).collect())
     }
 
-    fn on_disk(&self, path: &str) -> Result<Option<Vec<u8>>, Error> {
+    pub fn on_disk(&self, path: &str) -> Result<Option<Vec<u8>>, Error> {
         match fs::read(self.root.join(path)) {
             Ok(bytes) => Ok(Some(bytes)),
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),

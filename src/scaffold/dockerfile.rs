@@ -36,7 +36,7 @@ fn with_copy(dockerfile: &str, path: &str) -> Option<String> {
 }
 
 /// The .dockerignore with `path` let through. `None` if it needs no change.
-fn with_exception(ignored: &str, path: &str) -> Option<String> {
+pub fn with_exception(ignored: &str, path: &str) -> Option<String> {
     let last = ignored.lines().map(str::trim).rfind(|line| covers(line.trim_start_matches('!'), path))?;
     let newline = newline(ignored);
     (!last.starts_with('!')).then(|| format!("{}{newline}!{path}{newline}", ignored.trim_end()))

@@ -4,13 +4,16 @@
 
 mod api;
 pub mod bundle;
+pub mod catalog;
 mod changes;
 mod charts;
 mod check;
 mod crd;
 mod dockerfile;
 mod error;
+mod manifests;
 mod names;
+pub mod operator_chart;
 mod plural;
 mod project;
 mod rbac;

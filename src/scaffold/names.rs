@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use sprig::semver::Version;
+
 use super::Error;
 use super::plural::plural;
 use crate::sha256::Sha256;
@@ -77,6 +79,19 @@ pub fn check_project_name(name: &str) -> Result<(), Error> {
 
 pub fn check_domain(domain: &str) -> Result<(), Error> {
     if is_subdomain(domain) { Ok(()) } else { Err(invalid("--domain", domain, "use a DNS name like example.com")) }
+}
+
+/// Helm and OLM both need all three numbers, and no `v` before them.
+pub fn check_version(flag: &'static str, version: &str) -> Result<Version, Error> {
+    let form = super::text::pattern(r"^(0|[1-9]\d*)(\.(0|[1-9]\d*)){2}(-[0-9A-Za-z.-]+)?(\+[0-9A-Za-z.-]+)?$");
+    let parsed = Version::parse(version).ok().filter(|_| form.is_match(version));
+    parsed.ok_or_else(|| invalid(flag, version, "use a semantic version, such as 1.2.3"))
+}
+
+pub fn check_image(what: &'static str, image: &str) -> Result<(), Error> {
+    let form = r"^[A-Za-z0-9][A-Za-z0-9._-]*(:\d+)?(/[a-z0-9._-]+)*(:[A-Za-z0-9_][A-Za-z0-9._-]*)?(@[a-z0-9]+:[a-f0-9]{32,})?$";
+    let advice = "use the name of an image, such as registry.example.com/operator:v1";
+    if super::text::pattern(form).is_match(image) { Ok(()) } else { Err(invalid(what, image, advice)) }
 }
 
 /// What the names of the project's objects start with: its name, unless that would make an invalid Service name.

@@ -8,6 +8,11 @@ BASE_IMG ?= helm-operator:latest
 BUNDLE_IMG ?= $(IMAGE_TAG_BASE)-bundle:v$(VERSION)
 CHANNELS ?= alpha
 DEFAULT_CHANNEL ?=
+# The earlier version that OLM upgrades to VERSION.
+REPLACES ?=
+CATALOG_IMG ?= $(IMAGE_TAG_BASE)-catalog:v$(VERSION)
+# An image that holds opm, in place of the one that catalog.Dockerfile names.
+OPM_IMAGE ?=
 
 HELM_OPERATOR ?= helm-operator
 CONTAINER_TOOL ?= docker
@@ -89,10 +94,17 @@ deploy: build-installer ## Deploy the CRDs and the image IMG to the current clus
 undeploy: ## Remove the operator and the CRDs. Refuses while custom resources exist, unless FORCE=1.
 	@hack/remove.sh config/default
 
+##@ Publish the operator
+
+.PHONY: helm-chart
+helm-chart: need-img ## Write a Helm chart that installs the image IMG, at VERSION, into dist/chart.
+	$(KUBECTL) kustomize config/default | '$(HELM_OPERATOR)' chart --version '$(VERSION)' --image '$(IMG)'
+
 .PHONY: bundle
 bundle: need-img ## Write an OLM bundle of the image IMG, at VERSION, into bundle/.
 	hack/manifests.sh '$(IMG)' config/manifests | '$(HELM_OPERATOR)' bundle --version '$(VERSION)' \
-	  --channels '$(CHANNELS)' $(if $(DEFAULT_CHANNEL),--default-channel '$(DEFAULT_CHANNEL)')
+	  --channels '$(CHANNELS)' $(if $(DEFAULT_CHANNEL),--default-channel '$(DEFAULT_CHANNEL)') \
+	  $(if $(REPLACES),--replaces '$(REPLACES)')
 
 .PHONY: bundle-build
 bundle-build: ## Build the bundle's image, BUNDLE_IMG.
@@ -101,3 +113,15 @@ bundle-build: ## Build the bundle's image, BUNDLE_IMG.
 .PHONY: bundle-push
 bundle-push: ## Push the bundle's image.
 	$(CONTAINER_TOOL) push '$(BUNDLE_IMG)'
+
+.PHONY: catalog
+catalog: $(if $(wildcard bundle/manifests),,bundle) ## Add the bundle of VERSION to the OLM catalog in catalog/.
+	'$(HELM_OPERATOR)' catalog --version '$(VERSION)' --bundle-image '$(BUNDLE_IMG)'
+
+.PHONY: catalog-build
+catalog-build: ## Build the catalog's image, CATALOG_IMG. Pulls the image of opm.
+	$(CONTAINER_TOOL) build -f catalog.Dockerfile $(if $(OPM_IMAGE),--build-arg 'OPM_IMAGE=$(OPM_IMAGE)') -t '$(CATALOG_IMG)' .
+
+.PHONY: catalog-push
+catalog-push: ## Push the catalog's image.
+	$(CONTAINER_TOOL) push '$(CATALOG_IMG)'
