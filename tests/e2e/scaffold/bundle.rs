@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use super::Project;
+use crate::support::{Cluster, eventually};
 
 #[test]
 fn the_bundle_holds_the_deployment_its_rights_and_the_kinds() {
@@ -48,4 +49,26 @@ fn the_bundle_holds_the_deployment_its_rights_and_the_kinds() {
     for (key, value) in annotations.as_object().unwrap() {
         assert!(files["bundle.Dockerfile"].contains(&format!("LABEL {key}={value}\n")), "{key}");
     }
+}
+
+#[test]
+fn a_binding_that_stays_in_the_bundle_works_in_any_namespace() {
+    let project = Project::init("anywhere", "--group demo --version v1 --kind Web");
+    let binding = json!({
+        "apiVersion": "rbac.authorization.k8s.io/v1",
+        "kind": "RoleBinding",
+        "metadata": {"name": "view"},
+        "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": "view"},
+        "subjects": [{"kind": "ServiceAccount", "name": "controller-manager", "namespace": "system"}],
+    });
+    project.write("config/rbac/view.yaml", &binding.to_string());
+    project.replace("config/rbac/kustomization.yaml", "resources:\n", "resources:\n- view.yaml\n");
+    project.make("bundle IMG=example.com/anywhere:v1").run();
+
+    let namespace = Cluster::shared().namespace("anywhere");
+    namespace.apply(project.read("bundle/manifests/anywhere-view_rolebinding.yaml"));
+    let account = format!("--as=system:serviceaccount:{}:anywhere-controller-manager", namespace.name);
+    eventually("the account may list Pods", || {
+        namespace.kubectl("auth can-i list pods").arg(&account).output().code == Some(0)
+    });
 }

@@ -3,6 +3,9 @@
 mod api;
 mod argocd;
 mod bundle;
+mod catalog;
+mod chart;
+mod chart_install;
 mod check;
 mod commands;
 mod crd;
