@@ -7,6 +7,7 @@ use regex::Regex;
 use serde_json::Value;
 
 use super::template::{Slot, Slots};
+use crate::scaffold::watches_file;
 
 /// The keys that hold a namespace, or a list of them.
 const KEYS: [&str; 4] = ["namespace", "namespaces", "matchNames", "kubernetes.io/metadata.name"];
@@ -45,6 +46,8 @@ impl Replacement {
             Value::Array(items) => items.iter_mut().for_each(|item| self.visit(key, item)),
             // A CRD's schema is about the users' resources, and not about the operator.
             Value::Object(_) if key == "openAPIV3Schema" => {}
+            // watches.yaml must mean the same in a ConfigMap as in an image.
+            Value::Object(fields) if key == "data" && fields.contains_key(watches_file::FILE) => {}
             Value::Object(fields) => {
                 let name = fields.get("name").or(fields.get("key")).and_then(Value::as_str).unwrap_or_default();
                 let is_about_namespaces = name.ends_with("NAMESPACE") || KEYS.contains(&name);
@@ -97,6 +100,7 @@ mod tests {
             "expr: up{job=\"shop\",namespace=\"NS\"}",
             "{cert-manager.io/inject-ca-from: NS/serving, image: shop/manager}",
             "openAPIV3Schema: {default: {namespace: shop}}",
+            "data: {watches.yaml: 'host: db.shop.svc'}",
         ] {
             let replacement = Replacement::new("shop", &mut Slots::unlike(&[]));
             let mut object = yaml::parse(&case.replace("NS", "shop")).unwrap();

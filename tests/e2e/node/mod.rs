@@ -1,6 +1,7 @@
 //! The operator's image on a real kubelet. `make test-node` runs these tests, which `make test` leaves out.
 
 mod causes;
+mod chart;
 mod tutorial;
 
 use std::io::{BufRead, BufReader};
