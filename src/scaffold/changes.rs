@@ -85,7 +85,7 @@ impl Changes {
         Ok(())
     }
 
-    /// The files that are on disk below a folder, by their path in the project. Hidden ones, such as Git's, are not listed.
+    /// The files on disk below a folder, by their path in the project. Hidden ones, such as Git's, are not listed.
     pub fn list(&self, folder: &str) -> Result<Vec<String>, Error> {
         let start = self.root.join(folder);
         if !fs::exists(&start).map_err(Error::io(folder))? {

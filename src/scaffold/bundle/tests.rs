@@ -96,8 +96,8 @@ fn every_subject_keeps_its_rights() {
     with_login["imagePullSecrets"] = json!([{"name": "registry"}]);
 
     // The objects, the accounts in `clusterPermissions`, the objects that stay, and the warning.
-    let cases: [(Vec<Value>, &[&str], Vec<Value>, &str); 9] = [
-        (vec![role("a"), cluster("a", &["ours/manager"])], &["manager"], vec![], ""),
+    let cases = [
+        (vec![role("a"), cluster("a", &["ours/manager"])], &["manager"][..], vec![], ""),
         (
             vec![role("a"), cluster("a", &["ours/manager", "admins", "theirs/manager"])],
             &["manager"],

@@ -120,7 +120,8 @@ catalog: $(if $(wildcard bundle/manifests),,bundle) ## Add the bundle of VERSION
 
 .PHONY: catalog-build
 catalog-build: ## Build the catalog's image, CATALOG_IMG. Pulls the image of opm.
-	$(CONTAINER_TOOL) build -f catalog.Dockerfile $(if $(OPM_IMAGE),--build-arg 'OPM_IMAGE=$(OPM_IMAGE)') -t '$(CATALOG_IMG)' .
+	$(CONTAINER_TOOL) build -f catalog.Dockerfile -t '$(CATALOG_IMG)' \
+	  $(if $(OPM_IMAGE),--build-arg 'OPM_IMAGE=$(OPM_IMAGE)') .
 
 .PHONY: catalog-push
 catalog-push: ## Push the catalog's image.
