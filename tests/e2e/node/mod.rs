@@ -2,6 +2,7 @@
 
 mod archive;
 mod causes;
+mod chart;
 mod tutorial;
 
 use std::io::{BufRead, BufReader};
