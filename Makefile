@@ -8,7 +8,7 @@ TARGET_DIR := $(abspath $(or $(CARGO_TARGET_DIR),target))
 # Setting HELM_OPERATOR uses that binary and builds none.
 ifndef HELM_OPERATOR
 HELM_OPERATOR := $(TARGET_DIR)/release/helm-operator
-check run rootfs image-push bundle dist bench bench-inputs bench-preview bench-ui: build
+check run rootfs image-push helm-chart bundle catalog dist bench bench-inputs bench-preview bench-ui: build
 endif
 
 # Only the last step of the build gets this flag, because procedural macros cannot be linked statically.

@@ -1,9 +1,9 @@
 //! The chart of `make helm-chart`, with the runtime's own image and watches.yaml in a ConfigMap.
 
-use super::{BUSYBOX, Node};
+use super::{BUSYBOX, Node, archive};
 use crate::scaffold::Project;
 use crate::support::web_server::WebServer;
-use crate::support::{BINARY, Cmd, packages, wait_for};
+use crate::support::{packages, wait_for};
 
 /// The node has no network, so a sidecar serves the repository on the Pod's loopback address.
 const SIDECAR: &str = r#"
@@ -28,7 +28,7 @@ configMapGenerator:
 "#;
 
 #[test]
-#[ignore = "needs the node of `make test-node`"]
+#[ignore = "needs a node: make test-node"]
 fn the_base_image_runs_from_the_config_map_and_follows_an_upgrade() {
     let project = Project::empty("charted");
     let repository = project.dir.join("config/default/repository");
@@ -45,8 +45,7 @@ fn the_base_image_runs_from_the_config_map_and_follows_an_upgrade() {
 
     let node = Node::shared();
     let image = format!("test-node.invalid/runtime-{}:v1", std::process::id());
-    Cmd::new("strip").args(["-o", "../helm-operator", BINARY]).dir(&project.dir).run();
-    project.make(&format!("base-image BASE_IMG={image} HELM_OPERATOR=../helm-operator")).run();
+    project.make(&format!("base-image BASE_IMG={image} HELM_OPERATOR={}", archive::unpack_beside(&project))).run();
     node.take_image(&image);
     let deploy = || {
         project.make(&format!("helm-chart IMG={image}")).run();
