@@ -108,7 +108,7 @@ impl Args {
     }
 }
 
-fn print_diff(diff: &str) {
+pub(super) fn print_diff(diff: &str) {
     for line in diff.lines() {
         let style = match line.chars().next() {
             _ if line.starts_with("--- ") || line.starts_with("+++ ") => Style::new().bold(),

@@ -58,6 +58,11 @@ pub const UPDATE_API: &str = examples! {
     "Replace the chart with a newer copy": "helm-operator update api --kind Shop --helm-chart ../shop",
 };
 
+pub const MIGRATE: &str = examples! {
+    "Show the edits, and change nothing": "helm-operator migrate --base registry.example.com/helm-operator:v0.1.0",
+    "Make them": "helm-operator migrate --base registry.example.com/helm-operator:v0.1.0 --write",
+};
+
 pub const CHECK: &str = examples! {
     "Check the project in this folder, and fail on warnings too": "helm-operator check --strict",
 };

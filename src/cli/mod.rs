@@ -9,6 +9,7 @@ mod diff;
 mod examples;
 mod go_flags;
 mod init;
+mod migrate;
 mod project;
 mod render;
 mod run;
@@ -62,6 +63,9 @@ enum Command {
     /// Bring part of the project in this folder up to date
     #[command(subcommand, after_help = examples::UPDATE_API)]
     Update(update::Command),
+    /// Show or make the edits that switch the operator-sdk project in this folder to this operator
+    #[command(after_help = examples::MIGRATE)]
+    Migrate(migrate::Args),
     /// Check that the project's watches, charts, samples, CRDs and RBAC agree
     #[command(after_help = examples::CHECK)]
     Check(check::Args),
@@ -99,6 +103,7 @@ pub fn main() -> ExitCode {
         Command::Init(args) => init::run(args),
         Command::Create(command) => create::run(command),
         Command::Update(command) => update::run(command),
+        Command::Migrate(args) => migrate::run(&args),
         Command::Check(args) => check::run(&args),
         Command::Render(args) => render::run(&args),
         Command::Diff(args) => diff::run(&args),

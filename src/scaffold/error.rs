@@ -18,6 +18,10 @@ pub enum Error {
     NotAProject,
     #[error("PROJECT has the layout {0}, which is not that of a Helm operator")]
     NotAHelmProject(String),
+    #[error("there is no watches.yaml here; go to the folder of the operator's project that has it")]
+    NoWatches,
+    #[error("this is a hybrid operator, whose image runs Go code of its own that this operator cannot replace")]
+    Hybrid,
     #[error("{0} exists already; choose another --kind or --version")]
     ApiExists(String),
     #[error("the project has the group {existing:?}; to add {wanted:?} as well, put `multigroup: true` into PROJECT")]

@@ -10,6 +10,7 @@ mod check;
 mod crd;
 mod dockerfile;
 mod error;
+pub mod migrate;
 mod names;
 mod plural;
 mod project;

@@ -12,6 +12,18 @@ use super::text::{indent, indentation};
 /// Gives `None` unless the result reads back as intended. A file with no comments, such as one in JSON, is then written
 /// anew instead.
 pub fn set(text: &str, path: &[impl AsRef<str>], value: &Value, after: &str) -> Option<String> {
+    let (edited, document) = try_set(text, path, value, after)?;
+    let has_only_data = !text.contains('#') && yaml::documents(text).is_ok_and(|documents| documents.len() == 1);
+    edited.or_else(|| has_only_data.then(|| yaml::to_string(&document)))
+}
+
+/// Like [`set`], but never writes the file anew.
+pub fn set_in_place(text: &str, path: &[impl AsRef<str>], value: &Value, after: &str) -> Option<String> {
+    try_set(text, path, value, after)?.0
+}
+
+/// The edited text if it reads back as intended, and the document that was intended.
+fn try_set(text: &str, path: &[impl AsRef<str>], value: &Value, after: &str) -> Option<(Option<String>, Value)> {
     let path: Vec<&str> = path.iter().map(AsRef::as_ref).collect();
     let (key, parents) = path.split_last()?;
     let mut document = yaml::parse(text).ok()?;
@@ -29,8 +41,7 @@ pub fn set(text: &str, path: &[impl AsRef<str>], value: &Value, after: &str) -> 
     };
     let edited =
         splice(text, &anchor, &block, existed).filter(|edited| yaml::parse(edited).is_ok_and(|read| read == document));
-    let has_only_data = !text.contains('#') && yaml::documents(text).is_ok_and(|documents| documents.len() == 1);
-    edited.or_else(|| has_only_data.then(|| yaml::to_string(&document)))
+    Some((edited, document))
 }
 
 /// Puts `block` in the place of the key at `anchor`, or after it.

@@ -10,6 +10,7 @@ mod deploy;
 mod fleet;
 mod guides;
 mod layout;
+mod migrate;
 mod monitoring;
 mod operations;
 mod rbac;
