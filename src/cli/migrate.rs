@@ -37,7 +37,9 @@ pub fn run(args: &Args) -> Outcome {
     if to_do > 0 {
         println!("That leaves {} for you to do.", count(to_do, "thing"));
     }
-    println!("Before you roll out, `helm-operator diff --all` shows whether any release would be upgraded.");
+    if edits > 0 {
+        println!("Before you roll out, `helm-operator diff --all` shows whether any release would be upgraded.");
+    }
     Ok(ExitCode::SUCCESS)
 }
 

@@ -48,7 +48,7 @@ pub fn plan(root: &Path, options: &Options) -> Result<Migration, Error> {
 
     let go_version = image::migrate(&files.dockerfiles, options.base, &containers, &mut migration)?;
     let edits_of_image = migration.edits.len();
-    let elects_leader = flags::migrate(&containers, &files.manifests, options, &mut migration)?;
+    let elects_leader = flags::migrate(&containers, &files, options, &mut migration)?;
     rights::migrate(&accounts, &kinds, elects_leader, &mut migration)?;
     status::migrate(&files.manifests, &kinds, &mut migration)?;
 

@@ -111,6 +111,12 @@ fn reach<'a>(binding: &'a Manifest, role: &'a Manifest) -> Reach<'a> {
     }
 }
 
+impl Reach<'_> {
+    pub fn covers(self, other: Reach) -> bool {
+        self == Reach::Cluster || self == other
+    }
+}
+
 impl Account<'_> {
     /// Whether it may do this in any namespace.
     pub fn can(&self, verb: Verb, group: &str, resource: &str) -> bool {
@@ -124,7 +130,7 @@ impl Account<'_> {
 
     /// Every rule of the account that holds wherever those of this reach do.
     pub fn rules_within(&self, reach: Reach) -> Vec<Value> {
-        let roles = self.roles.iter().filter(|role| role.reach == Reach::Cluster || role.reach == reach);
+        let roles = self.roles.iter().filter(|role| role.reach.covers(reach));
         roles.flat_map(|role| &role.rules).chain(&self.other_rules).cloned().collect()
     }
 }

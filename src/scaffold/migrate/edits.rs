@@ -8,6 +8,7 @@ use crate::scaffold::Error;
 use crate::scaffold::changes::Changes;
 
 const BYTE_ORDER_MARK: &str = "\u{feff}";
+const PLAIN_TEXT: &str = "saved as UTF-8 with LF or CRLF line ends";
 
 pub struct Migration {
     pub edits: Vec<Edit>,
@@ -41,19 +42,19 @@ impl Migration {
         by_hand: &str,
         change: impl FnOnce(&str) -> Option<String>,
     ) -> Result<(), Error> {
+        let mut leave = |form: &str| {
+            self.to_do.push(format!("{path} is not edited, because it is not {form}. {why} {by_hand}"));
+            Ok(())
+        };
         let saved = match self.changes.read(path) {
-            Ok(saved) => saved.unwrap_or_default(),
-            Err(Error::Malformed { .. }) => {
-                self.to_do.push(format!("{path} is not in UTF-8, so it is not edited. {why} {by_hand}"));
-                return Ok(());
-            }
-            Err(error) => return Err(error),
+            Err(Error::Malformed { .. }) => return leave(PLAIN_TEXT),
+            saved => saved?.unwrap_or_default(),
         };
         let before = plain(&saved);
-        let Some(after) = change(&before) else {
-            self.to_do.push(format!("{path} does not have one key on each line, so it is not edited. {why} {by_hand}"));
-            return Ok(());
-        };
+        if before.contains(['\0', '\r']) {
+            return leave(PLAIN_TEXT);
+        }
+        let Some(after) = change(&before) else { return leave("YAML with one key on each line") };
         // More context could reach into the next document, which may be a Secret.
         let diff = TextDiff::from_lines(&before, &after);
         let diff = diff.unified_diff().context_radius(1).header(&format!("a/{path}"), &format!("b/{path}")).to_string();
@@ -63,7 +64,7 @@ impl Migration {
 }
 
 /// The text with no byte order mark, and with `\n` at the end of every line.
-pub fn plain(saved: &str) -> String {
+fn plain(saved: &str) -> String {
     saved.trim_start_matches(BYTE_ORDER_MARK).lines().flat_map(|line| [line, "\n"]).collect()
 }
 

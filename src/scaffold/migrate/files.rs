@@ -98,7 +98,7 @@ impl Files {
             return Ok(());
         }
         let bytes = fs::read(file).map_err(Error::io(path))?;
-        // A stray byte in a comment does not keep a file from being read. It is an edit that would report it.
+        // A stray byte in a comment matters only if the file needs an edit, which then reports it.
         let text = yaml::decode(&bytes).unwrap_or_else(|_| String::from_utf8_lossy(&bytes).into_owned());
         if !is_manifest {
             self.dockerfiles.push((path.to_owned(), text));
@@ -162,7 +162,9 @@ fn mark_unused(manifests: &mut [Manifest]) {
         let folder = kustomization.folder();
         folders.insert(folder.to_owned());
         listed.insert(PathBuf::from(&kustomization.path));
-        json::each_string(&kustomization.object, &mut |path| drop(listed.insert(resolved(folder, path))));
+        json::each_string(&kustomization.object, &mut |path| {
+            listed.insert(resolved(folder, path));
+        });
     }
     for manifest in manifests {
         manifest.is_unused = folders.contains(manifest.folder()) && !listed.contains(Path::new(&manifest.path));

@@ -2,11 +2,12 @@
 
 use serde_json::Value;
 
-use super::files::Manifest;
+use super::dockerfile::Dockerfile;
+use super::files::{Files, Manifest};
 use super::image::is_operator;
 use super::{Container, Migration, Options, yaml_text};
 use crate::json;
-use crate::scaffold::Error;
+use crate::scaffold::{Error, watches_file};
 
 /// The flags from before 1.0, each with its successor. Those versions refuse the successor, so it is not put in.
 const RETIRED: [(&str, Option<&str>); 3] = [
@@ -44,7 +45,7 @@ enum Verdict {
 /// Returns whether the operator elects a leader.
 pub fn migrate(
     containers: &[Container],
-    manifests: &[Manifest],
+    files: &Files,
     options: &Options,
     migration: &mut Migration,
 ) -> Result<bool, Error> {
@@ -60,7 +61,7 @@ pub fn migrate(
         elects_leader |= given.iter().any(|flag| flag.elects_leader());
         for (key, words) in [("command", &command), ("args", &args)] {
             for flag in flags(words) {
-                let verdict = decide(flag, &given, manifests, options.refusal);
+                let verdict = decide(flag, &given, &files.manifests, options.refusal);
                 if let Verdict::Replace { with, .. } = &verdict {
                     elects_leader |= with.iter().any(|flag| flag == ELECTS[0]);
                 }
@@ -68,13 +69,11 @@ pub fn migrate(
             }
         }
     }
-    for (path, word) in words_of_patches(manifests) {
-        let flag = Flag(&[word]);
+    for (path, word) in [words_of_patches(&files.manifests), words_of_images(&files.dockerfiles)].concat() {
+        let flag = Flag(&[word.as_str()]);
         elects_leader |= flag.elects_leader();
         if flag.name() == CONFIG || RETIRED.iter().any(|(name, _)| *name == flag.name()) {
-            migration
-                .to_do
-                .push(format!("Remove {} from the patch in {path}, since this operator refuses it.", flag.name()));
+            migration.to_do.push(format!("Remove {} from {path}, since this operator refuses it.", flag.name()));
         }
     }
     Ok(elects_leader)
@@ -119,7 +118,10 @@ fn decide(flag: Flag, given: &[Flag], manifests: &[Manifest], refusal: &dyn Fn(&
         let found: Vec<_> = manifests.iter().filter(is_named).map(|manifest| &manifest.object).collect();
         // Overlays may each have their own file of that name.
         let config = found.first().filter(|first| found.iter().all(|other| other == *first));
-        return match config.ok_or("its file cannot be told".to_owned()).and_then(|it| flags_of_config(it, given)) {
+        return match config
+            .ok_or("the project has no such file, or several that differ".to_owned())
+            .and_then(|it| flags_of_config(it, given))
+        {
             Ok(with) => {
                 let why = "This operator has no --config, and both operators take the file's settings as flags.".into();
                 Verdict::Replace { with, why }
@@ -166,14 +168,27 @@ fn flags<'a>(words: &'a [&'a str]) -> Vec<Flag<'a>> {
 }
 
 /// The words of JSON patches, and of the patches inside a kustomization, that may be flags. Each has its file's path.
-fn words_of_patches(manifests: &[Manifest]) -> Vec<(&str, &str)> {
+fn words_of_patches(manifests: &[Manifest]) -> Vec<(&str, String)> {
     let is_patch = |it: &&Manifest| it.object.is_array() || it.object["patches"].is_array();
     let mut words = Vec::new();
     for patch in manifests.iter().filter(|it| !it.is_unused && it.path.starts_with("config/")).filter(is_patch) {
         json::each_string(&patch.object, &mut |text| {
             let parts = text.split(|c: char| c.is_whitespace() || "\"',[]{}".contains(c));
-            words.extend(parts.filter(|word| word.starts_with("--")).map(|word| (patch.path.as_str(), word)));
+            words
+                .extend(parts.filter(|word| word.starts_with("--")).map(|word| (patch.path.as_str(), word.to_owned())));
         });
+    }
+    words
+}
+
+/// The words of `ENTRYPOINT` and `CMD` in the operator's Dockerfiles, each with its file's path.
+fn words_of_images(dockerfiles: &[(String, String)]) -> Vec<(&str, String)> {
+    let mut words = Vec::new();
+    for (path, text) in dockerfiles.iter().filter(|(_, text)| text.contains(watches_file::FILE)) {
+        let instructions = Dockerfile::parse(text).stages.into_iter().flat_map(|stage| stage.instructions);
+        for start in instructions.filter(|it| it.keyword == "ENTRYPOINT" || it.keyword == "CMD") {
+            words.extend([start.flags, start.arguments].concat().into_iter().map(|word| (path.as_str(), word)));
+        }
     }
     words
 }

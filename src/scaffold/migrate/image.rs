@@ -10,7 +10,7 @@ use crate::scaffold::Error;
 
 /// Where both operators' images have their binary.
 const BINARY: &str = "/usr/local/bin/helm-operator";
-/// What messages call the base image while the user has named none.
+/// Stands for the base image while the user has named none, in an edit that is then not made.
 const PLACEHOLDER: &str = "IMAGE";
 
 /// An image with this operator's binary.
@@ -69,11 +69,15 @@ pub fn migrate(
         is_found |= verdict != Verdict::Unrelated;
         match verdict {
             Verdict::Unrelated | Verdict::Done => {}
-            Verdict::Unknown(image) => migration.notes.push(format!(
-                "{path} takes the operator from {image}, which is not a name of the Go operator's image. If that is \
-                 what it holds, end the file with:\n  {}",
-                copy_line(base.unwrap_or(PLACEHOLDER), &[], BINARY).trim_end()
-            )),
+            Verdict::Unknown(image) => {
+                let advice = match base {
+                    Some(base) => format!("end the file with:\n  {}", copy_line(base, &[], BINARY).trim_end()),
+                    None => "name an image of this operator with --base.".to_owned(),
+                };
+                migration
+                    .notes
+                    .push(format!("{path} takes the operator from {image}. If that is the Go operator, {advice}"));
+            }
             Verdict::Edit(change) => {
                 versions.extend(change.replaces);
                 if base.is_none() {
@@ -141,7 +145,12 @@ fn decide(text: &str, given: Option<&str>, program: Option<&str>) -> Verdict {
     {
         return add_copy(path, "This operator's binary takes the place of the one that the build installs.".into());
     }
-    if mentions("watches.yaml") { Verdict::Unknown(first.image.clone()) } else { Verdict::Unrelated }
+    match first.image.as_str() {
+        _ if !mentions("watches.yaml") => Verdict::Unrelated,
+        // The Dockerfile that `init` writes builds its own base.
+        "scratch" => Verdict::Done,
+        image => Verdict::Unknown(image.to_owned()),
+    }
 }
 
 fn replace_image(text: &str, from: &Instruction, base: &str, replaces: Option<GoVersion>) -> Verdict {
@@ -195,7 +204,8 @@ fn need_of(instruction: &Instruction) -> Option<String> {
     }
     let owner = if keyword == "USER" { first } else { instruction.flag("--chown")? };
     let is_number = |id: &str| id.contains("UID") || id.contains("GID") || id.chars().all(|c| c.is_ascii_digit());
-    (!owner.split(':').all(is_number)).then(|| format!("only the old base image knows the user {owner}"))
+    let is_known = |id: &str| is_number(id) || ["root", "helm", "$USER_NAME", "${USER_NAME}"].contains(&id);
+    (!owner.split(':').all(is_known)).then(|| format!("only the old base image knows the user {owner}"))
 }
 
 pub fn is_operator(path: &str) -> bool {

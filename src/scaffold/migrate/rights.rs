@@ -3,6 +3,7 @@
 //! A right goes to the role that has the Go operator's right for the same job, so it holds in no new namespace. What a
 //! chart needs under both operators is not added: its author may have left that out on purpose.
 
+use std::collections::BTreeMap;
 use std::ptr;
 
 use serde_json::Value;
@@ -40,6 +41,7 @@ enum Purpose {
 struct Addition<'a> {
     /// `None` if the account has no role that could take them without granting too little or too much.
     role: Option<&'a Manifest>,
+    reach: Reach<'a>,
     purpose: Purpose,
     rules: Rules,
 }
@@ -57,8 +59,8 @@ pub fn migrate(
                 .into(),
         );
     }
-    let mut in_bundles: Vec<(&str, Rules)> = Vec::new();
-    for Addition { role, purpose, rules } in additions(accounts, kinds, elects_leader) {
+    let mut in_bundles: BTreeMap<&str, BTreeMap<&str, Rules>> = BTreeMap::new();
+    for Addition { role, reach, purpose, rules } in additions(accounts, kinds, elects_leader) {
         let (why, listing) = (purpose.why(), listing(&rules));
         match role {
             None => {
@@ -69,10 +71,8 @@ pub fn migrate(
                 }
             }
             Some(bundle) if bundle.is_bundled_service_version() => {
-                match in_bundles.iter_mut().find(|(path, _)| *path == bundle.path) {
-                    Some((_, earlier)) => earlier.extend(rules),
-                    None => in_bundles.push((&bundle.path, rules)),
-                }
+                let key = if reach == Reach::Cluster { "clusterPermissions" } else { "permissions" };
+                in_bundles.entry(&bundle.path).or_default().entry(key).or_default().extend(rules);
             }
             Some(role) => {
                 let block = format!("# {}\n{}", purpose.comment(), rules.to_yaml());
@@ -81,11 +81,9 @@ pub fn migrate(
             }
         }
     }
-    for (path, rules) in in_bundles {
-        migration.to_do.push(format!(
-            "Generate {path} again after the edits, as `make bundle` does, or else add to its permissions:\n{}",
-            listing(&rules)
-        ));
+    for (path, lists) in in_bundles {
+        let lists: String = lists.iter().map(|(key, rules)| format!("\n  {key}:\n{}", listing(rules))).collect();
+        migration.to_do.push(format!("Generate {path} again after the edits, as `make bundle` does, or add:{lists}"));
     }
     Ok(())
 }
@@ -109,7 +107,8 @@ fn additions<'a>(accounts: &[Account<'a>], kinds: &[Kind], elects_leader: bool) 
             let role = roles.iter().filter(with_rules).min_by_key(|role| !role.can(Verb::Create, "", "secrets"));
             wishes.push((role.copied(), Purpose::Claims, right("storage.k8s.io", "storageclasses", &[Verb::Get])));
         }
-        // The other verbs may be limited to the Lease's name. In a ClusterRole, they would cover Kubernetes' own Leases.
+        // Only `create` is looked for, because the other verbs may be limited to the Lease's name. No ClusterRole gets
+        // them, because it would cover Kubernetes' own Leases.
         if elects_leader && !account.can(Verb::Create, LEASES.0, LEASES.1) {
             let locks_config_map =
                 |role: &&&Role| role.reach != Reach::Cluster && role.can(Verb::Create, "", "configmaps");
@@ -120,7 +119,7 @@ fn additions<'a>(accounts: &[Account<'a>], kinds: &[Kind], elects_leader: bool) 
             let reach = role.map_or(Reach::Cluster, |role| role.reach);
             let lacking = rules.beyond(&account.rules_within(reach)).beyond(&added_within(account, reach, &additions));
             if !lacking.is_empty() {
-                additions.push(Addition { role: role.map(|role| role.manifest), purpose, rules: lacking });
+                additions.push(Addition { role: role.map(|role| role.manifest), reach, purpose, rules: lacking });
             }
         }
     }
@@ -129,11 +128,8 @@ fn additions<'a>(accounts: &[Account<'a>], kinds: &[Kind], elects_leader: bool) 
 
 /// The rules that earlier additions give the account, wherever those of this reach hold.
 fn added_within(account: &Account, reach: Reach, additions: &[Addition]) -> Vec<Value> {
-    let holds = |manifest: &Manifest| {
-        let mut roles = account.roles.iter().filter(|role| ptr::eq(role.manifest, manifest));
-        roles.any(|role| role.reach == Reach::Cluster || role.reach == reach)
-    };
-    let earlier = additions.iter().filter(|addition| addition.role.is_some_and(holds));
+    let is_own = |manifest: &Manifest| account.roles.iter().any(|role| ptr::eq(role.manifest, manifest));
+    let earlier = additions.iter().filter(|addition| addition.role.is_some_and(is_own) && addition.reach.covers(reach));
     earlier.flat_map(|addition| items(&addition.rules.to_json()).to_vec()).collect()
 }
 
@@ -178,7 +174,7 @@ impl Purpose {
     fn why(self) -> &'static str {
         match self {
             Self::Resources => "This operator patches a resource and its status, where the Go operator updates them.",
-            Self::Releases => "The operator needs these rights to keep release records and to report on them.",
+            Self::Releases => "This operator patches release records, writes Events, and reads their namespace.",
             Self::Objects => "The operator reads and watches the chart's objects, to report health and repair drift.",
             Self::Pods => "With these rights, Ready names the Pod, the container and the cause of a failing workload.",
             Self::Claims => {
@@ -192,7 +188,7 @@ impl Purpose {
     fn comment(self) -> &'static str {
         match self {
             Self::Resources => "To set the finalizer and the status of a resource.",
-            Self::Releases => "To keep release records, and to report on them.",
+            Self::Releases => "To keep release records, write Events, and tell whether a namespace is being deleted.",
             Self::Objects => "To report the health of the chart's objects, and to repair their drift.",
             Self::Pods => "To say why a Pod is not ready. The operator also works without this.",
             Self::Claims => "To tell whether an unbound claim only waits for its first Pod.",

@@ -2,6 +2,8 @@
 //!
 //! It gets no default for `observedGeneration`. The Go operator never sets that field, so waits would hang under it.
 
+use std::fmt;
+
 use serde_json::{Value, json};
 
 use super::files::Manifest;
@@ -19,6 +21,8 @@ const MAPS: [&str; 4] = ["conditions", "deployedRelease", "outputs", "release"];
 enum Need {
     /// A key gets this value.
     Set(Keys, Value),
+    /// A key goes.
+    Remove(Keys),
     /// The schema has `additionalProperties`, which prunes whatever else it says.
     Rewrite(Keys),
 }
@@ -31,29 +35,43 @@ pub fn migrate(manifests: &[Manifest], kinds: &[Kind], migration: &mut Migration
         ));
     }
     for crd in manifests.iter().filter(|manifest| kinds.iter().any(|kind| kind.is_defined_by(manifest))) {
-        let mut settings = Vec::new();
-        for need in needs(&crd.object) {
-            match need {
-                Need::Set(path, value) => settings.push(([crd.keys.clone(), path].concat(), value)),
-                Need::Rewrite(path) => migration.to_do.push(format!(
-                    "In {}, replace additionalProperties with `{KEEPS_UNKNOWN}: true` at {}, or the API server prunes \
-                     the status.",
-                    crd.path,
-                    path.join(".")
-                )),
-            }
+        let (by_hand, edits): (Vec<_>, Vec<_>) =
+            needs(&crd.object).into_iter().partition(|need| matches!(need, Need::Rewrite(_)));
+        let list = |needs: &[Need]| needs.iter().map(|need| format!("\n  {need}")).collect::<String>();
+        if !by_hand.is_empty() {
+            migration.to_do.push(format!("The API server would prune the status. In {}:{}", crd.path, list(&by_hand)));
         }
-        if !settings.is_empty() {
+        if !edits.is_empty() {
             let why = "The API server would prune or refuse what this operator adds to the status.";
-            let list: String =
-                settings.iter().map(|(path, value)| format!("\n  {}: {value}", path.join("."))).collect();
-            let set_all = |text: &str| {
-                settings.iter().try_fold(text.to_owned(), |text, (path, value)| yaml_text::set(&text, path, value))
-            };
-            crd.edit(migration, why, &format!("Set:{list}"), set_all)?;
+            let make_all =
+                |text: &str| edits.iter().try_fold(text.to_owned(), |text, need| need.met_in(&text, &crd.keys));
+            crd.edit(migration, why, &format!("Do this:{}", list(&edits)), make_all)?;
         }
     }
     Ok(())
+}
+
+impl Need {
+    /// `start` leads to the CRD in the document `text`.
+    fn met_in(&self, text: &str, start: &[String]) -> Option<String> {
+        match self {
+            Self::Set(path, value) => yaml_text::set(text, &[start, path].concat(), value),
+            Self::Remove(path) => yaml_text::remove(text, &[start, path].concat()),
+            Self::Rewrite(_) => None,
+        }
+    }
+}
+
+impl fmt::Display for Need {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Set(path, value) => write!(f, "Set {} to {value}", path.join(".")),
+            Self::Remove(path) => write!(f, "Remove {}", path.join(".")),
+            Self::Rewrite(path) => {
+                write!(f, "Replace {}.additionalProperties with `{KEEPS_UNKNOWN}: true`", path.join("."))
+            }
+        }
+    }
 }
 
 /// Every version counts, because an object is pruned both as it is served and as it is stored.
@@ -82,10 +100,9 @@ fn needs(crd: &Value) -> Vec<Need> {
         }
         // A list of the Go operator's types or reasons would refuse Ready, and with it the whole status.
         for name in ["type", "reason"] {
-            let mut field = status["properties"]["conditions"]["items"]["properties"][name].clone();
-            if field.as_object_mut().is_some_and(|field| field.remove("enum").is_some()) {
-                let path = keys(&status_path, &["properties", "conditions", "items", "properties", name]);
-                needs.push(Need::Set(path, field));
+            let path = ["properties", "conditions", "items", "properties", name, "enum"];
+            if path.iter().fold(status, |schema, key| &schema[key]).is_array() {
+                needs.push(Need::Remove(keys(&status_path, &path)));
             }
         }
     }
@@ -121,6 +138,7 @@ mod tests {
         let crd = yaml::parse(&crd.replace("KEEP", KEEPS_UNKNOWN)).unwrap();
         let line = |need| match need {
             Need::Set(path, value) => format!("{}={value}", path.join(".")),
+            Need::Remove(path) => format!("{}-", path.join(".")),
             Need::Rewrite(path) => format!("{}!", path.join(".")),
         };
         let short = |line: String| line.split_once("Schema.").unwrap().1.replace("properties.", "");
@@ -146,7 +164,7 @@ mod tests {
             (conditions("{KEEP: true, items: {type: object}}"), &[]),
             (
                 conditions("{items: {KEEP: true, properties: {type: {type: string, enum: [a]}, status: {enum: [b]}}}}"),
-                &[r#"status.conditions.items.type={"type":"string"}"#],
+                &["status.conditions.items.type.enum-"],
             ),
         ];
         for (root, expected) in cases {

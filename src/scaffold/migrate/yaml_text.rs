@@ -47,6 +47,29 @@ pub fn set(text: &str, path: &[String], value: &Value) -> Option<String> {
     edited.or_else(|| set(text, parents, &parent))
 }
 
+/// Removes the key at `path`. If it shares a line with others or has comments, its map is written anew.
+pub fn remove(text: &str, path: &[String]) -> Option<String> {
+    let (key, parents) = path.split_last()?;
+    let mut intended = yaml::parse(text).ok()?;
+    let parent = at(&mut intended, parents)?;
+    parent.as_object_mut()?.remove(key)?;
+    let parent = parent.clone();
+
+    let mut lines: Vec<&str> = text.lines().collect();
+    let start = yaml::line_of(text, path)? - 1;
+    let depth = indentation(lines.get(start)?);
+    let is_inside =
+        |line: &&&str| indentation(line) > depth || (indentation(line) == depth && line[depth..].starts_with("- "));
+    let length = 1 + lines[start + 1..].iter().take_while(is_inside).count();
+    let has_comment = lines.drain(start..start + length).any(|line| line.contains('#'));
+    let edited = lines.join("\n") + "\n";
+    if !has_comment && yaml::parse(&edited).is_ok_and(|read| read == intended) {
+        Some(edited)
+    } else {
+        set(text, parents, &parent)
+    }
+}
+
 /// Adds `block`, a list in YAML, to the list at `path`.
 pub fn extend(text: &str, path: &[String], block: &str) -> Option<String> {
     append(text, &path.iter().map(String::as_str).collect::<Vec<_>>(), block).or_else(|| {
@@ -106,6 +129,18 @@ mod tests {
         for (text, index, expected) in cases {
             let edited = in_document(text, index, |text| set(text, &keys(&[], &["s", "k"]), &true.into()));
             assert_eq!(edited.as_deref(), expected, "{text}");
+        }
+    }
+
+    #[test]
+    fn a_key_is_removed_and_its_comments_stay() {
+        let cases = [
+            ("s:\n    k:\n    - a\n    - b\n    z: 'c'\n", "s:\n    z: 'c'\n"),
+            ("s: {k: [a], z: c}\n", "s:\n  z: c\n"),
+            ("s:\n  k: [a] # Why.\n  z: c\n", "# Why.\ns:\n  z: c\n"),
+        ];
+        for (text, expected) in cases {
+            assert_eq!(remove(text, &keys(&[], &["s", "k"])).unwrap(), expected);
         }
     }
 

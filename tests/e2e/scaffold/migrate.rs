@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::{Value, json};
 
 use super::Project;
-use crate::support::{Cluster, Cmd, eventually, repository};
+use crate::support::{Cluster, Cmd, eventually, repository, wait_for};
 
 const SHOW: &str = "migrate --base example.com/helm-operator:v1";
 const WRITE: &str = "migrate --base example.com/helm-operator:v1 --write";
@@ -76,7 +76,15 @@ fn the_migrated_project_runs_this_operator_and_keeps_its_status() {
     cluster.kubectl("get lease shops -n migrated-system").run();
 
     namespace.patch(shop, json!({"spec": {"replicas": 1}}));
-    namespace.wait_until(shop, "names its Pod", |shop| shop["status"]["conditions"].to_string().contains("Pod a-"));
+    // The control plane has no kubelet, so the test reports the failure.
+    let pod = wait_for("there is a Pod", || {
+        namespace.kubectl("get pods -o name").run().lines().next().map(str::to_owned).ok_or("none")
+    });
+    let state = json!({"waiting": {"reason": "ImagePullBackOff"}});
+    let container =
+        json!({"name": "shop", "image": "shop:1", "imageID": "", "ready": false, "restartCount": 0, "state": state});
+    namespace.patch_status(&pod, json!({"containerStatuses": [container]}));
+    namespace.wait_until(shop, "names the cause", |shop| shop["status"].to_string().contains("ImagePullBackOff"));
     namespace.kubectl("delete --timeout=120s").arg(shop).run();
     namespace.wait_until_gone("deployment/a");
 
@@ -188,12 +196,21 @@ fn copies_are_edited_or_else_named() {
 #[test]
 fn what_cannot_be_edited_is_left_to_the_author() {
     let selector = "  selector: {matchLabels: {tier: a}}\n  chart:";
+    let patch = "patches:\n- patch: '[{op: add, path: /spec/args/0, value: --config=a}]'\nresources:";
     let in_one_namespace = "env: [{name: WATCH_NAMESPACE, value: a}]\n        volumeMounts:";
     let cases = [
         ("watches.yaml", "  chart:", selector, "kubectl get shops.migrated.test -A -l 'tier in (a)'"),
         ("watches.yaml", "helm-charts/shop", "helm-charts/fetched", "watches.yaml:4"),
         (MANAGER, "--zap-log-level=info", "--zap-log-level=loud", "invalid value 'loud'"),
         (MANAGER, "--zap-log-level=info", "--token=hidden", "unexpected argument '--token' found"),
+        ("Dockerfile", "COPY helm", "CMD [\"--zap-level=2\"]\nCOPY helm", "Remove --zap-level from Dockerfile"),
+        ("config/default/kustomization.yaml", "resources:", patch, "Remove --config from config/default/kustomization"),
+        (
+            CRD,
+            "type: object # The manifest",
+            "additionalProperties: true # The manifest",
+            "deployedRelease.additionalP",
+        ),
         (ROLE, "rules:\n", "rules: [\n", "config/rbac/role.yaml is not valid YAML"),
     ];
     for (path, old, new, expected) in cases {
@@ -202,10 +219,12 @@ fn what_cannot_be_edited_is_left_to_the_author() {
         let output = project.command(SHOW).run();
         let (_, to_do) = output.split_once("To do:").unwrap();
         assert!(to_do.contains(expected), "{expected} is not in:\n{output}");
-
-        project.replace(MANAGER, "volumeMounts:", in_one_namespace);
-        assert!(!project.command(SHOW).run().contains("has a selector"));
     }
+
+    let project = project();
+    project.replace("watches.yaml", "  chart:", selector);
+    project.replace(MANAGER, "volumeMounts:", in_one_namespace);
+    assert!(!project.command(SHOW).run().contains("has a selector"));
 }
 
 #[test]
@@ -225,5 +244,6 @@ fn a_refusal_changes_nothing() {
 fn a_project_of_this_operator_needs_nothing() {
     let project = Project::init("native", "--group demo --version v1 --kind Web");
     let (output, changed) = migrate(&project);
-    assert!(changed.is_empty() && !output.contains("To do"), "{output}");
+    assert!(changed.is_empty(), "{changed:?}");
+    assert_eq!(output, "There is nothing to edit.\n");
 }

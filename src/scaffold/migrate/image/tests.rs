@@ -28,6 +28,7 @@ fn the_image_is_replaced_where_nothing_needs_the_old_one() {
         ("ARG V\nFROM quay.io/operator-framework/helm-operator:$V\n", "ARG V\nFROM NEW\n"),
         ("FROM registry.redhat.io/openshift4/ose-helm-rhel9-operator:v4.18\n", "FROM NEW\n"),
         ("FROM mirror.example.com/helm-operator:v1.38.0\n", "FROM NEW\n"),
+        ("FROM GO\nUSER root\nCOPY --chown=helm:0 a b\n", "FROM NEW\nUSER root\nCOPY --chown=helm:0 a b\n"),
         ("FROM GO AS op\nFROM op\n", "FROM NEW AS op\nFROM op\n"),
         ("FROM GO AS a\nRUN x\nFROM GO\nCOPY --from=a /c /c\n", "FROM GO AS a\nRUN x\nFROM NEW\nCOPY --from=a /c /c\n"),
         ("FROM GO\nCOPY <<END /a\nRUN x\nFROM y\nEND\n", "FROM NEW\nCOPY <<END /a\nRUN x\nFROM y\nEND\n"),
@@ -46,8 +47,8 @@ fn only_the_binary_is_added_where_the_old_image_is_needed() {
         "FROM GO AS op\nFROM op AS charts\nRUN x\nFROM op\n",
         "FROM GO\nENTRYPOINT [\"/start.sh\"]\n",
         "FROM GO\nENTRYPOINT helm-operator run\n",
-        "FROM GO\nUSER helm\n",
-        "FROM GO\nCOPY --chown=helm:0 a b\n",
+        "FROM GO\nUSER nobody\n",
+        "FROM GO\nCOPY --chown=1001:users a b\n",
         "FROM ubi\nRUN curl https://a/operator-sdk/b\nENTRYPOINT [\"/usr/local/bin/helm-operator\", \"run\"]\n",
     ];
     for before in cases {
@@ -83,6 +84,7 @@ fn other_dockerfiles_are_left_alone() {
         ("FROM\n", Verdict::Unrelated),
         ("FROM scratch\nCOPY bundle/manifests /manifests/\n", Verdict::Unrelated),
         ("FROM ubi\nRUN curl https://a/operator-sdk/b\n", Verdict::Unrelated),
+        ("FROM scratch\nCOPY rootfs watches.yaml /\n", Verdict::Done),
         ("ARG BASE\nFROM $BASE\nCOPY watches.yaml .\n", Verdict::Unknown("$BASE".into())),
     ];
     for (text, expected) in cases {

@@ -3,6 +3,9 @@ use serde_json::json;
 use super::super::{accounts, files};
 use super::*;
 
+/// A group and a plural.
+type Resource = (&'static str, &'static str);
+
 /// What the operator itself needs, with no chart.
 const OWN: &str = "shops,shops/status:*; secrets:*; events:create; namespaces:get";
 
@@ -25,7 +28,7 @@ fn manager(rules: &str) -> String {
 }
 
 /// The additions for a chart that makes `objects`, each as `role resource:verbs`.
-fn added(roles: &[String], objects: &[(&str, &str)], elects_leader: bool) -> Vec<String> {
+fn added(roles: &[String], objects: &[Resource], elects_leader: bool) -> Vec<String> {
     let mut kind = Kind { plural: "shops".into(), watches_objects: true, ..Kind::default() };
     objects.iter().for_each(|(group, resource)| kind.needs.add(group, resource, Verb::MANAGE));
     let (kinds, manifests) = ([kind], files::manifests("rbac.yaml", &roles.concat()).unwrap());
@@ -44,7 +47,7 @@ fn added(roles: &[String], objects: &[(&str, &str)], elects_leader: bool) -> Vec
 fn a_role_gets_only_what_the_switch_needs_or_gains_from() {
     let deployments = ("apps", "deployments");
     let claims = ("", "persistentvolumeclaims");
-    let cases: &[(String, &[(&str, &str)], &[&str])] = &[
+    let cases: &[(String, &[Resource], &[&str])] = &[
         ("*:*".into(), &[deployments, claims], &[]),
         (OWN.into(), &[], &[]),
         // The Go operator could not create these either.
