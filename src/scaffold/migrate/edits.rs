@@ -54,7 +54,7 @@ impl Migration {
         if before.contains(['\0', '\r']) {
             return leave(PLAIN_TEXT);
         }
-        let Some(after) = change(&before) else { return leave("YAML with one key on each line") };
+        let Some(after) = change(&before) else { return leave("YAML with one key on each line and no aliases") };
         // More context could reach into the next document, which may be a Secret.
         let diff = TextDiff::from_lines(&before, &after);
         let diff = diff.unified_diff().context_radius(1).header(&format!("a/{path}"), &format!("b/{path}")).to_string();

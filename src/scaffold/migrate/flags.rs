@@ -49,6 +49,11 @@ pub fn migrate(
     options: &Options,
     migration: &mut Migration,
 ) -> Result<bool, Error> {
+    if containers.is_empty() {
+        migration.to_do.push(
+            "No Deployment here runs the operator, so check its flags against `helm-operator run --help`.".into(),
+        );
+    }
     let mut elects_leader = false;
     for container in containers {
         let (command, args) = (container.words("command"), container.words("args"));

@@ -44,7 +44,7 @@ pub fn read(root: &Path, migration: &mut Migration) -> Result<Vec<Kind>, Error> 
     let entries = yaml::parse(&written).map_err(|error| Error::malformed(FILE, error))?;
     let mut kinds: Vec<Kind> = items(&entries).iter().filter_map(Kind::written).collect();
     if kinds.is_empty() {
-        return Err(Error::malformed(FILE, "it lists no kind with a chart, so this is not a Helm operator's project"));
+        return Err(Error::malformed(FILE, "no entry has both a `kind` and a `chart`, as those of a Helm operator do"));
     }
 
     let (loaded, broken) =

@@ -36,15 +36,18 @@ pub fn in_document(text: &str, index: usize, edit: impl FnOnce(&str) -> Option<S
 pub fn set(text: &str, path: &[String], value: &Value) -> Option<String> {
     let (key, parents) = path.split_last()?;
     let mut parent = at(&mut yaml::parse(text).ok()?, parents)?.take();
+    // No other parent is written anew, since that could expand the aliases of a whole document.
+    let is_on_one_line = text.lines().nth(yaml::line_of(text, parents)? - 1)?.contains(['{', '[']);
+    let set_parent = |parent: &Value| if is_on_one_line { set(text, parents, parent) } else { None };
     if let Value::Array(list) = &mut parent {
         *list.get_mut(key.parse::<usize>().ok()?)? = value.clone();
-        return set(text, parents, &parent);
+        return set_parent(&parent);
     }
     let siblings = parent.as_object_mut()?;
     let after = if siblings.contains_key("type") { "type" } else { siblings.keys().next_back().map_or("", |key| key) };
     let edited = rewrite::set_in_place(text, path, value, after);
     siblings.insert(key.clone(), value.clone());
-    edited.or_else(|| set(text, parents, &parent))
+    edited.or_else(|| set_parent(&parent))
 }
 
 /// Removes the key at `path`. If it shares a line with others or has comments, its map is written anew.
@@ -123,6 +126,7 @@ mod tests {
                 1,
                 Some("s: {}\n--- # Two.\ns:\n  k: true\n  type: a\nt: 'x'\n"),
             ),
+            ("s: &a\n  type: a\nt: *a\n", 0, None),
             ("---\ns: {}\n", 0, Some("---\ns:\n  k: true\n")),
             ("{\"s\": {}}\n", 0, None),
         ];

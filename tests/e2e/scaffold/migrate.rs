@@ -211,6 +211,7 @@ fn what_cannot_be_edited_is_left_to_the_author() {
             "additionalProperties: true # The manifest",
             "deployedRelease.additionalP",
         ),
+        (MANAGER, "kind: Deployment", "kind: Other", "No Deployment here runs the operator"),
         (ROLE, "rules:\n", "rules: [\n", "config/rbac/role.yaml is not valid YAML"),
     ];
     for (path, old, new, expected) in cases {
@@ -233,7 +234,7 @@ fn a_refusal_changes_nothing() {
     let project = project();
     project.assert_refuses("migrate --write --base quay.io/operator-framework/helm-operator", "of the Go operator");
     project.replace("watches.yaml", "chart: helm-charts/shop", "role: shop");
-    project.assert_refuses(WRITE, "not a Helm operator's project");
+    project.assert_refuses(WRITE, "no entry has both a `kind` and a `chart`");
     project.write("watches.yaml", "- group: [\n");
     project.assert_refuses(WRITE, "watches.yaml: ");
     project.write("PROJECT", "layout: [hybrid.helm.sdk.operatorframework.io/v1-alpha]\n");
