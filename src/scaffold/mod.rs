@@ -12,6 +12,7 @@ mod crd;
 mod dockerfile;
 mod error;
 mod manifests;
+pub mod migrate;
 mod names;
 pub mod operator_chart;
 mod plural;

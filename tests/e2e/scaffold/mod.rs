@@ -14,6 +14,7 @@ mod fleet;
 mod guides;
 mod image;
 mod layout;
+mod migrate;
 mod monitoring;
 mod operations;
 mod rbac;
