@@ -6,7 +6,7 @@ use serde_json::Value;
 use super::changes::Changes;
 use super::{Error, dockerfile, rewrite};
 use crate::json::items;
-use crate::watches::KindDesign;
+use crate::watches::{IMAGE_HOME, KindDesign};
 
 pub const FILE: &str = "watches.yaml";
 
@@ -38,7 +38,8 @@ pub fn ship_schema(changes: &mut Changes, design: &KindDesign) -> Result<(), Err
 impl Written {
     /// The path of a bundled chart.
     pub fn chart_path(&self) -> Option<&str> {
-        self.keys["chart"].as_str().map(|path| path.trim_start_matches("./").trim_end_matches('/'))
+        let path = self.keys["chart"].as_str()?;
+        Some(path.trim_start_matches(IMAGE_HOME).trim_start_matches("./").trim_end_matches('/'))
     }
 
     pub fn design(&self, changes: &Changes) -> Result<KindDesign, Error> {

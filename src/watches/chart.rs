@@ -12,6 +12,9 @@ use crate::cluster::{ApiResource, Catalog, ObjectRef};
 use crate::json;
 use crate::manifest::{self, Document};
 
+/// The working directory in an operator's image, to which a project's files are copied.
+pub const IMAGE_HOME: &str = "/opt/helm/";
+
 /// The key `chart`.
 pub enum WatchedChart {
     /// One chart, beside watches.yaml in the operator's image.

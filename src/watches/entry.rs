@@ -11,7 +11,7 @@ use kube::core::Selector;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::chart::explain_load_error;
+use super::chart::{IMAGE_HOME, explain_load_error};
 use super::file::{Problem, line_near};
 use super::invalid::Invalid;
 use super::{
@@ -177,7 +177,14 @@ impl Entry<'_> {
             }
             return Ok(WatchedChart::Repository(Arc::new(chart)));
         }
-        let path = PathBuf::from(self.required("chart")?);
+        let mut path = PathBuf::from(self.required("chart")?);
+        // Some projects give the path in their image, and `check` and `render` run outside it.
+        if let Ok(in_project) = path.strip_prefix(IMAGE_HOME)
+            && !path.exists()
+            && in_project.exists()
+        {
+            path = in_project.to_owned();
+        }
         let chart = Source::read(&path).and_then(|files| files.for_helm(helm).load_compressed());
         let chart = chart.map_err(|error| self.problem("chart", error.report()))?;
         chart.check().map_err(|error| self.problem("chart", explain_load_error(&chart, &error)))?;

@@ -24,7 +24,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 pub use api::{ApiViolation, KindApi, ResourceValues, ValuePath};
-pub use chart::{ChartCrds, LoadedChart, WatchedChart, all_defaults, keys_of_subchart};
+pub use chart::{ChartCrds, IMAGE_HOME, LoadedChart, WatchedChart, all_defaults, keys_of_subchart};
 pub use design::KindDesign;
 pub use file::{Problem, WhatIf, load, load_each, load_with};
 pub use policy::{Policy, Violation};
