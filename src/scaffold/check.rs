@@ -1,6 +1,7 @@
 //! `check`: whether the watches, charts, samples, CRDs and RBAC of the project in the working directory agree.
 
 mod crds;
+mod election;
 mod keys;
 mod rights;
 mod samples;
@@ -13,6 +14,7 @@ use helm_chart::Chart;
 pub(super) use rights::needed_by_charts;
 
 use super::dockerfile;
+use super::olm_rights::OlmRights;
 use super::role::Granted;
 use crate::preview::{self, Charts, Input};
 use crate::watches::{self, KindDesign, LoadedChart, Watch};
@@ -59,7 +61,9 @@ pub async fn check(watches_file: &Path) -> Findings {
     }
     crds::check_all(&project, &mut findings);
     let granted = Granted::of(&rbac);
-    rights::check_own(&granted, &mut findings);
+    let olm = OlmRights::read(&rbac);
+    rights::check_own(&granted, &olm, &mut findings);
+    election::check(&rbac, &mut findings);
     for watch in &project.watches {
         let versions = project.versions(watch, &mut findings).await;
         let charts: Vec<Chart> = versions.iter().filter_map(|it| it.helm.for_helm(watch.helm_version).ok()).collect();
@@ -69,7 +73,7 @@ pub async fn check(watches_file: &Path) -> Findings {
             keys::check_values(&|key| project.place_of_key(watch, key), &design, &charts, &mut findings);
         }
         keys::check_on_samples(&|key| project.place_of_key(watch, key), watch, &renders, &mut findings);
-        rights::check_watch(watch, project.crd_of(watch), &versions, renders, &granted, &mut findings);
+        rights::check_watch(watch, project.crd_of(watch), &versions, renders, &granted, &olm, &mut findings);
         check_image(watch, &mut findings);
     }
     findings

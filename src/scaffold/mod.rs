@@ -11,6 +11,7 @@ mod crd;
 mod dockerfile;
 mod error;
 mod names;
+mod olm_rights;
 mod plural;
 mod project;
 mod rbac;

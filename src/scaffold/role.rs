@@ -4,6 +4,7 @@ use helm_chart::{Chart, Rendered};
 use serde_json::{Value, json};
 
 use super::charts::render_defaults;
+use super::olm_rights::OlmRights;
 use super::rbac::{Applied, Needs, Rules, Verb};
 use super::{Report, check};
 use crate::json::{items, text};
@@ -75,10 +76,19 @@ pub struct Granted {
 }
 
 impl Granted {
+    /// What the operator can do to releases.
     pub fn of(rbac: &[Input]) -> Self {
+        Self::through(rbac, is_for_releases)
+    }
+
+    pub fn in_own_namespace(rbac: &[Input]) -> Self {
+        Self::through(rbac, binds_an_account)
+    }
+
+    fn through(rbac: &[Input], counts: fn(&Value) -> bool) -> Self {
         let objects = || rbac.iter().map(|input| &input.object);
         let mut granted = Self::default();
-        for reference in objects().filter(|binding| is_for_releases(binding)).map(|binding| &binding["roleRef"]) {
+        for reference in objects().filter(|binding| counts(binding)).map(|binding| &binding["roleRef"]) {
             let role = objects().find(|role| is_named_by(role, reference));
             let selectors = role.map_or(&[][..], |role| items(&role["aggregationRule"]["clusterRoleSelectors"]));
             let is_part = |part: &&Value| selectors.iter().any(|selector| has_labels(part, &selector["matchLabels"]));
@@ -102,7 +112,11 @@ pub fn is_bound(role: &Value, rbac: &[Input]) -> bool {
 fn is_for_releases(binding: &Value) -> bool {
     let is_for_election =
         binding["kind"] == "RoleBinding" && text(&binding["roleRef"]["name"]).contains("leader-election");
-    !is_for_election && items(&binding["subjects"]).iter().any(|subject| subject["kind"] == "ServiceAccount")
+    !is_for_election && binds_an_account(binding)
+}
+
+fn binds_an_account(binding: &Value) -> bool {
+    items(&binding["subjects"]).iter().any(|subject| subject["kind"] == "ServiceAccount")
 }
 
 fn is_named_by(role: &Value, reference: &Value) -> bool {
@@ -116,8 +130,11 @@ fn has_labels(object: &Value, labels: &Value) -> bool {
 /// The rights that a fleet's changes need and the project in the working directory does not grant. `None` if it has no
 /// role.
 pub fn lacking_rights(usage: &[Usage]) -> Option<Rules> {
-    let granted =
-        Some(Granted::of(&preview::read(check::RBAC.as_ref()).ok()?).rules).filter(|rules| !rules.is_empty())?;
+    let rbac = preview::read(check::RBAC.as_ref()).ok()?;
+    let granted = [Granted::of(&rbac).rules, OlmRights::read(&rbac).rules].concat();
+    if granted.is_empty() {
+        return None;
+    }
     let mut needed = Rules::default();
     // A watch with a service account of its own does not write with the operator's role.
     for Usage { watch, charts, resources } in usage.iter().filter(|usage| usage.watch.service_account.is_none()) {

@@ -8,6 +8,7 @@ use super::Findings;
 use super::samples::RenderedSample;
 use crate::json::{items, text};
 use crate::preview::Input;
+use crate::scaffold::olm_rights::OlmRights;
 use crate::scaffold::rbac::{Applied, Needs, Rules, Verb};
 use crate::scaffold::role::{self, Granted};
 use crate::scaffold::text::indent;
@@ -16,12 +17,12 @@ use crate::watches::{CrdPolicy, Grant, LoadedChart, Watch};
 /// Without the other verbs, drift is found by the reconcile period, and only a forced upgrade fails.
 const TO_RELEASE: &[Verb] = &[Verb::Get, Verb::Create, Verb::Patch, Verb::Delete];
 
-pub fn check_own(granted: &Granted, findings: &mut Findings) {
+pub fn check_own(granted: &Granted, olm: &OlmRights, findings: &mut Findings) {
     let mut own = Rules::default();
     own.add("", "secrets", Verb::MANAGE);
     own.add("", "events", &[Verb::Create]);
     own.add("", "namespaces", &[Verb::Get]);
-    require("the operator itself", &own, granted, findings);
+    require(role::FILE, "the operator itself", &own, granted, olm, findings);
 }
 
 pub fn check_watch(
@@ -30,6 +31,7 @@ pub fn check_watch(
     charts: &[Arc<LoadedChart>],
     samples: Vec<RenderedSample>,
     granted: &Granted,
+    olm: &OlmRights,
     findings: &mut Findings,
 ) {
     let kind = &watch.kind;
@@ -41,9 +43,10 @@ pub fn check_watch(
         for chart in charts.iter().take(1) {
             required.extend(Needs::of_renders(&chart.helm, &renders, applied(watch)).rules.only(TO_RELEASE));
         }
-        optional = needed_by_charts(watch, charts, &renders).beyond(&granted.rules).beyond(items(&required.to_json()));
+        let lacking = needed_by_charts(watch, charts, &renders).beyond(&granted.rules).beyond(&olm.rules);
+        optional = lacking.beyond(items(&required.to_json()));
     }
-    require(kind, &required, granted, findings);
+    require(role::FILE, kind, &required, granted, olm, findings);
     let (delegating, optional) = optional.partition_delegating();
     if !optional.is_empty() {
         findings
@@ -55,17 +58,22 @@ pub fn check_watch(
     }
 }
 
-fn require(whose: &str, needed: &Rules, granted: &Granted, findings: &mut Findings) {
-    let lacking = needed.beyond(&granted.rules);
+/// Reports what `granted` lacks of `needed`. That is an error unless the operator may get it in another way.
+pub fn require(place: &str, whose: &str, needed: &Rules, granted: &Granted, olm: &OlmRights, findings: &mut Findings) {
+    let lacking_without_olm = needed.beyond(&granted.rules);
+    let lacking = lacking_without_olm.beyond(&olm.rules);
+    let only_from_olm = lacking_without_olm.beyond(items(&lacking.to_json()));
+    if !only_from_olm.is_empty() {
+        let (files, rules) = (olm.files.join(" or "), listing(&only_from_olm));
+        findings.warn(place, format!("unless OLM installs it from {files}, {whose} needs:\n{rules}"));
+    }
     if lacking.is_empty() {
         return;
     }
     let rules = listing(&lacking);
     match granted.elsewhere.join(" or ") {
-        roles if roles.is_empty() => {
-            findings.problem(role::FILE, format!("{whose} needs these rules as well:\n{rules}"))
-        }
-        roles => findings.warn(role::FILE, format!("unless the role {roles} grants them, {whose} needs:\n{rules}")),
+        roles if roles.is_empty() => findings.problem(place, format!("{whose} needs these rules as well:\n{rules}")),
+        roles => findings.warn(place, format!("unless the role {roles} grants them, {whose} needs:\n{rules}")),
     }
 }
 

@@ -1,9 +1,12 @@
 //! `check`: what is an error, what is a warning, and what is neither.
 
+use serde_json::{Value, json};
+
 use super::Project;
 
 const JOB: &str = "apiVersion: batch/v1\nkind: Job\nmetadata: {name: a}\n";
 const CRD: &str = "config/crd/bases/demo.check.test_webs.yaml";
+const ELECTION_ROLE: &str = "config/rbac/leader_election_role.yaml";
 
 fn project() -> Project {
     Project::init("check", "--group demo --version v1 --kind Web")
@@ -132,7 +135,7 @@ fn a_stale_crd_is_a_warning_and_a_narrow_one_is_none() {
 
     let mut crd = project.yaml(CRD);
     crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["spec"] =
-        serde_json::json!({"type": "object", "properties": {"replicaCount": {"type": "integer", "maximum": 3}}});
+        json!({"type": "object", "properties": {"replicaCount": {"type": "integer", "maximum": 3}}});
     project.write(CRD, &crd.to_string());
     project
         .write("config/samples/operand.yaml", "{apiVersion: other.example.com/v1, kind: Route, metadata: {name: a}}");
@@ -153,4 +156,85 @@ fn a_missing_right_is_an_error_only_if_a_sample_needs_it_and_no_role_may_grant_i
     bind(&project, "platform");
     assert!(project.command("check").output().stderr.contains("unless the role platform grants them"));
     project.command("check").run();
+}
+
+#[test]
+fn a_right_that_only_a_cluster_service_version_grants_is_a_warning() {
+    const BASE: &str = "config/manifests/bases/own.yaml";
+    const BUNDLE: &str = "bundle/manifests/own.yaml";
+    let jobs = json!({"apiGroups": ["batch"], "resources": ["jobs"], "verbs": ["*"]});
+    let csv = |key: &str, account: &str, deployments: Value| {
+        let install = json!({key: [{"serviceAccountName": account, "rules": [jobs]}], "deployments": deployments});
+        json!({"kind": "ClusterServiceVersion", "spec": {"install": {"spec": install}}}).to_string()
+    };
+    let manager = json!([{"spec": {"template": {"spec": {"serviceAccountName": "manager"}}}}]);
+    let with_job = || {
+        let project = project();
+        project.write("helm-charts/web/templates/job.yaml", JOB);
+        project.write("bundle/manifests/broken.yaml", "a: b: c");
+        project
+    };
+
+    for (file, content) in [
+        (BASE, csv("clusterPermissions", "manager", Value::Null)),
+        (BUNDLE, csv("clusterPermissions", "manager", manager.clone())),
+        (BUNDLE, csv("permissions", "manager", manager.clone())),
+    ] {
+        let project = with_job();
+        project.write(file, &content);
+        assert_only_warns(&project, &format!("unless OLM installs it from {file}, Web needs:\n  - apiGroups: [batch]"));
+
+        // What neither grants is still an error, which lists nothing else.
+        project
+            .write("helm-charts/web/templates/claim.yaml", "{apiVersion: v1, kind: LimitRange, metadata: {name: a}}");
+        let report = project.command("check").fails();
+        let (_, error) = report.split_once("Error: ").unwrap();
+        assert!(error.contains("[limitranges]") && !error.contains("[jobs]"), "{report}");
+    }
+
+    let project = with_job();
+    project.write(BUNDLE, &csv("clusterPermissions", "for-the-pods", manager.clone()));
+    assert!(project.command("check").fails().contains("resources: [jobs]"));
+
+    // A generated bundle also has the rules for leader election, which do not count for releases.
+    project.replace(ELECTION_ROLE, "rules:\n", &format!("rules:\n- {jobs}\n"));
+    project.write(BUNDLE, &csv("permissions", "manager", manager));
+    assert!(project.command("check").fails().contains("resources: [jobs]"));
+}
+
+#[test]
+fn leader_election_needs_rights_on_a_lease() {
+    const MANAGER: &str = "config/manager/manager.yaml";
+    let project = project();
+    project.replace(ELECTION_ROLE, "resources: [leases]", "resources: [leases]\n  resourceNames: [check]");
+    project.command("check --strict").run();
+
+    project.replace(ELECTION_ROLE, "[get, list, watch, create, update, patch, delete]", "[get]");
+    let error = "leader election needs these rules as well:\n  - apiGroups: [coordination.k8s.io]\n    \
+                 resources: [leases]\n    verbs: [create, update]";
+    assert!(project.command("check").fails().contains(error));
+
+    project.replace(MANAGER, "- --leader-elect\n", "- --leader-elect=false\n");
+    project.command("check --strict").run();
+
+    let patch = "[{op: add, path: /spec/template/spec/containers/0/args/-, value: --enable-leader-election}]";
+    project.write("config/default/election_patch.yaml", patch);
+    assert!(project.command("check").fails().contains(error));
+}
+
+#[test]
+fn a_chart_that_is_named_by_its_path_in_the_image_is_found_in_the_project() {
+    let project = project();
+    let render = || project.command("render -f config/samples/demo_v1_web.yaml").run();
+    let before = render();
+    project.replace("watches.yaml", "chart: helm-charts/web", "chart: /opt/helm/helm-charts/web");
+    assert_eq!(render(), before);
+
+    project.replace("helm-charts/web/values.yaml", "replicaCount: 1\n", "replicaCount: 1\nadded: 1\n");
+    assert_only_warns(&project, "it is out of date, at spec.added");
+    project.command("update api --kind Web").run();
+    project.command("check --strict").run();
+
+    project.replace("watches.yaml", "helm-charts/web", "helm-charts/absent");
+    assert!(project.command("check").fails().contains("/opt/helm/helm-charts/absent"));
 }
