@@ -18,6 +18,15 @@ data:
       return { status = health, message = (conditions[name] or {}).message or "" }
     end
 
+    -- The Go operator, after a switch back, writes no generation and updates only its own conditions.
+    if status.observedGeneration == nil and holds("Initialized") then
+      for _, failure in ipairs({ "ReleaseFailed", "Irreconcilable" }) do
+        if holds(failure) then
+          return verdict("Degraded", failure)
+        end
+      end
+      return verdict(holds("Deployed") and "Healthy" or "Progressing", "Deployed")
+    end
     if status.observedGeneration ~= obj.metadata.generation then
       return { status = "Progressing", message = "Waiting for the operator to see this generation" }
     end

@@ -9,7 +9,7 @@ use super::project::Project;
 use super::rbac::{Applied, Rules, Verb};
 use super::vendor::{self, Vendored};
 use super::watches_file::{self, Written};
-use super::{Error, Report, charts, crd, role, templates, text};
+use super::{Error, Report, argocd, charts, crd, role, templates, text};
 use crate::repository::{Found, Locator, Reference};
 use crate::watches::{KindDesign, TestPolicy};
 
@@ -272,11 +272,8 @@ impl Addition<'_> {
     }
 
     fn argocd_health(&mut self) -> Result<(), Error> {
-        let path = format!("config/argocd/{}_health.yaml", self.stem());
-        let mut context = templates::api_context(self.api);
-        context.insert("path", &path);
-        context.insert("health_key", &format!("{}_{}", self.api.group, self.api.kind));
-        self.changes.create(&path, templates::render(include_str!("templates/argocd_health.yaml.tera"), &context))
+        let path = format!("{}/{}_health.yaml", argocd::FOLDER, self.stem());
+        self.changes.create(&path, argocd::health_check(&path, &self.api.group, &self.api.kind))
     }
 
     /// What the names of this kind's files start with.

@@ -3,6 +3,7 @@
 //! A command gathers all its changes in memory, and writes them only once nothing is left that could fail.
 
 mod api;
+mod argocd;
 pub mod bundle;
 mod changes;
 mod charts;

@@ -11,7 +11,7 @@ use super::check::{CRDS, RBAC};
 use super::project::Project;
 use super::rbac::{Applied, Rules, Verb};
 use super::watches_file::{self, Written};
-use super::{Error, Report, crd, rewrite, role, text};
+use super::{Error, Report, argocd, crd, rewrite, role, text};
 use crate::json;
 use crate::preview;
 use crate::repository::Reference;
@@ -56,6 +56,7 @@ pub async fn update_api(root: &Path, update: &Update) -> Result<Report, Error> {
     }
     update_role(&mut changes, &watches[0], &charts[0], &needed, &mut report)?;
     allow_listing_pods(&mut changes, &mut report)?;
+    argocd::update(&mut changes, json::text(&watches[0].keys["group"]), json::text(&watches[0].keys["kind"]))?;
     Ok(Report { written: changes.write()?, ..report })
 }
 

@@ -312,6 +312,7 @@ spec:
             type: object
             x-kubernetes-preserve-unknown-fields: true
             # Without this, tools would take a resource that the operator has not seen yet for a healthy one.
+            # The field itself has no default, which would also go into every status that the Go operator writes.
             default:
               observedGeneration: -1
             properties:
@@ -319,7 +320,6 @@ spec:
                 description: The generation that this status is about, or -1 before the first.
                 type: integer
                 format: int64
-                default: -1
               health:
                 description: Healthy, Progressing, Degraded or Suspended.
                 type: string

@@ -12,6 +12,7 @@ use crate::watches::KindDesign;
 
 const SPEC: [&str; 4] = ["schema", "openAPIV3Schema", "properties", "spec"];
 const STATUS_FIELDS: [&str; 5] = ["schema", "openAPIV3Schema", "properties", "status", "properties"];
+const STATUS_DEFAULT: [&str; 5] = ["schema", "openAPIV3Schema", "properties", "status", "default"];
 const COLUMNS: &str = "additionalPrinterColumns";
 const OUTPUTS: &str = ".status.outputs.";
 
@@ -55,6 +56,13 @@ pub fn edits(crd: &Value, design: &KindDesign, charts: &[Chart], earlier: &[Char
         let new = columns(items(&version[COLUMNS]), &design.columns);
         if new != items(&version[COLUMNS]) {
             edit(&[COLUMNS], new.into(), "name", Part::Columns);
+        }
+        // Older projects have this default, which the Go operator's status gets too, so that no wait for it ends.
+        let keys = [&STATUS_FIELDS[..], &["observedGeneration"]].concat();
+        if at(&keys)["default"] == -1 && at(&STATUS_DEFAULT)["observedGeneration"] == -1 {
+            let mut field = at(&keys).as_object().cloned().unwrap_or_default();
+            field.remove("default");
+            edit(&keys, field.into(), "", Part::StatusField);
         }
         // Terraform sees only the fields that are listed, unless none is.
         if let Some(last) = at(&STATUS_FIELDS).as_object().and_then(|fields| fields.keys().next_back()) {

@@ -25,6 +25,7 @@ fn the_health_check_reads_every_state() {
 
     let is = |kind: &str, status: &str| json!({"type": kind, "status": status, "message": format!("about {kind}")});
     let seen = |health: &str, conditions| json!({"observedGeneration": 2, "health": health, "conditions": conditions});
+    let by_go = |conditions: &[Value]| json!({"conditions": ([&[is("Initialized", "True")], conditions].concat())});
     let unseen = "Progressing: Waiting for the operator to see this generation";
     let cases = [
         (Value::Null, unseen),
@@ -41,6 +42,11 @@ fn the_health_check_reads_every_state() {
             "Degraded: about Irreconcilable",
         ),
         (seen("Progressing", json!([is("Ready", "False"), is("Stalled", "True")])), "Degraded: about Stalled"),
+        // The Go operator never updates the conditions that this one has left.
+        (by_go(&[is("Deployed", "True"), is("Ready", "False"), is("Stalled", "True")]), "Healthy: about Deployed"),
+        (by_go(&[is("Deployed", "False"), is("Ready", "True")]), "Progressing: about Deployed"),
+        (by_go(&[is("Deployed", "True"), is("ReleaseFailed", "True")]), "Degraded: about ReleaseFailed"),
+        (by_go(&[is("Deployed", "True"), is("Irreconcilable", "True")]), "Degraded: about Irreconcilable"),
     ];
     for (status, expected) in cases {
         let object = lua_literal(&json!({"metadata": {"generation": 2}, "status": status}));

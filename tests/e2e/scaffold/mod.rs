@@ -14,6 +14,7 @@ mod monitoring;
 mod operations;
 mod rbac;
 mod sources;
+mod switch_back;
 mod terraform;
 mod update;
 
