@@ -3,6 +3,7 @@
 //! A command gathers all its changes in memory, and writes them only once nothing is left that could fail.
 
 mod api;
+mod argocd;
 pub mod bundle;
 pub mod catalog;
 mod changes;
@@ -14,6 +15,7 @@ mod error;
 mod manifests;
 pub mod migrate;
 mod names;
+mod olm_rights;
 pub mod operator_chart;
 mod plural;
 mod project;
