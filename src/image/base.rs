@@ -1,13 +1,16 @@
 //! Reads the manifest and the configuration of each platform of a base image.
 
+use std::path::Path;
+
 use serde::Deserialize;
 use serde_json::Value;
 
 use super::manifests::Descriptor;
-use super::{Error, HOME, Reference};
+use super::{Error, Reference};
 use crate::json::Object;
 use crate::repository::ImageRepository;
 use crate::sha256::Sha256;
+use crate::watches::IMAGE_HOME;
 
 pub struct Base {
     pub(super) platforms: Vec<Platform>,
@@ -100,8 +103,9 @@ impl Base {
             return;
         }
         let folder = platform.config.rest.get("config").and_then(|settings| settings["WorkingDir"].as_str());
-        if folder.map(|folder| folder.trim_end_matches('/')) != Some(HOME) {
-            self.warnings.push(format!("the base for {name} does not start in {HOME}, where watches.yaml is put"));
+        if folder.map(Path::new) != Some(Path::new(IMAGE_HOME)) {
+            self.warnings
+                .push(format!("the base for {name} does not start in {IMAGE_HOME}, where watches.yaml is put"));
         }
         self.platforms.push(platform);
     }

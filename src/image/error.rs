@@ -9,8 +9,8 @@ use crate::repository;
 pub enum Error {
     #[error("{0}")]
     Watches(String),
-    #[error("watches.yaml names {0}, which is outside the project; put a copy under helm-charts/, and name that")]
-    OutsideProject(String),
+    #[error("watches.yaml names {}, which is outside the project; put a copy under helm-charts/, and name that", .0.display())]
+    OutsideProject(PathBuf),
     #[error("{} is neither a file nor a folder", .0.display())]
     NotAFile(PathBuf),
     #[error("{} cannot be in an image, because its name is not UTF-8", .0.display())]

@@ -8,9 +8,10 @@ use flate2::Compression;
 use flate2::write::GzEncoder;
 use tar::{Builder, EntryType, Header};
 
+use super::Error;
 use super::manifests::{Blob, LAYER};
-use super::{Error, HOME};
 use crate::sha256::Sha256;
+use crate::watches::IMAGE_HOME;
 
 /// The base image's user.
 const OWNER: u64 = 1001;
@@ -24,14 +25,14 @@ pub struct Layer {
 impl Layer {
     /// `files` has the content of each by its path below the image's home.
     pub fn new(files: &BTreeMap<String, Vec<u8>>) -> Result<Self, Error> {
-        Self::pack(files).map_err(Error::io(HOME))
+        Self::pack(files).map_err(Error::io(IMAGE_HOME))
     }
 
     fn pack(files: &BTreeMap<String, Vec<u8>>) -> io::Result<Self> {
         // The home itself gets no entry, so that the base decides about it.
         let folders = files.keys().flat_map(|name| Path::new(name).ancestors().skip(1));
         let folders: BTreeSet<_> = folders.filter(|folder| !folder.as_os_str().is_empty()).collect();
-        let home = Path::new(HOME.trim_start_matches('/'));
+        let home = Path::new(IMAGE_HOME.trim_start_matches('/'));
 
         let mut archive = Builder::new(Vec::new());
         for folder in folders {

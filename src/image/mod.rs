@@ -20,9 +20,6 @@ pub use reference::Reference;
 
 use crate::repository::ImageRepository;
 
-/// The base image's home and working folder, where its entrypoint looks for watches.yaml.
-const HOME: &str = "/opt/helm";
-
 /// The tag comes last, so that it never names an image of which a part is missing.
 pub async fn push(image: &Image, base: &ImageRepository, target: &ImageRepository, tag: &str) -> Result<(), Error> {
     for digest in &image.base_layers {

@@ -2,15 +2,14 @@
 
 use std::collections::BTreeMap;
 use std::fs;
-use std::path::{Component, Path};
+use std::path::{Component, Path, PathBuf};
 
-use helm_chart::{Source, yaml};
-use serde_json::Value;
+use helm_chart::Source;
 use walkdir::WalkDir;
 
-use super::{Error, HOME};
+use super::Error;
 use crate::repository::Address;
-use crate::watches;
+use crate::watches::{self, IMAGE_HOME, Watch, WatchedChart};
 
 const CHARTS: &str = "helm-charts";
 
@@ -25,7 +24,7 @@ pub struct ProjectFiles {
 #[derive(Debug, PartialEq)]
 enum Place {
     /// To this path of the project.
-    Project(String),
+    Project(PathBuf),
     /// To something that the base image or a volume has to provide.
     Elsewhere,
 }
@@ -33,30 +32,22 @@ enum Place {
 impl ProjectFiles {
     /// Reads watches.yaml, helm-charts/, and every chart and schema that a watch names. Needs a render's stack.
     pub fn read(watches_file: &Path) -> Result<Self, Error> {
-        let bytes = fs::read(watches_file).map_err(Error::io(watches_file))?;
-        let entries = yaml::decode(&bytes).and_then(|text| yaml::parse(&text)).unwrap_or_default();
-        let paths = paths_in(&entries);
-
-        let mut project = Self::default();
-        match watches::load(watches_file) {
-            Ok(loaded) => project.warnings.extend(loaded.warnings.iter().map(ToString::to_string)),
-            // An absolute path means something only inside the image, so the operator may well start there.
-            Err(problems) if paths.iter().any(|path| Path::new(path).is_absolute()) => {
-                project.warnings.push(format!("the watches do not load here, but may in the image: {problems}"));
-            }
-            Err(problems) => return Err(Error::Watches(problems.to_string())),
-        }
+        let loaded = watches::load(watches_file).map_err(|problems| Error::Watches(problems.to_string()))?;
+        let mut project =
+            Self { warnings: loaded.warnings.iter().map(ToString::to_string).collect(), ..Self::default() };
         if Path::new(CHARTS).exists() {
             project.add(Path::new(CHARTS))?;
         }
-        for path in paths {
-            match place_of(&path)? {
-                Place::Project(path) if Path::new(&path).starts_with(CHARTS) && Path::new(&path).exists() => {}
-                Place::Project(path) => project.add(Path::new(&path))?,
-                Place::Elsewhere => project.warnings.push(format!("{path} is not added, so it has to be mounted")),
+        for path in loaded.watches.iter().flat_map(paths_of) {
+            match place_of(path)? {
+                Place::Project(path) if path.starts_with(CHARTS) && path.exists() => {}
+                Place::Project(path) => project.add(&path)?,
+                Place::Elsewhere => {
+                    project.warnings.push(format!("{} is not added, so it has to be mounted", path.display()));
+                }
             }
         }
-        project.files.insert("watches.yaml".into(), bytes);
+        project.files.insert("watches.yaml".into(), fs::read(watches_file).map_err(Error::io(watches_file))?);
         Ok(project)
     }
 
@@ -84,48 +75,34 @@ impl ProjectFiles {
     }
 }
 
-/// The charts, folders of charts and schemas that the entries of watches.yaml name.
-fn paths_in(entries: &Value) -> Vec<String> {
-    let mut paths = Vec::new();
-    for entry in entries.as_array().into_iter().flatten() {
-        paths
-            .extend([&entry["chart"], &entry["api"]["schema"]].into_iter().filter_map(Value::as_str).map(String::from));
-        if let Some(Ok(Address::Folder(folder))) = entry["chart"]["repository"].as_str().map(Address::parse) {
-            paths.push(folder.display().to_string());
-        }
-    }
-    paths
+/// The chart or the folder of charts, and the schema, as far as they are on disk.
+fn paths_of(watch: &Watch) -> impl Iterator<Item = &PathBuf> {
+    let chart = match &watch.chart {
+        WatchedChart::Bundled { path, .. } => Some(path),
+        WatchedChart::Repository(chart) => match &chart.address {
+            Address::Folder(path) => Some(path),
+            Address::Indexed(_) | Address::Registry { .. } => None,
+        },
+    };
+    chart.into_iter().chain(watch.api.as_ref().and_then(|api| api.schema_file.as_ref()))
 }
 
-fn place_of(written: &str) -> Result<Place, Error> {
-    let path = Path::new(written);
-    let mut names = Vec::new();
-    for part in path.strip_prefix(HOME).unwrap_or(path).components() {
+fn place_of(written: &Path) -> Result<Place, Error> {
+    let mut path = PathBuf::new();
+    for part in written.strip_prefix(IMAGE_HOME).unwrap_or(written).components() {
         match part {
-            Component::Normal(name) => names.push(name.to_string_lossy()),
+            Component::Normal(name) => path.push(name),
             Component::CurDir => {}
             Component::ParentDir => return Err(Error::OutsideProject(written.into())),
             Component::RootDir | Component::Prefix(_) => return Ok(Place::Elsewhere),
         }
     }
-    Ok(Place::Project(if names.is_empty() { ".".into() } else { names.join("/") }))
+    Ok(Place::Project(if path.as_os_str().is_empty() { ".".into() } else { path }))
 }
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
-
     use super::*;
-
-    #[test]
-    fn every_local_path_of_a_watch_is_found() {
-        let entries = json!([
-            {"chart": "helm-charts/shop", "api": {"schema": "api/shop.yaml"}},
-            {"chart": {"name": "a", "repository": "file://versions"}, "api": {"schema": {"type": "object"}}},
-            {"chart": {"name": "a", "repository": "oci://example.com/charts"}},
-        ]);
-        assert_eq!(paths_in(&entries), ["helm-charts/shop", "api/shop.yaml", "versions"]);
-    }
 
     #[test]
     fn a_path_leads_into_the_project_or_elsewhere() {
@@ -137,7 +114,7 @@ mod tests {
             ("/opt/helmets/shop", Some(Place::Elsewhere)),
             ("../shop", None),
         ] {
-            assert_eq!(place_of(written).ok(), expected, "{written}");
+            assert_eq!(place_of(written.as_ref()).ok(), expected, "{written}");
         }
     }
 }

@@ -35,8 +35,8 @@ impl FromStr for Reference {
         }
         let (tagged, digest) = match text.split_once('@') {
             Some((tagged, digest)) => {
-                let digest = digest.parse().map_err(|_| BadReference("only sha256: and 64 hex digits may follow @"))?;
-                (tagged, Some(digest))
+                let digest = digest.parse().ok().filter(|_| digest.starts_with("sha256:"));
+                (tagged, Some(digest.ok_or(BadReference("only sha256: and 64 hex digits may follow @"))?))
             }
             None => (text, None),
         };

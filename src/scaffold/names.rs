@@ -89,10 +89,8 @@ pub fn check_version(flag: &'static str, version: &str) -> Result<Version, Error
 }
 
 pub fn check_image(what: &'static str, image: &str) -> Result<(), Error> {
-    let name = r"[A-Za-z0-9][A-Za-z0-9._-]*(:\d+)?(/[a-z0-9._-]+)*";
-    let form = format!("^{name}(:[A-Za-z0-9_][A-Za-z0-9._-]*)?(@[a-z0-9]+:[a-f0-9]{{32,}})?$");
     let advice = "use the name of an image, such as registry.example.com/operator:v1";
-    if super::text::pattern(&form).is_match(image) { Ok(()) } else { Err(invalid(what, image, advice)) }
+    image.parse::<crate::image::Reference>().map(drop).map_err(|_| invalid(what, image, advice))
 }
 
 /// What the names of the project's objects start with: its name, unless that would make an invalid Service name.

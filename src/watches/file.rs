@@ -52,11 +52,6 @@ pub fn load_each(path: &Path) -> Result<(Loaded, Vec<Problem>), Problems> {
     parse(path, &read(path)?, &WhatIf::default())
 }
 
-/// Like `load_each`, with `text` in place of what the file holds.
-pub fn load_each_in(path: &Path, text: &str) -> Result<(Loaded, Vec<Problem>), Problems> {
-    parse(path, text, &WhatIf::default())
-}
-
 fn all_or_none((loaded, problems): (Loaded, Vec<Problem>)) -> Result<Loaded, Problems> {
     if problems.is_empty() { Ok(loaded) } else { Err(Problems(problems)) }
 }

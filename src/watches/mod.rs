@@ -26,7 +26,7 @@ use serde_json::{Value, json};
 pub use api::{ApiViolation, KindApi, ResourceValues, ValuePath};
 pub use chart::{ChartCrds, IMAGE_HOME, LoadedChart, WatchedChart, all_defaults, keys_of_subchart};
 pub use design::KindDesign;
-pub use file::{Problem, WhatIf, load, load_each, load_each_in, load_with};
+pub use file::{Problem, WhatIf, load, load_each, load_with};
 pub use policy::{Policy, Violation};
 pub use repository::{RepositoryChart, Update};
 pub use settings::{AnnotationError, Dependency, Grant, PREFIX, Settings, SourceKind, ValuesSource};

@@ -6,6 +6,7 @@ use std::str::FromStr;
 use super::dockerfile::{Dockerfile, Instruction};
 use super::go_version::GoVersion;
 use super::{Container, Migration};
+use crate::image::Reference;
 use crate::scaffold::Error;
 
 /// Where both operators' images have their binary.
@@ -21,10 +22,7 @@ impl FromStr for BaseImage {
     type Err = &'static str;
 
     fn from_str(image: &str) -> Result<Self, Self::Err> {
-        let is_allowed = |c: char| c.is_ascii_alphanumeric() || "._-/:@".contains(c);
-        let is_alphanumeric = |c: char| c.is_ascii_alphanumeric();
-        let has_ends = image.starts_with(is_alphanumeric) && image.ends_with(is_alphanumeric);
-        if !has_ends || !image.chars().all(is_allowed) || image.contains("//") {
+        if image.parse::<Reference>().is_err() {
             return Err("it must be an image, such as registry.example.com/helm-operator:v0.1.0");
         }
         if GoVersion::of_image(image).is_some() {

@@ -15,10 +15,7 @@ use crate::scaffold::charts::render_defaults;
 use crate::scaffold::plural::plural;
 use crate::scaffold::rbac::{Applied, Needs, Rules};
 use crate::scaffold::watches_file::FILE;
-use crate::watches::{self, Watch};
-
-/// The working directory of the operator's image. Old projects name their charts by their paths in there.
-const HOME: &str = "/opt/helm/";
+use crate::watches::{self, IMAGE_HOME, Watch};
 
 #[derive(Default)]
 pub struct Kind {
@@ -40,15 +37,14 @@ pub fn read(root: &Path, migration: &mut Migration) -> Result<Vec<Kind>, Error> 
         ErrorKind::NotFound => Error::NoWatches,
         _ => Error::io(FILE)(error),
     })?;
-    let written = yaml::decode(&bytes).map_err(|error| Error::malformed(FILE, error))?.replace(HOME, "");
+    let written = yaml::decode(&bytes).map_err(|error| Error::malformed(FILE, error))?;
     let entries = yaml::parse(&written).map_err(|error| Error::malformed(FILE, error))?;
     let mut kinds: Vec<Kind> = items(&entries).iter().filter_map(Kind::written).collect();
     if kinds.is_empty() {
         return Err(Error::malformed(FILE, "no entry has both a `kind` and a `chart`, as those of a Helm operator do"));
     }
 
-    let (loaded, broken) =
-        watches::load_each_in(FILE.as_ref(), &written).unwrap_or_else(|all| (Default::default(), all.0));
+    let (loaded, broken) = watches::load_each(FILE.as_ref()).unwrap_or_else(|all| (Default::default(), all.0));
     migration.notes.extend(loaded.warnings.iter().map(ToString::to_string));
     for problem in broken {
         migration.to_do.push(format!(
@@ -72,7 +68,7 @@ impl Kind {
             group: field("group").map_or("", text).to_owned(),
             name: name.to_owned(),
             plural: plural(name),
-            chart: text(field("chart")?).to_owned(),
+            chart: text(field("chart")?).trim_start_matches(IMAGE_HOME).to_owned(),
             ..Self::default()
         })
     }

@@ -11,6 +11,7 @@ use crate::scaffold::changes::Changes;
 use crate::scaffold::manifests::{Manager, UniqueNames, name, safe_name};
 use crate::scaffold::watches_file::FILE;
 use crate::scaffold::{Error, dockerfile};
+use crate::watches::IMAGE_HOME;
 
 /// The operator finds watches.yaml, and the paths in it, from its working directory.
 const MOUNT: &str = "/etc/helm-operator";
@@ -60,7 +61,7 @@ fn has_own_watches(container: &Value) -> bool {
     let words: Vec<_> = items(&container["command"]).iter().chain(items(&container["args"])).map(text).collect();
     let mut words = words.iter().flat_map(|word| word.split('=')).skip_while(|word| *word != "--watches-file");
     let named = words.nth(1).is_some_and(|path| path.trim_start_matches("./") != FILE);
-    let folder = container["workingDir"].as_str().unwrap_or("/opt/helm");
+    let folder = container["workingDir"].as_str().unwrap_or(IMAGE_HOME);
     named || is_mounted(&format!("{folder}/{FILE}"), container)
 }
 

@@ -112,6 +112,27 @@ fn the_base_image_has_no_library_and_still_finds_names_and_ca_roots() {
 }
 
 #[test]
+#[ignore = "needs a node: make test-node"]
+fn a_migrated_dockerfile_builds_with_or_without_a_shell() {
+    let (project, binary) = init("migrated");
+    let (base, _base) = base_image(&project, &binary, "migrated", "");
+    // Busybox stands in for the Go operator's image. It has a shell, and none of the libraries of this machine.
+    let old = format!("test-node.invalid/operator-framework/helm-operator:v1.38.{}", std::process::id());
+    let import = r#"tar -C "$1" -c . | docker import -c 'ENV HOME=/opt/helm' -c 'WORKDIR /opt/helm' - "$2""#;
+    Cmd::new("sh").args(["-c", import, "sh"]).arg(Node::shared().dir.join("busybox")).arg(&old).run();
+    let _old = Cleanup(format!("rmi --force {old}"));
+
+    for step in ["", "RUN echo prepared >note\n"] {
+        project.write("Dockerfile", &format!("FROM {old}\n{step}COPY helm-charts ${{HOME}}/helm-charts\n"));
+        project.inside(Cmd::new(&binary)).words(&format!("migrate --write --base {base}")).run();
+        let built = project.inside(Cmd::new("docker")).words("build --quiet --network none .").run();
+        let _built = Cleanup(format!("rmi --force {built}"));
+        let run = format!("run --rm --network none --entrypoint /usr/local/bin/helm-operator {built}");
+        assert!(Cmd::new("docker").words(&run).words("template a helm-charts/web").run().contains("kind: Service"));
+    }
+}
+
+#[test]
 #[ignore = "needs the archive: make test-node"]
 fn a_release_checks_its_archives_and_pushes_a_base_image_for_each_architecture() {
     let Some(registry) = Registry::start() else { return };

@@ -78,6 +78,9 @@ fn every_platform_gets_the_same_layer_and_keeps_its_own_base() {
     let schema = format!("api/{}.yaml", "web".repeat(40));
     project.write(&schema, "properties: {size: {type: string}}\n");
     project.write("watches.yaml", &format!("{}  api: {{schema: {schema}}}\n", project.read("watches.yaml")));
+    project.write("versions/one/Chart.yaml", "{apiVersion: v2, name: one, version: 1.0.0}");
+    let folder = "- {group: a.test, version: v1, kind: A, Chart: {name: one, repository: versions, version: 1.0.0}}\n";
+    project.write("watches.yaml", &(project.read("watches.yaml") + folder));
     project.write("helm-charts/web/.helmignore", "private.yaml\n");
     project.write("helm-charts/web/private.yaml", "password: secret\n");
 
@@ -88,7 +91,7 @@ fn every_platform_gets_the_same_layer_and_keeps_its_own_base() {
     for architecture in ARCHITECTURES {
         let root = author.export(pushed.trim(), architecture);
         assert_eq!(project.read(&format!("{root}/architecture")), architecture);
-        for file in ["watches.yaml", "helm-charts/web/templates/service.yaml", &schema] {
+        for file in ["watches.yaml", "helm-charts/web/templates/service.yaml", "versions/one/Chart.yaml", &schema] {
             assert_eq!(project.read(&format!("{root}/opt/helm/{file}")), project.read(file));
         }
         assert!(!project.dir.join(root).join("opt/helm/helm-charts/web/private.yaml").exists());
@@ -151,7 +154,7 @@ fn what_cannot_make_an_image_is_named_and_nothing_is_tagged() {
         ("--base @/charts/web:0.1.0 --push @/web:v1", "it is not a container image"),
         ("--base @/base:v1 --push @/Web:v1", "--push: the name must be lower-case"),
         ("--base @/base:v1 --output config", "config holds other files"),
-        ("--base @/base:v1 --push @/web:v1 --watches-file absent.yaml", "absent.yaml: No such file"),
+        ("--base @/base:v1 --push @/web:v1 --watches-file absent.yaml", "absent.yaml: cannot read it"),
     ] {
         project.assert_refuses(&format!("image {}", author.in_registry(flags)), why);
     }

@@ -97,5 +97,5 @@ fn the_base_must_be_an_image_of_this_operator() {
     for image in ["", "a b", "a\nRUN b", "$A", "https://example.com/a", "a:", GO] {
         assert!(image.parse::<BaseImage>().is_err(), "{image}");
     }
-    assert!("localhost:5000/a_b/c@sha256:0a".parse::<BaseImage>().is_ok());
+    assert!(format!("localhost:5000/a_b/c@sha256:{}", "0a".repeat(32)).parse::<BaseImage>().is_ok());
 }
