@@ -8,6 +8,9 @@ pub struct Args {
     /// The operator's version
     #[arg(long)]
     version: String,
+    /// The operator's image [default: that of the manifests]
+    #[arg(long)]
+    image: Option<String>,
     /// The earlier version that OLM upgrades to this one
     #[arg(long, value_name = "VERSION")]
     replaces: Option<String>,
@@ -23,6 +26,7 @@ pub fn run(args: &Args) -> Outcome {
     let objects = publishing::read_manifests("config/manifests")?;
     let release = Release {
         version: &args.version,
+        image: args.image.as_deref(),
         replaces: args.replaces.as_deref(),
         channels: &args.channels,
         default_channel: args.default_channel.as_deref(),

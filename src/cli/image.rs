@@ -26,7 +26,7 @@ pub struct Args {
     watches_file: PathBuf,
     /// The image's date, in seconds since 1970 [default: that of the base]
     #[arg(long, value_name = "SECONDS", env = "SOURCE_DATE_EPOCH")]
-    created: Option<u32>,
+    created: Option<String>,
     /// Certificates to trust beside the system's
     #[arg(long, value_name = "FILE")]
     ca_file: Option<PathBuf>,
@@ -47,9 +47,9 @@ async fn build(args: &Args) -> Result<(), Failure> {
     if name.as_ref().is_some_and(|name| name.digest.is_some()) {
         return Err("--push: give a tag without a digest, which follows from the image's content".into());
     }
-    let created = args.created.map(|seconds| Timestamp::from_second(seconds.into())).transpose()?;
+    let created = args.created()?;
 
-    let project = ProjectFiles::read(&args.watches_file)?;
+    let project = ProjectFiles::read(&args.watches_file, args.output.as_deref())?;
     let source = args.repository(&base_name, Purpose::Command)?;
     let base = Base::pull(&source, &base_name).await?;
     for warning in project.warnings.iter().chain(&base.warnings) {
@@ -70,6 +70,13 @@ async fn build(args: &Args) -> Result<(), Failure> {
 }
 
 impl Args {
+    /// A CI job often sets the variable to nothing.
+    fn created(&self) -> Result<Option<Timestamp>, Failure> {
+        let Some(text) = self.created.as_deref().filter(|text| !text.is_empty()) else { return Ok(None) };
+        let seconds: u32 = text.parse().map_err(|_| "--created or SOURCE_DATE_EPOCH must be seconds since 1970")?;
+        Ok(Some(Timestamp::from_second(seconds.into())?))
+    }
+
     fn repository(&self, image: &Reference, purpose: Purpose) -> Result<ImageRepository, Failure> {
         let access = Access::for_images(self.ca_file.clone(), self.plain_http.contains(&image.host))?;
         Ok(ImageRepository::new(&image.host, &image.name, access, purpose)?)

@@ -14,7 +14,7 @@ use crate::scaffold::migrate::{self, BaseImage, Migration, Options};
 pub struct Args {
     /// The image with this operator's binary that the Dockerfile is to use
     #[arg(long, value_name = "IMAGE")]
-    base: Option<BaseImage>,
+    base: Option<String>,
     /// Make the edits, all of them or none
     #[arg(long)]
     write: bool,
@@ -22,7 +22,9 @@ pub struct Args {
 
 pub fn run(args: &Args) -> Outcome {
     let root = std::env::current_dir()?;
-    let options = Options { base: args.base.as_ref(), refusal: &refusal };
+    // Clap would quote the value in its error, and by mistake that may hold a password.
+    let base = args.base.as_deref().map(str::parse::<BaseImage>).transpose().map_err(|why| format!("--base: {why}"))?;
+    let options = Options { base: base.as_ref(), refusal: &refusal };
     let migration = runtime::with_stack(|| migrate::plan(&root, &options))?;
     print(&migration);
     let (edits, to_do) = (migration.edits.len(), migration.to_do.len());

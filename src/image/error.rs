@@ -11,6 +11,8 @@ pub enum Error {
     Watches(String),
     #[error("watches.yaml names {}, which is outside the project; put a copy under helm-charts/, and name that", .0.display())]
     OutsideProject(PathBuf),
+    #[error("{} lies in {}, which goes into the image; name a folder outside it", output.display(), folder.display())]
+    OutputInSource { output: PathBuf, folder: PathBuf },
     #[error("{} is neither a file nor a folder", .0.display())]
     NotAFile(PathBuf),
     #[error("{} cannot be in an image, because its name is not UTF-8", .0.display())]

@@ -16,7 +16,7 @@ pub use layer::Layer;
 pub use layout::write_layout;
 pub use manifests::Image;
 pub use project::ProjectFiles;
-pub use reference::Reference;
+pub use reference::{BadReference, Reference};
 
 use crate::repository::ImageRepository;
 

@@ -1,6 +1,6 @@
 //! Which files of the project in the working directory go into its image.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::{Component, Path, PathBuf};
 
@@ -30,25 +30,47 @@ enum Place {
 }
 
 impl ProjectFiles {
-    /// Reads watches.yaml, helm-charts/, and every chart and schema that a watch names. Needs a render's stack.
-    pub fn read(watches_file: &Path) -> Result<Self, Error> {
+    /// Reads watches.yaml, helm-charts/, and every chart and schema that a watch names. `output` is the folder
+    /// that the image will be written to, if any. Needs a render's stack.
+    pub fn read(watches_file: &Path, output: Option<&Path>) -> Result<Self, Error> {
         let loaded = watches::load(watches_file).map_err(|problems| Error::Watches(problems.to_string()))?;
         let mut project =
             Self { warnings: loaded.warnings.iter().map(ToString::to_string).collect(), ..Self::default() };
-        if Path::new(CHARTS).exists() {
-            project.add(Path::new(CHARTS))?;
-        }
+        let mut sources = Vec::from_iter(Path::new(CHARTS).exists().then(|| PathBuf::from(CHARTS)));
         for path in loaded.watches.iter().flat_map(paths_of) {
             match place_of(path)? {
                 Place::Project(path) if path.starts_with(CHARTS) && path.exists() => {}
-                Place::Project(path) => project.add(&path)?,
+                Place::Project(path) => sources.push(path),
                 Place::Elsewhere => {
                     project.warnings.push(format!("{} is not added, so it has to be mounted", path.display()));
                 }
             }
         }
+        for source in &sources {
+            if let Some(output) = output.filter(|output| lies_in(output, source)) {
+                return Err(Error::OutputInSource { output: output.into(), folder: source.clone() });
+            }
+            project.add(source)?;
+        }
+        project.warn_of_secrets(&loaded.watches);
         project.files.insert("watches.yaml".into(), fs::read(watches_file).map_err(Error::io(watches_file))?);
         Ok(project)
+    }
+
+    /// An image is often more public than its project.
+    fn warn_of_secrets(&mut self, watches: &[Watch]) {
+        for watch in watches.iter().filter(|watch| watch.chart.repository().is_some_and(|it| it.address.has_login())) {
+            let kind = &watch.kind;
+            self.warnings
+                .push(format!("whoever gets the image can read the login in {kind}'s repository; use pullSecret"));
+        }
+        // The project's own hidden files, such as .env and .git, get here if the project itself is the chart.
+        let tops = self.files.keys().filter_map(|name| name.split('/').next());
+        let hidden: BTreeSet<_> = tops.filter(|top| top.starts_with('.') && *top != ".helmignore").collect();
+        if !hidden.is_empty() {
+            let names = Vec::from_iter(hidden).join(", ");
+            self.warnings.push(format!("the image holds {names}; list what is private in .helmignore"));
+        }
     }
 
     /// A link is replaced by what it leads to. A chart loses what its .helmignore names, which the operator never reads.
@@ -85,6 +107,11 @@ fn paths_of(watch: &Watch) -> impl Iterator<Item = &PathBuf> {
         },
     };
     chart.into_iter().chain(watch.api.as_ref().and_then(|api| api.schema_file.as_ref()))
+}
+
+fn lies_in(path: &Path, folder: &Path) -> bool {
+    let (Ok(path), Ok(folder)) = (std::path::absolute(path), std::path::absolute(folder)) else { return false };
+    path.strip_prefix(folder).is_ok_and(|rest| !rest.starts_with(".."))
 }
 
 fn place_of(written: &Path) -> Result<Place, Error> {

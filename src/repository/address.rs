@@ -47,6 +47,11 @@ impl Address {
         }
     }
 
+    /// Whether the URL itself holds a user's name or password.
+    pub fn has_login(&self) -> bool {
+        matches!(self, Self::Indexed(url) if !url.username().is_empty() || url.password().is_some())
+    }
+
     /// Whether the content of a version may change. A version on a server must not.
     pub fn is_editable(&self) -> bool {
         matches!(self, Self::Folder(_))

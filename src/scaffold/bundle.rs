@@ -2,6 +2,7 @@
 
 mod images;
 mod kinds;
+mod metadata;
 mod permissions;
 #[cfg(test)]
 mod tests;
@@ -16,6 +17,7 @@ use super::changes::Changes;
 use super::manifests::{self, Manager, UniqueNames, describe, group, is_crd, is_instance, kind, name, safe_name};
 use super::{Report, names};
 use crate::json::{items, text};
+use metadata::Earlier;
 
 pub const MANIFESTS: &str = "bundle/manifests";
 /// OLM puts the name of a ClusterServiceVersion into labels.
@@ -24,6 +26,8 @@ const MAX_NAME: usize = 63;
 /// What a bundle is published as.
 pub struct Release<'a> {
     pub version: &'a str,
+    /// In place of the manager's image in the manifests.
+    pub image: Option<&'a str>,
     /// The version that OLM upgrades from, or the name of its ClusterServiceVersion.
     pub replaces: Option<&'a str>,
     /// Names with commas between them.
@@ -48,8 +52,8 @@ pub enum Error {
 /// Writes `bundle/` and `bundle.Dockerfile` in the project at `root`.
 pub fn write(root: &Path, objects: Vec<Value>, release: &Release) -> Result<Report, Error> {
     let mut notes = Vec::new();
-    let files = bundle(objects, release, &mut notes)?;
     let mut changes = Changes::new(root);
+    let files = bundle(objects, release, &Earlier::read(&changes)?, &mut notes)?;
     // OLM installs whatever is in this folder, so the files of an earlier run are removed.
     changes.clear(MANIFESTS)?;
     for (path, content) in files {
@@ -62,6 +66,7 @@ pub fn write(root: &Path, objects: Vec<Value>, release: &Release) -> Result<Repo
 fn bundle(
     mut objects: Vec<Value>,
     release: &Release,
+    earlier: &Earlier,
     notes: &mut Vec<String>,
 ) -> Result<BTreeMap<String, String>, Error> {
     check(release)?;
@@ -69,6 +74,7 @@ fn bundle(
     let mut csv = csv.ok_or(Error::Missing("ClusterServiceVersion"))?;
     let package = name(&csv).split('.').next().unwrap_or_default().to_owned();
     let manager = Manager::find(&objects).ok_or(Error::Missing("Deployment"))?;
+    manager.set_image(&mut objects, release.image, notes)?;
     let image = manager.container(&objects)["image"].clone();
     let own_namespace = manifests::namespace(&objects[manager.deployment]).to_owned();
 
@@ -108,8 +114,14 @@ fn bundle(
             describe(&csv)
         ));
     }
+    notes.extend(earlier.lost_channels(release));
 
-    let mut files = metadata(&package, release, scorecard);
+    let annotations = metadata::annotations(&package, release, scorecard.is_some(), earlier);
+    let mut files = BTreeMap::from([
+        (metadata::DOCKERFILE.to_owned(), metadata::dockerfile(&annotations, scorecard.is_some(), earlier)),
+        (metadata::ANNOTATIONS.to_owned(), yaml::to_string(&json!({"annotations": annotations}))),
+    ]);
+    files.extend(scorecard.map(|config| ("bundle/tests/scorecard/config.yaml".to_owned(), manifest(config))));
     files.insert(format!("{MANIFESTS}/{}.clusterserviceversion.yaml", safe_name(&package)), manifest(csv));
     let mut file_names = UniqueNames::default();
     for object in objects {
@@ -187,36 +199,6 @@ fn owned_versions(crd: &Value, csv: &Value) -> Vec<Value> {
         })
     };
     items(&crd["spec"]["versions"]).iter().map(describe).collect()
-}
-
-/// annotations.yaml, and the Dockerfile, which must have the same as labels.
-fn metadata(package: &str, release: &Release, scorecard: Option<Value>) -> BTreeMap<String, String> {
-    let mut files = BTreeMap::new();
-    let mut folders = vec!["manifests", "metadata"];
-    let mut labels = vec![
-        ("bundle.mediatype", "registry+v1"),
-        ("bundle.manifests", "manifests/"),
-        ("bundle.metadata", "metadata/"),
-        ("bundle.package", package),
-        ("bundle.channels", release.channels),
-    ];
-    labels.extend(release.default_channel.map(|channel| ("bundle.channel.default", channel)));
-    if let Some(scorecard) = scorecard {
-        labels.extend([("test.mediatype", "scorecard+v1"), ("test.config", "tests/scorecard/")]);
-        folders.push("tests/scorecard");
-        files.insert("bundle/tests/scorecard/config.yaml".to_owned(), manifest(scorecard));
-    }
-    let labels: BTreeMap<_, _> = labels
-        .into_iter()
-        .map(|(key, value)| (format!("operators.operatorframework.io.{key}.v1"), json!(value)))
-        .collect();
-
-    let mut dockerfile = vec!["FROM scratch".to_owned()];
-    dockerfile.extend(labels.iter().map(|(key, value)| format!("LABEL {key}={value}")));
-    dockerfile.extend(folders.iter().map(|folder| format!("COPY bundle/{folder} /{folder}/")));
-    files.insert("bundle.Dockerfile".to_owned(), dockerfile.join("\n") + "\n");
-    files.insert("bundle/metadata/annotations.yaml".to_owned(), yaml::to_string(&json!({"annotations": labels})));
-    files
 }
 
 /// OLM chooses the namespace.

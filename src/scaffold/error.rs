@@ -10,6 +10,8 @@ use crate::repository;
 pub enum Error {
     #[error("invalid {what} {value:?}: {advice}")]
     Invalid { what: &'static str, value: String, advice: &'static str },
+    #[error("{what} is not the name of an image: {source}")]
+    Image { what: &'static str, source: crate::image::BadReference },
     #[error("either --kind or --helm-chart is needed")]
     NothingToCreate,
     #[error("this folder is a project already; add a kind to it with `helm-operator create api`")]

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
+use super::{Error, names};
 use crate::json::{items, text};
 
 /// Where the operator's own container is among the objects.
@@ -24,6 +25,19 @@ impl Manager {
             }
         }
         candidates.into_iter().min_by_key(|(rank, _)| *rank).map(|(_, manager)| manager)
+    }
+
+    /// Gives the container `image`, or else warns if it still has the placeholder of a scaffolded project.
+    pub fn set_image(self, objects: &mut [Value], image: Option<&str>, notes: &mut Vec<String>) -> Result<(), Error> {
+        let path = format!("/spec/template/spec/containers/{}", self.container);
+        let container = objects[self.deployment].pointer_mut(&path).and_then(Value::as_object_mut);
+        if let Some((image, container)) = image.zip(container) {
+            names::check_image("--image", image)?;
+            container.insert("image".into(), image.into());
+        } else if self.container(objects)["image"] == "controller:latest" {
+            notes.push("The manager's image is the placeholder controller:latest. Name yours with --image.".into());
+        }
+        Ok(())
     }
 
     pub fn container(self, objects: &[Value]) -> &Value {

@@ -6,6 +6,7 @@ use sprig::semver::Version;
 
 use super::Error;
 use super::plural::plural;
+use crate::image::Reference;
 use crate::sha256::Sha256;
 
 const LABEL_LENGTH: usize = 63;
@@ -89,8 +90,7 @@ pub fn check_version(flag: &'static str, version: &str) -> Result<Version, Error
 }
 
 pub fn check_image(what: &'static str, image: &str) -> Result<(), Error> {
-    let advice = "use the name of an image, such as registry.example.com/operator:v1";
-    image.parse::<crate::image::Reference>().map(drop).map_err(|_| invalid(what, image, advice))
+    image.parse::<Reference>().map(drop).map_err(|source| Error::Image { what, source })
 }
 
 /// What the names of the project's objects start with: its name, unless that would make an invalid Service name.

@@ -60,17 +60,17 @@ pub fn write(root: &Path, mut objects: Vec<Value>, options: &Options) -> Result<
     let mut notes = Vec::new();
     let metadata = metadata(&changes, options.version)?;
     let manager = check_input(&objects)?;
+    manager.set_image(&mut objects, options.image, &mut notes)?;
     watches::add_config_map(&changes, &mut objects, manager, &mut notes)?;
 
-    let mut files = generate(objects, manager, text(&metadata["name"]), options, &mut notes)?;
+    let mut files = generate(objects, manager, text(&metadata["name"]), &mut notes)?;
     let header = format!("{SIGNATURE}, which replaces this folder. Make changes in config/.\n");
     files.insert(CHART_FILE.into(), header + &yaml::to_string(&metadata));
     let mut files: vendor::Files = files.into_iter().map(|(path, text)| (path, text.into_bytes())).collect();
     add_own_files(&changes, &mut files)?;
     check_rendering(&files)?;
 
-    let signed = changes.on_disk(&format!("{FOLDER}/{CHART_FILE}"))?.unwrap_or_default();
-    if !signed.starts_with(SIGNATURE.as_bytes()) && !changes.list(FOLDER)?.is_empty() {
+    if !is_generated(root) && !changes.list(FOLDER)?.is_empty() {
         return Err(Error::ForeignFolder);
     }
     changes.clear(FOLDER)?;
@@ -78,6 +78,11 @@ pub fn write(root: &Path, mut objects: Vec<Value>, options: &Options) -> Result<
         changes.set(&format!("{FOLDER}/{path}"), Some(content))?;
     }
     Ok(Report { written: changes.write()?, notes, sample: None })
+}
+
+/// Whether this command wrote what is in [`FOLDER`].
+pub fn is_generated(root: &Path) -> bool {
+    std::fs::read(root.join(FOLDER).join(CHART_FILE)).is_ok_and(|bytes| bytes.starts_with(SIGNATURE.as_bytes()))
 }
 
 /// The fields of Chart.yaml.
@@ -122,7 +127,6 @@ fn generate(
     mut objects: Vec<Value>,
     manager: Manager,
     chart: &str,
-    options: &Options,
     notes: &mut Vec<String>,
 ) -> Result<BTreeMap<String, String>, Error> {
     let mut slots = Slots::unlike(&objects);
@@ -133,7 +137,7 @@ fn generate(
     let own_namespace = manifests::namespace(&objects[manager.deployment]).to_owned();
     let release_namespace = namespace::Replacement::new(&own_namespace, &mut slots);
     let config_files = deployment::config_maps(&objects, manager).map(|index| paths[index].as_str()).collect();
-    let wiring = deployment::Wiring { chart, image: options.image, own_namespace: &own_namespace, config_files };
+    let wiring = deployment::Wiring { chart, own_namespace: &own_namespace, config_files };
     let mut env = wiring.connect(&mut objects[manager.deployment], manager.container, &mut values, &mut slots)?;
     release_namespace.apply(&mut env);
 

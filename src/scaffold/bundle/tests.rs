@@ -33,12 +33,14 @@ struct Built {
 }
 
 fn release(replaces: Option<&str>) -> Release<'_> {
-    Release { version: "1.2.0", replaces, channels: "stable", default_channel: None }
+    Release { version: "1.2.0", image: None, replaces, channels: "stable", default_channel: None }
 }
 
 fn build(base: &str, extra: &[Value]) -> Built {
     let mut notes = Vec::new();
-    let files = bundle([&yaml::documents(base).unwrap(), extra].concat(), &release(None), &mut notes).unwrap();
+    let files =
+        bundle([&yaml::documents(base).unwrap(), extra].concat(), &release(None), &Earlier::default(), &mut notes)
+            .unwrap();
     let manifests = files.iter().filter(|(path, _)| path.starts_with(MANIFESTS));
     let mut objects: Vec<_> = manifests.map(|(_, content)| yaml::parse(content).unwrap()).collect();
     let csv = take(&mut objects, |object| kind(object) == "ClusterServiceVersion").remove(0);

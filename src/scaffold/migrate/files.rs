@@ -14,7 +14,7 @@ use super::yaml_text::{self, Keys};
 use super::{Kind, Migration};
 use crate::json::{self, items};
 use crate::scaffold::text::pattern;
-use crate::scaffold::{Error, watches_file};
+use crate::scaffold::{Error, operator_chart, watches_file};
 
 /// These hold other people's files, or objects that are never deployed.
 const SKIPPED_FOLDERS: [&str; 6] = ["bin", "node_modules", "test", "testdata", "tests", "vendor"];
@@ -102,7 +102,7 @@ impl Files {
         let text = yaml::decode(&bytes).unwrap_or_else(|_| String::from_utf8_lossy(&bytes).into_owned());
         if !is_manifest {
             self.dockerfiles.push((path.to_owned(), text));
-        } else if text.contains("{{") && is_in_templates(file) {
+        } else if is_in_templates(file) {
             let is_ours = text.contains("leader-elect") || kinds.iter().any(|kind| text.contains(&kind.group));
             if is_ours && MATTERS.is_match(&text) {
                 self.templates.push(path.to_owned());
@@ -127,8 +127,14 @@ fn is_skipped(root: &Path, entry: &DirEntry, kinds: &[Kind]) -> bool {
     let name = entry.file_name().to_string_lossy();
     let is_watched_chart = || kinds.iter().any(|kind| root.join(&kind.chart) == entry.path());
     let is_other_project = || entry.path().join(watches_file::FILE).exists();
-    let is_skipped_folder =
-        || SKIPPED_FOLDERS.contains(&&*name) || VERSION.is_match(&name) || is_watched_chart() || is_other_project();
+    let is_generated = || root.join(operator_chart::FOLDER) == entry.path() && operator_chart::is_generated(root);
+    let is_skipped_folder = || {
+        SKIPPED_FOLDERS.contains(&&*name)
+            || is_generated()
+            || VERSION.is_match(&name)
+            || is_watched_chart()
+            || is_other_project()
+    };
     name.starts_with('.') || (entry.file_type().is_dir() && is_skipped_folder())
 }
 

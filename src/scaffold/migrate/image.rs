@@ -68,13 +68,14 @@ pub fn migrate(
         match verdict {
             Verdict::Unrelated | Verdict::Done => {}
             Verdict::Unknown(image) => {
-                let advice = match base {
-                    Some(base) => format!("end the file with:\n  {}", copy_line(base, &[], BINARY).trim_end()),
-                    None => "name an image of this operator with --base.".to_owned(),
-                };
-                migration
-                    .notes
-                    .push(format!("{path} takes the operator from {image}. If that is the Go operator, {advice}"));
+                let doubt = format!("{path} takes the operator from {image}. If that is the Go operator,");
+                match base {
+                    Some(base) => {
+                        let line = copy_line(base, &[], BINARY);
+                        migration.to_do.push(format!("{doubt} end the file with:\n  {}", line.trim_end()));
+                    }
+                    None => migration.notes.push(format!("{doubt} name an image of this operator with --base.")),
+                }
             }
             Verdict::Edit(change) => {
                 versions.extend(change.replaces);
@@ -138,9 +139,11 @@ fn decide(text: &str, given: Option<&str>, program: Option<&str>) -> Verdict {
     }
     let mentions = |word: &str| instructions.iter().flat_map(|it| &it.arguments).any(|it| it.contains(word));
     let entrypoint = instructions.iter().rfind(|it| it.keyword == "ENTRYPOINT").and_then(|it| it.arguments.first());
-    if let Some(path) = entrypoint.filter(|path| path.starts_with('/') && is_operator(path))
+    if let Some(program) = entrypoint.filter(|program| is_operator(program) && !program.starts_with('.'))
         && mentions("operator-sdk")
     {
+        // A bare name is looked up on PATH, where our usual place comes before /usr/bin and /bin.
+        let path = if program.starts_with('/') { program } else { BINARY };
         return add_copy(path, "This operator's binary takes the place of the one that the build installs.".into());
     }
     match first.image.as_str() {
@@ -172,7 +175,7 @@ fn replace_copy(dockerfile: &Dockerfile, copy: &Instruction, given: Option<&str>
     }
     let flags: Vec<_> = copy.flags.iter().map(String::as_str).filter(|flag| !flag.starts_with("--from=")).collect();
     let text = copy_line(given.unwrap_or(PLACEHOLDER), &flags, &copy.arguments[1]);
-    let why = "The image gets this operator's binary, which is static and so runs on any base image.".into();
+    let why = "The image gets this operator's binary, which runs on any base image if it is the static one.".into();
     Verdict::Edit(Change { place: copy.place.clone(), text, why, replaces })
 }
 

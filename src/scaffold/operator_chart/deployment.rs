@@ -13,8 +13,6 @@ const CHECKSUM: &str = "checksum/config";
 
 pub struct Wiring<'a> {
     pub chart: &'a str,
-    /// In place of the manager's image in the manifests.
-    pub image: Option<&'a str>,
     pub own_namespace: &'a str,
     /// The templates of the ConfigMaps that the Pod uses.
     pub config_files: Vec<&'a str>,
@@ -66,8 +64,8 @@ impl Wiring<'_> {
     ) -> Result<(), Error> {
         let slot = slots.add(Slot::Scalar(format!("include \"{}.image\" . | quote", self.chart)));
         let written = manager.insert("image".into(), slot.into()).unwrap_or_default();
-        let image = self.image.unwrap_or(text(&written));
-        names::check_image("image", image)?;
+        let image = text(&written);
+        names::check_image("the manager's image", image)?;
 
         let slot = slots.add(Slot::Optional(".Values.image.pullPolicy".into()));
         let policy = manager.insert("imagePullPolicy".into(), slot.into());

@@ -38,7 +38,7 @@ pub fn add_config_map(
 
     let mut files = vec![(FILE.to_owned(), written)];
     for watch in items(&watches) {
-        if has_login(watch) {
+        if Address::parse(text(&watch["chart"]["repository"])).is_ok_and(|address| address.has_login()) {
             let kind = text(&watch["kind"]);
             notes.push(format!("Whoever gets the chart can read the login in {kind}'s repository. Use pullSecret."));
         }
@@ -72,11 +72,6 @@ fn is_fetched(watch: &Value, container: &Value) -> bool {
         Some(_) => true,
         None => false,
     }
-}
-
-fn has_login(watch: &Value) -> bool {
-    let address = Address::parse(text(&watch["chart"]["repository"]));
-    matches!(address, Ok(Address::Indexed(url)) if !url.username().is_empty() || url.password().is_some())
 }
 
 fn is_mounted(path: &str, container: &Value) -> bool {

@@ -34,11 +34,15 @@ fn the_base_image_runs_from_the_config_map_and_follows_an_upgrade() {
     let repository = project.dir.join("config/default/repository");
     packages::publish(&repository, "1.0.0", &[packages::VERSIONED]);
     let server = WebServer::start(&repository);
-    project.command("init --domain charted.test --remote --helm-chart app --helm-chart-repo").arg(&server.url).run();
+    // Another test on this node has the kind App, and kubectl would mix the two up.
+    project
+        .command("init --domain charted.test --kind Note --remote --helm-chart app --helm-chart-repo")
+        .arg(&server.url)
+        .run();
     let api = "  api: {schema: api/app.yaml, mappings: {message: spec.word + '-one'}}\n";
-    project.replace("watches.yaml", "  kind: App\n", &format!("  kind: App\n{api}"));
+    project.replace("watches.yaml", "  kind: Note\n", &format!("  kind: Note\n{api}"));
     project.write("api/app.yaml", "properties: {word: {type: string, default: -word}}\n");
-    project.command("update api --kind App --force").run();
+    project.command("update api --kind Note --force").run();
     project.replace("watches.yaml", &server.host, "127.0.0.1:8000");
     let kustomization = project.read("config/default/kustomization.yaml") + &SIDECAR.replace("IMAGE", BUSYBOX);
     project.write("config/default/kustomization.yaml", &kustomization);
@@ -55,13 +59,13 @@ fn the_base_image_runs_from_the_config_map_and_follows_an_upgrade() {
     let tenant = node.namespace("charted-tenant");
     let wait_for_message = |expected: &str| {
         wait_for(&format!("the message is {expected}"), || {
-            let found = tenant.kubectl("get configmap app-sample -o jsonpath={.data.message}").output();
+            let found = tenant.kubectl("get configmap note-sample -o jsonpath={.data.message}").output();
             if found.stdout == expected { Ok(()) } else { Err(format!("{found:?}")) }
         });
     };
 
     deploy();
-    tenant.apply(&project.yaml("config/samples/charts_v1alpha1_app.yaml"));
+    tenant.apply(&project.yaml("config/samples/charts_v1alpha1_note.yaml"));
     wait_for_message("1.0.0-word-one");
     project.replace("watches.yaml", "-one", "-two");
     deploy();

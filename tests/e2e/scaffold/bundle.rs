@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::Project;
-use crate::support::{Cluster, eventually};
+use crate::support::{Cluster, Cmd, eventually};
 
 #[test]
 fn the_bundle_holds_the_deployment_its_rights_and_the_kinds() {
@@ -48,6 +48,27 @@ fn the_bundle_holds_the_deployment_its_rights_and_the_kinds() {
     assert_eq!(annotations["operators.operatorframework.io.bundle.channel.default.v1"], "stable");
     for (key, value) in annotations.as_object().unwrap() {
         assert!(files["bundle.Dockerfile"].contains(&format!("LABEL {key}={value}\n")), "{key}");
+    }
+}
+
+#[test]
+fn the_authors_annotations_and_labels_stay_and_a_forgotten_flag_is_warned_of() {
+    let project = Project::init("annotated", "--group demo --version v1 --kind Web");
+    project.make("bundle IMG=example.com/annotated:v1 CHANNELS=alpha,stable").run();
+    project.replace("bundle/metadata/annotations.yaml", "annotations:\n", "annotations:\n  example.com/cost: $5\n");
+    project.write("bundle.Dockerfile", &(project.read("bundle.Dockerfile") + "LABEL tier=\\\n\"gold\"\n"));
+    let manifests = Cmd::new("kubectl").words("kustomize config/manifests").dir(&project.dir).run();
+    let bundle = |flags: &str| project.command("bundle --version 1.0.0").words(flags).stdin(&*manifests);
+
+    let warned = bundle("").output().stderr;
+    assert!(warned.contains("placeholder controller:latest") && warned.contains("alpha,stable"), "{warned}");
+    assert!(!bundle("--image ann:hunter2@example.com/a").fails().contains("hunter2"));
+    assert_eq!(bundle("--image example.com/annotated:v2").output().stderr, "");
+    let csv = project.yaml("bundle/manifests/annotated.clusterserviceversion.yaml");
+    assert_eq!(csv["spec"]["relatedImages"][0]["image"], "example.com/annotated:v2");
+    assert_eq!(project.yaml("bundle/metadata/annotations.yaml")["annotations"]["example.com/cost"], "$5");
+    for label in [r#"LABEL example.com/cost="\$5""#, r#"LABEL tier="gold""#] {
+        assert_eq!(project.read("bundle.Dockerfile").matches(label).count(), 1, "{label}");
     }
 }
 

@@ -122,7 +122,7 @@ fn the_digest_follows_from_the_content_alone() {
     Cmd::new("sh").args(["-c", shell]).dir(&project.dir).run();
     symlink("../../linked", project.dir.join("helm-charts/web")).unwrap();
     project.write("helm-charts/.DS_Store", "");
-    assert_eq!(author.image("--base @/base:v1 --output dist/image").run(), first);
+    assert_eq!(author.image("--base @/base:v1 --output dist/image").env("SOURCE_DATE_EPOCH", "").run(), first);
 
     other.log_in(&project.dir.join("../home/DOCKER_CONFIG"));
     let elsewhere = format!("{}/web:v1", other.host);
@@ -154,6 +154,8 @@ fn what_cannot_make_an_image_is_named_and_nothing_is_tagged() {
         ("--base @/charts/web:0.1.0 --push @/web:v1", "it is not a container image"),
         ("--base @/base:v1 --push @/Web:v1", "--push: the name must be lower-case"),
         ("--base @/base:v1 --output config", "config holds other files"),
+        ("--base @/base:v1 --output helm-charts/out", "lies in helm-charts, which goes into the image"),
+        ("--base @/base:v1 --push @/web:v1 --created today", "seconds since 1970"),
         ("--base @/base:v1 --push @/web:v1 --watches-file absent.yaml", "absent.yaml: cannot read it"),
     ] {
         project.assert_refuses(&format!("image {}", author.in_registry(flags)), why);
@@ -175,6 +177,25 @@ fn what_cannot_make_an_image_is_named_and_nothing_is_tagged() {
     fs::write(&blob, vec![0; fs::read(&blob).unwrap().len()]).unwrap();
     assert!(author.image("--base @/base:v1 --output ../layout").fails().contains("but must have"));
     assert!(author.crane("digest @/web:v1").fails().contains("UNKNOWN"));
+}
+
+#[test]
+fn what_may_be_secret_or_is_missing_from_the_image_is_warned_of() {
+    let Some(author) = Author::new("warned") else { return };
+    author.push_base();
+    let watches = r#"
+- {group: a.test, version: v1, kind: A, chart: .}
+- {group: a.test, version: v1, kind: B, chart: {name: b, repository: "https://ann:hunter2@example.com", version: "*"}}
+- {group: a.test, version: v1, kind: C, chart: {name: c, repository: /git/charts, version: "*"}}"#;
+    author.project.write("watches.yaml", watches);
+    author.project.write("Chart.yaml", "{apiVersion: v2, name: a, version: 1.0.0}");
+    author.project.write(".env", "TOKEN=hunter2");
+    let made = author.image("--base @/base:v1 --output ../layout").output();
+    assert_eq!(made.code, Some(0), "{made:?}");
+    for warning in [".env", "the login in B's repository", "/git/charts is not added"] {
+        assert!(made.stderr.contains(warning), "{made:?}");
+    }
+    assert!(!made.stderr.contains("hunter2"));
 }
 
 /// Public registries give out tokens and take uploads on other hosts. `docker-registry` does neither by itself.

@@ -248,3 +248,14 @@ fn a_project_of_this_operator_needs_nothing() {
     assert!(changed.is_empty(), "{changed:?}");
     assert_eq!(output, "There is nothing to edit.\n");
 }
+
+#[test]
+fn a_chart_that_deploys_the_operator_is_not_taken_for_its_manifests() {
+    let project = Project::init("charted-before", "--group demo --version v1 --kind Web");
+    let without_chart = project.command("migrate").run();
+    project.make("helm-chart IMG=example.com/web:v1").run();
+    assert_eq!(project.command("migrate").run(), without_chart);
+    // Only some of these templates have an action, and the others must not count as manifests by themselves.
+    project.replace("dist/chart/Chart.yaml", "# Written by", "# Once written by");
+    assert_eq!(project.command("migrate").run(), without_chart);
+}

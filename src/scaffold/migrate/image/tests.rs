@@ -50,6 +50,7 @@ fn only_the_binary_is_added_where_the_old_image_is_needed() {
         "FROM GO\nUSER nobody\n",
         "FROM GO\nCOPY --chown=1001:users a b\n",
         "FROM ubi\nRUN curl https://a/operator-sdk/b\nENTRYPOINT [\"/usr/local/bin/helm-operator\", \"run\"]\n",
+        "FROM ubi\nRUN curl https://a/operator-sdk/b\nENTRYPOINT [\"helm-operator\", \"run\"]\n",
     ];
     for before in cases {
         assert_becomes(before, &format!("{before}+COPY\n"), None);
