@@ -15,13 +15,39 @@ pub fn merge(old: &[&Value], new: &[Value], live: &[Value], schema: &Schema) -> 
         _ => &Identity::None,
     };
     let old: Vec<&[Value]> = old.iter().map(|old| json::items(old)).collect();
+    let is_unchanged = old.iter().all(|old| *old == new);
+    if is_unchanged && in_helms_order(new, identity).is_some_and(|moved| only_adds_fields(&moved, live, item)) {
+        return live.to_vec();
+    }
     by_identity(&old, new, live, item, identity).unwrap_or_else(|| whole(&old, new, live, item))
+}
+
+/// The order in which a patch by Helm leaves a list that repeats a merge key, such as an env var's name or a port's
+/// number: each repeat moves up to the first. To move it back would restart the Pods of a release that was just adopted.
+/// `None` if no key is repeated.
+fn in_helms_order(items: &[Value], identity: &Identity) -> Option<Vec<Value>> {
+    let Identity::Keys(fields) = identity else { return None };
+    let (merge_key, _) = fields.first()?;
+    let mut first_places = HashMap::new();
+    let mut placed = Vec::new();
+    for (index, item) in items.iter().enumerate() {
+        placed.push((*first_places.entry(item.get(merge_key)?).or_insert(index), item));
+    }
+    if first_places.len() == items.len() {
+        return None;
+    }
+    placed.sort_by_key(|(place, _)| *place);
+    Some(placed.into_iter().map(|(_, item)| item.clone()).collect())
+}
+
+fn only_adds_fields(ours: &[Value], live: &[Value], item: &Schema) -> bool {
+    let covers = |(ours, live): (&Value, &Value)| merge_values(&[ours], ours, live, item) == *live;
+    ours.len() == live.len() && ours.iter().zip(live).all(covers)
 }
 
 /// The live list stays if the manifest's is unchanged and the live one only adds fields to it, as defaults do.
 fn whole(old: &[&[Value]], new: &[Value], live: &[Value], item: &Schema) -> Vec<Value> {
-    let covers = |(new, live): (&Value, &Value)| merge_values(&[new], new, live, item) == *live;
-    if old.iter().all(|old| *old == new) && new.len() == live.len() && new.iter().zip(live).all(covers) {
+    if old.iter().all(|old| *old == new) && only_adds_fields(new, live, item) {
         live.to_vec()
     } else {
         new.iter().map(|new| as_stored(new, item)).collect()

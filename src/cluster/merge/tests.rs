@@ -153,6 +153,23 @@ fn a_list_with_duplicate_keys_is_replaced_whole() {
 }
 
 #[test]
+fn repeats_that_helm_has_moved_up_stay_there_until_the_list_changes() {
+    let var = |name: &str, value: &str| json!({"name": name, "value": value});
+    let (first, other, last) = (var("a", "1"), var("b", "1"), var("a", "2"));
+    let (ours, moved) = (json!([first, other, last]), json!([first, last, other]));
+    check("env", ours.clone(), ours.clone(), moved.clone(), moved.clone());
+    // The last of two env vars wins, so any other order is drift.
+    check("env", ours.clone(), ours.clone(), json!([last, first, other]), ours.clone());
+    check("env", ours.clone(), ours.clone(), json!([first, var("a", "edited"), other]), ours.clone());
+    check("env", moved.clone(), ours.clone(), moved, ours);
+
+    let port = |number: u16, protocol: &str| json!({"port": number, "protocol": protocol});
+    let ours = json!([port(53, "UDP"), port(80, "TCP"), port(53, "TCP")]);
+    let moved = json!([port(53, "UDP"), port(53, "TCP"), port(80, "TCP")]);
+    check("ports", ours.clone(), ours, moved.clone(), moved);
+}
+
+#[test]
 fn the_servers_spelling_is_no_difference() {
     let (ours, stored) = (
         json!({"a": "1000m", "b": "1024Mi", "c": 0.5, "d": "1e3"}),

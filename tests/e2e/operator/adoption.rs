@@ -22,6 +22,42 @@ fn a_release_by_helm_is_adopted_with_no_revision_hook_or_restart() {
 }
 
 #[test]
+fn lists_that_an_upgrade_by_helm_has_reordered_are_adopted_with_no_restart() {
+    // The server drops the empty value and the zero, so Helm patches both lists in every upgrade.
+    let deployment = r#"apiVersion: apps/v1
+kind: Deployment
+metadata: {name: x}
+spec:
+  replicas: {{ .Values.replicas | default 1 }}
+  selector: {matchLabels: {app: x}}
+  template:
+    metadata: {labels: {app: x}}
+    spec:
+      containers:
+      - name: c
+        image: i
+        env: [{name: USER, value: one}, {name: EMPTY, value: ""}, {name: USER, value: two}]
+        ports: [{containerPort: 53, protocol: UDP}, {containerPort: 80, hostPort: 0}, {containerPort: 53}]
+"#;
+    let env = TestEnv::new("reordered", &[deployment]);
+    for _ in 0..2 {
+        env.helm("upgrade --install x").arg(env.dir().join("chart")).run();
+    }
+    let template = || env.get("deployment/x").unwrap()["spec"]["template"].take();
+    let before = template();
+    let container = &before["spec"]["containers"][0];
+    assert_eq!(container["env"][2]["name"], "EMPTY", "Helm has not moved the repeat");
+    assert_eq!(container["ports"][2]["containerPort"], 80, "Helm has not moved the repeat");
+
+    let _operator = env.start_operator();
+    env.deploy(json!({}));
+    env.force_reconcile("x");
+    assert_eq!((template(), env.history("x").as_str()), (before.clone(), "1 superseded, 2 deployed"));
+    env.deploy(json!({"replicas": 2}));
+    assert_eq!(template(), before);
+}
+
+#[test]
 fn a_release_that_differs_is_upgraded_and_one_of_another_chart_is_refused() {
     let env = TestEnv::new("differs", &[MESSAGE, EXTRA]);
     env.helm("install x --set message=old,extra=true").arg(env.dir().join("chart")).run();
